@@ -1,0 +1,279 @@
+//! The one fold from entries to messages, shared by live runs, aborts and crash recovery.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{
+    Block, CallId, Content, Edit, EncodingCache, Entry, Message, ModelId, PendingCall, Rebase,
+    Request, ResultStatus, Role, ToolResult, ToolSpec,
+};
+
+const OUTCOME_UNKNOWN: &str = "Outcome unknown: the agent stopped while this call was running. \
+    It may or may not have had its effect; check before repeating it.";
+const NEVER_DECIDED: &str =
+    "Denied: this call was waiting for a decision, and the conversation went on without one.";
+
+/// A conversation as the model sees it. Cloning it is cheap.
+///
+/// After any entry its messages make a valid request. The moment a message with calls arrives,
+/// each call gets the result that would be true if nothing more were ever logged, and later
+/// entries replace it. So there is no repair step to forget after an abort or a crash.
+///
+/// It serialises as the shortest list of entries that folds to it.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    model: Option<ModelId>,
+    system: Arc<str>,
+    tools: Arc<[ToolSpec]>,
+    messages: Arc<Vec<Message>>,
+    pending: Vec<PendingCall>,
+    epoch_start: usize,
+    cache: EncodingCache,
+}
+
+impl History {
+    /// A conversation in which nothing has been said.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes one more entry into account. One that makes no sense here, such as a result for a
+    /// call that was never made, changes nothing.
+    pub fn apply(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Message(message) => self.push(message),
+            Entry::CallStarted(id) => {
+                self.settle(ToolResult::from_text(
+                    id.clone(),
+                    ResultStatus::Unknown,
+                    OUTCOME_UNKNOWN,
+                ));
+            }
+            Entry::CallFinished(result) => {
+                self.settle(result.clone());
+            }
+            Entry::CallDeferred(pending) => {
+                let id = pending.call.id.clone();
+                if self.settle(ToolResult::from_text(id, ResultStatus::Denied, NEVER_DECIDED)) {
+                    self.pending.push(pending.clone());
+                }
+            }
+            Entry::Rebase(rebase) => self.rebase(rebase),
+        }
+    }
+
+    /// The messages, oldest first.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The calls that wait for a decision. Any new message or rebase denies them.
+    pub fn pending(&self) -> &[PendingCall] {
+        &self.pending
+    }
+
+    /// The model of this epoch, once there has been one.
+    pub fn model(&self) -> Option<&ModelId> {
+        self.model.as_ref()
+    }
+
+    /// The system prompt of this epoch.
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    /// The tools of this epoch.
+    pub fn tools(&self) -> &[ToolSpec] {
+        &self.tools
+    }
+
+    /// The position of the first message since the last rebase. The usage recorded in messages
+    /// before it describes a prefix that is gone.
+    pub fn epoch_start(&self) -> usize {
+        self.epoch_start
+    }
+
+    /// The request that asks a model to go on from here.
+    pub fn request(&self) -> Request {
+        Request {
+            system: self.system.clone(),
+            tools: self.tools.clone(),
+            messages: self.messages.clone(),
+            cache: self.cache.clone(),
+        }
+    }
+
+    fn push(&mut self, message: &Message) {
+        let added = with_open_results(message);
+        if !added.is_empty() {
+            self.pending.clear();
+            Arc::make_mut(&mut self.messages).extend(added);
+        }
+    }
+
+    /// Replaces the result of one call of the latest batch, if there is such a call.
+    fn settle(&mut self, result: ToolResult) -> bool {
+        let answers = |old: &ToolResult| old.call_id == result.call_id;
+        let Some(at) = self.messages.last().and_then(|last| last.results().position(answers))
+        else {
+            return false;
+        };
+        self.pending.retain(|pending| pending.call.id != result.call_id);
+        if let Some(last) = Arc::make_mut(&mut self.messages).last_mut() {
+            last.blocks_mut()[at] = Block::ToolResult(result);
+        }
+        true
+    }
+
+    fn rebase(&mut self, rebase: &Rebase) {
+        self.model = rebase.model.clone().or(self.model.take());
+        if let Some(system) = &rebase.system {
+            self.system = system.clone();
+        }
+        if let Some(tools) = &rebase.tools {
+            self.tools = tools.clone();
+        }
+        let messages = Arc::make_mut(&mut self.messages);
+        for edit in &rebase.edits {
+            apply_edit(messages, edit);
+        }
+        messages.iter_mut().for_each(drop_reasoning);
+        self.epoch_start = messages.len();
+        self.pending.clear();
+        self.cache = EncodingCache::default();
+    }
+
+    fn to_entries(&self) -> Vec<Entry> {
+        let as_entries = |message: &Message| match message.role() {
+            Role::Tool => message.results().cloned().map(Entry::CallFinished).collect(),
+            _ => vec![Entry::Message(message.clone())],
+        };
+        let mut setup = Rebase::new("start");
+        setup.model = self.model.clone();
+        setup.system = Some(self.system.clone());
+        setup.tools = Some(self.tools.clone());
+        let (old, new) = self.messages.split_at(self.epoch_start);
+        (old.iter().flat_map(as_entries))
+            .chain([setup.into()])
+            .chain(new.iter().flat_map(as_entries))
+            .chain(self.pending.iter().cloned().map(Entry::CallDeferred))
+            .collect()
+    }
+}
+
+/// What `message` adds to a history: nothing if it cannot stand there, else itself, followed by
+/// a result for each of its calls.
+fn with_open_results(message: &Message) -> Vec<Message> {
+    let mut ids = std::collections::HashSet::<CallId>::new();
+    let mut belongs = |block: &Block| match block {
+        Block::Text(_) => message.role() != Role::Tool,
+        Block::Image(_) => message.role() == Role::User,
+        Block::Reasoning(_) => message.role() == Role::Assistant,
+        Block::ToolCall(call) => message.role() == Role::Assistant && ids.insert(call.id.clone()),
+        Block::ToolResult(_) => false,
+    };
+    let kept: Vec<&Block> = message.blocks().iter().filter(|block| belongs(block)).collect();
+    let message = if kept.len() == message.blocks().len() {
+        message.clone()
+    } else {
+        message.with_blocks(kept.into_iter().cloned().collect())
+    };
+    if message.is_blank() {
+        return Vec::new();
+    }
+    if ids.is_empty() {
+        return vec![message];
+    }
+    let results =
+        message.answered_by(message.calls().map(|call| ToolResult::not_started(call.id.clone())));
+    vec![message, results]
+}
+
+fn apply_edit(messages: &mut Vec<Message>, edit: &Edit) {
+    match edit {
+        Edit::Remove(range) => drop(messages.drain(whole_rounds(messages, range))),
+        Edit::Insert(at, message) => {
+            drop(messages.splice(whole_rounds(messages, &(*at..*at)), with_open_results(message)));
+        }
+        Edit::ClearResults(range, text) => {
+            let range = whole_rounds(messages, range);
+            for message in &mut messages[range] {
+                clear_results(message, text);
+            }
+        }
+    }
+}
+
+fn whole_rounds(messages: &[Message], range: &Range<usize>) -> Range<usize> {
+    let snap = |at: usize| match messages.get(at) {
+        Some(message) if message.role() == Role::Tool => at + 1,
+        Some(_) => at,
+        None => messages.len(),
+    };
+    snap(range.start)..snap(range.end.max(range.start))
+}
+
+fn clear_results(message: &mut Message, text: &str) {
+    let is_longer = |result: &ToolResult| {
+        let size = |part: &Content| part.as_text().map_or(text.len() + 1, str::len);
+        result.content.iter().map(size).sum::<usize>() > text.len()
+    };
+    if !message.results().any(is_longer) {
+        return;
+    }
+    for block in message.blocks_mut() {
+        if let Block::ToolResult(result) = block
+            && is_longer(result)
+        {
+            result.content = [Content::text(text)].into();
+        }
+    }
+}
+
+fn drop_reasoning(message: &mut Message) {
+    let is_bound = |block: &Block| match block {
+        Block::Reasoning(_) => true,
+        Block::Text(text) => text.vendor_data.is_some(),
+        Block::ToolCall(call) => call.vendor_data.is_some(),
+        Block::Image(_) | Block::ToolResult(_) => false,
+    };
+    if !message.blocks().iter().any(is_bound) {
+        return;
+    }
+    message.blocks_mut().retain_mut(|block| {
+        match block {
+            Block::Text(text) => text.vendor_data = None,
+            Block::ToolCall(call) => call.vendor_data = None,
+            _ => {}
+        }
+        !matches!(block, Block::Reasoning(_))
+    });
+}
+
+impl PartialEq for History {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_entries() == other.to_entries()
+    }
+}
+
+impl<E: std::borrow::Borrow<Entry>> FromIterator<E> for History {
+    fn from_iter<I: IntoIterator<Item = E>>(entries: I) -> Self {
+        let mut history = Self::new();
+        entries.into_iter().for_each(|entry| history.apply(entry.borrow()));
+        history
+    }
+}
+
+impl Serialize for History {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_entries().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for History {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Vec::<Entry>::deserialize(deserializer)?.into_iter().collect())
+    }
+}

@@ -1,0 +1,28 @@
+//! Layer 4: what is said between a user, a model and its tools. This crate does no I/O.
+//!
+//! - A [`Message`] holds [`Block`]s: text, images, reasoning, calls and results.
+//! - All that happens in a conversation is an [`Entry`]. [`History`] is the one fold over
+//!   entries, and whatever entries it is given, its messages make a valid request.
+//! - A [`Provider`] turns a [`Request`] into a stream of [`StreamEvent`]s.
+
+mod block;
+mod call;
+mod entry;
+mod error;
+mod history;
+mod message;
+mod model;
+mod provider;
+mod usage;
+
+pub use block::{Block, Content, Image, Reasoning, Text};
+pub use call::{CallId, ResultStatus, ToolCall, ToolResult, ToolSpec};
+pub use entry::{Edit, Entry, PendingCall, Rebase};
+pub use error::{ErrorKind, ProviderError};
+pub use history::History;
+pub use message::{Input, Message, MessageId, Role, Source, Timestamp};
+pub use model::{Model, ModelId};
+pub use provider::{
+    EncodingCache, Finish, InvalidRequest, Provider, Reply, ReplyStream, Request, StreamEvent,
+};
+pub use usage::{Prices, Usage};

@@ -1,0 +1,59 @@
+//! Which model a provider serves, and what is known about it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Prices;
+
+/// Names a model at a vendor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelId {
+    /// Who serves it, such as `anthropic`.
+    pub provider: String,
+    /// The vendor's name for it.
+    pub name: String,
+}
+
+impl ModelId {
+    /// Names a model.
+    pub fn new(provider: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { provider: provider.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for ModelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.name)
+    }
+}
+
+/// What the layers above need to know about a model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Model {
+    /// Its name.
+    pub id: ModelId,
+    /// How many tokens a request and its reply may hold together, if that is known.
+    pub context_window: Option<u64>,
+    /// Whether it can be shown pictures.
+    pub takes_images: bool,
+    /// What its tokens cost, if that is known.
+    pub prices: Option<Prices>,
+    /// Whether the provider states the cost of each request itself.
+    pub reports_cost: bool,
+}
+
+impl Model {
+    /// A text-only model of which nothing else is known.
+    pub fn new(provider: impl Into<String>, name: impl Into<String>) -> Self {
+        Self {
+            id: ModelId::new(provider, name),
+            context_window: None,
+            takes_images: false,
+            prices: None,
+            reports_cost: false,
+        }
+    }
+}

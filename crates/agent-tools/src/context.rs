@@ -1,0 +1,152 @@
+//! What a running tool can see of the turn around it.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use agent_protocol::CallId;
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use crate::Meter;
+
+/// How much of its latest progress stands in for the output of a call that is cut short.
+const KEPT_PROGRESS_BYTES: usize = 4096;
+
+type ProgressFn = dyn Fn(String) -> BoxFuture<'static, ()> + Send + Sync;
+
+/// Values of the embedder's own types, one of each: the user, the tenant, a connection pool.
+#[derive(Clone, Default)]
+pub struct Extensions(Vec<Arc<dyn Any + Send + Sync>>);
+
+impl Extensions {
+    /// Adds `value`, in place of any other of its type.
+    pub fn insert<T: Any + Send + Sync>(&mut self, value: T) {
+        self.0.retain(|held| !held.is::<T>());
+        self.0.push(Arc::new(value));
+    }
+
+    /// Adds all of `other`, whose values win.
+    pub fn extend(&mut self, other: &Self) {
+        self.0.retain(|held| other.0.iter().all(|new| (**new).type_id() != (**held).type_id()));
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    /// The value of this type.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.0.iter().find_map(|held| held.downcast_ref())
+    }
+}
+
+impl fmt::Debug for Extensions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Extensions({})", self.0.len())
+    }
+}
+
+/// Given to a tool with each call. The loop builds it; a tool's own tests can too.
+#[derive(Clone)]
+pub struct ToolContext {
+    call_id: CallId,
+    cancel: CancellationToken,
+    extensions: Extensions,
+    meter: Meter,
+    on_progress: Option<Arc<ProgressFn>>,
+    latest_progress: Arc<Mutex<String>>,
+}
+
+impl ToolContext {
+    /// A context that nobody cancels or listens to.
+    pub fn new(call_id: impl Into<CallId>) -> Self {
+        Self {
+            call_id: call_id.into(),
+            cancel: CancellationToken::new(),
+            extensions: Extensions::default(),
+            meter: Meter::default(),
+            on_progress: None,
+            latest_progress: Arc::default(),
+        }
+    }
+
+    /// Lets `cancel` stop the call.
+    #[must_use]
+    pub fn with_cancellation(self, cancel: CancellationToken) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Sets the values that [`Self::get`] finds.
+    #[must_use]
+    pub fn with_extensions(self, extensions: Extensions) -> Self {
+        Self { extensions, ..self }
+    }
+
+    /// Sets where the call's own use of a model is counted.
+    #[must_use]
+    pub fn with_meter(self, meter: Meter) -> Self {
+        Self { meter, ..self }
+    }
+
+    /// Sets who hears of progress.
+    #[must_use]
+    pub fn with_progress<F>(self, listen: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { on_progress: Some(Arc::new(move |text| Box::pin(listen(text)))), ..self }
+    }
+
+    /// The id of this call.
+    pub fn call_id(&self) -> &CallId {
+        &self.call_id
+    }
+
+    /// Fires on an abort or a time-out. The tool then has its [`Timing::grace`](crate::Timing)
+    /// to return before its future is dropped.
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.cancel
+    }
+
+    /// The embedder's value of this type, if it gave one.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.extensions.get()
+    }
+
+    /// All of the embedder's values, to hand on to a sub-agent.
+    pub fn extensions(&self) -> &Extensions {
+        &self.extensions
+    }
+
+    /// Where to count any model usage of this call.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    /// Shows more output to whoever watches. Pieces are joined as they are, so end lines with
+    /// `\n`. It waits while the run's events are not being read, but never past an abort.
+    pub async fn progress(&self, text: impl Into<String>) {
+        let text = text.into();
+        self.keep(&text);
+        if let Some(listen) = &self.on_progress {
+            self.cancel.run_until_cancelled(listen(text)).await;
+        }
+    }
+
+    fn keep(&self, text: &str) {
+        let tail_start =
+            |text: &str| text.ceil_char_boundary(text.len().saturating_sub(KEPT_PROGRESS_BYTES));
+        let mut kept = self.latest_progress.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.push_str(&text[tail_start(text)..]);
+        let excess = tail_start(&kept);
+        kept.drain(..excess);
+    }
+
+    pub(crate) fn latest_progress(&self) -> String {
+        self.latest_progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl fmt::Debug for ToolContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolContext").field("call_id", &self.call_id).finish_non_exhaustive()
+    }
+}

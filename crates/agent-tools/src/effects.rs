@@ -1,0 +1,63 @@
+//! What a call would do, declared before it runs. Scheduling and permissions both read this.
+
+use std::path::PathBuf;
+
+/// One thing that a call would do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Reads this file, or what is in this folder. The path is absolute; links are not resolved.
+    Read(PathBuf),
+    /// Creates or changes this file. The path is absolute; links are not resolved.
+    Write(PathBuf),
+    /// Runs this shell command line with the user's full rights.
+    Command(String),
+    /// Runs this shell command line inside a sandbox that is known to be enforced.
+    SandboxedCommand(String),
+    /// Connects to this URL.
+    Network(String),
+    /// Does nothing that needs permission by itself, but must run alone and in order: it controls
+    /// the agent's own jobs, or makes calls of its own that are judged one by one.
+    Internal,
+    /// Might do anything.
+    Unknown,
+}
+
+/// All that a call would do. The default is [`Effect::Unknown`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Effects(Vec<Effect>);
+
+impl Effects {
+    /// A call that changes nothing and reads no file, such as a sum or a look-up.
+    pub fn none() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Whether the call may run beside others of its kind.
+    pub fn is_read_only(&self) -> bool {
+        self.iter().all(|effect| matches!(effect, Effect::Read(_)))
+    }
+
+    /// Each effect.
+    pub fn iter(&self) -> impl Iterator<Item = &Effect> {
+        self.0.iter()
+    }
+}
+
+impl Default for Effects {
+    fn default() -> Self {
+        Effect::Unknown.into()
+    }
+}
+
+impl From<Effect> for Effects {
+    fn from(effect: Effect) -> Self {
+        Self(vec![effect])
+    }
+}
+
+impl FromIterator<Effect> for Effects {
+    fn from_iter<I: IntoIterator<Item = Effect>>(effects: I) -> Self {
+        Self(effects.into_iter().collect())
+    }
+}

@@ -1,0 +1,79 @@
+//! What a tool returns.
+
+use std::error::Error;
+use std::fmt;
+
+use agent_protocol::{Content, Image};
+use serde_json::Value;
+
+/// A tool's answer. Strings, JSON values, pictures and lists of content convert into it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolOutput(pub(crate) Answer);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Answer {
+    Ready(Vec<Content>),
+    Deferred(Value),
+}
+
+impl ToolOutput {
+    /// No answer yet: the run pauses, and whoever resumes it supplies the result. They are shown
+    /// `detail`.
+    pub fn deferred(detail: impl Into<Value>) -> Self {
+        Self(Answer::Deferred(detail.into()))
+    }
+}
+
+impl From<Vec<Content>> for ToolOutput {
+    fn from(content: Vec<Content>) -> Self {
+        Self(Answer::Ready(content))
+    }
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        vec![Content::text(text)].into()
+    }
+}
+
+impl From<&str> for ToolOutput {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Value> for ToolOutput {
+    fn from(value: Value) -> Self {
+        value.to_string().into()
+    }
+}
+
+impl From<Image> for ToolOutput {
+    fn from(image: Image) -> Self {
+        vec![Content::Image(image)].into()
+    }
+}
+
+/// A failure that the model reads. Any error or string converts into it, so `?` just works.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolError(String);
+
+impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let mut text = error.to_string();
+        for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+            let cause = cause.to_string();
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        Self(text)
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,143 @@
+//! Running one call to an end, whatever the tool does.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+
+use agent_protocol::{CallId, Content, PendingCall, ResultStatus, ToolCall, ToolResult};
+use futures_util::FutureExt;
+use tokio::time::{sleep, timeout};
+
+use crate::cap::cap_content;
+use crate::output::Answer;
+use crate::{Effects, Tool, ToolContext, ToolOutput};
+
+/// A call together with its tool: ready to be judged, and then run.
+#[derive(Clone)]
+pub struct PreparedCall {
+    call: ToolCall,
+    effects: Effects,
+    tool: Arc<dyn Tool>,
+}
+
+/// What became of a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallEnd {
+    /// It has a result.
+    Finished(ToolResult),
+    /// It waits for a decision from outside the run.
+    Deferred(PendingCall),
+}
+
+impl CallEnd {
+    /// The end of `call` if it returns `output`, which is capped here.
+    pub fn from_output(call: &ToolCall, output: ToolOutput) -> Self {
+        match output.0 {
+            Answer::Ready(content) => finished(&call.id, ResultStatus::Ok, content),
+            Answer::Deferred(detail) => Self::Deferred(PendingCall::new(call.clone(), detail)),
+        }
+    }
+
+    /// The end of `call` if it has no output, only this explanation, which is capped here.
+    pub fn from_failure(call: &ToolCall, status: ResultStatus, text: impl Into<String>) -> Self {
+        finished(&call.id, status, vec![Content::text(text)])
+    }
+}
+
+fn finished(id: &CallId, status: ResultStatus, content: Vec<Content>) -> CallEnd {
+    CallEnd::Finished(ToolResult::new(id.clone(), status, cap_content(content)))
+}
+
+impl PreparedCall {
+    pub(crate) fn new(call: ToolCall, tool: Arc<dyn Tool>) -> Self {
+        let effects =
+            catch_unwind(AssertUnwindSafe(|| tool.effects(&call.arguments))).unwrap_or_default();
+        Self { call, effects, tool }
+    }
+
+    /// The call, with the arguments that it will run with.
+    pub fn call(&self) -> &ToolCall {
+        &self.call
+    }
+
+    /// What it would do.
+    pub fn effects(&self) -> &Effects {
+        &self.effects
+    }
+
+    /// The change that it would make, as a unified diff, if its tool can tell.
+    pub async fn preview(&self) -> Option<String> {
+        self.tool.preview(&self.call.arguments).await
+    }
+
+    /// Whether its tool is meant to be called again and again.
+    pub fn is_polled(&self) -> bool {
+        self.tool.timing().polled
+    }
+
+    /// Runs it. An error, a panic, a time-out and a cancellation each become a result.
+    pub async fn run(&self, cx: ToolContext) -> CallEnd {
+        let timing = self.tool.timing();
+        let abort = cx.cancellation().clone();
+        let cx = cx.with_cancellation(abort.child_token());
+        let fail = |status, text| CallEnd::from_failure(&self.call, status, text);
+        let mut work = pin!(
+            AssertUnwindSafe(async { self.tool.call(&self.call.arguments, cx.clone()).await })
+                .catch_unwind()
+        );
+
+        let returned = tokio::select! {
+            biased;
+            returned = &mut work => Some(returned),
+            () = abort.cancelled() => None,
+            () = sleep(timing.timeout) => None,
+        };
+        let cut_short = returned.is_none() || abort.is_cancelled();
+        let returned = match returned {
+            Some(returned) => Some(returned),
+            None => {
+                cx.cancellation().cancel();
+                timeout(timing.grace, work).await.ok()
+            }
+        };
+
+        let so_far = match returned {
+            Some(Ok(Ok(output))) => return CallEnd::from_output(&self.call, output),
+            Some(Ok(Err(error))) if !cut_short => {
+                return fail(ResultStatus::Error, error.to_string());
+            }
+            Some(Err(panic)) => {
+                return fail(
+                    ResultStatus::Error,
+                    format!("The tool crashed: {}", panic_message(&*panic)),
+                );
+            }
+            Some(Ok(Err(error))) => error.to_string(),
+            None => cx.latest_progress(),
+        };
+        let (status, what) = match abort.is_cancelled() {
+            true => (ResultStatus::Interrupted, "Interrupted before it finished".to_owned()),
+            false => (ResultStatus::Error, format!("Timed out after {:?}", timing.timeout)),
+        };
+        let so_far = if so_far.is_empty() { so_far } else { format!(" Output so far:\n{so_far}") };
+        fail(status, format!("{what}; it may have had part of its effect.{so_far}"))
+    }
+}
+
+impl fmt::Debug for PreparedCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PreparedCall")
+            .field("call", &self.call)
+            .field("effects", &self.effects)
+            .finish()
+    }
+}
+
+/// The text of a caught panic. It is public only so that the loop can share it.
+#[doc(hidden)]
+pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let owned = panic.downcast_ref::<String>().map(String::as_str);
+    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message")
+}

@@ -1,0 +1,111 @@
+//! The tools on offer, in a stable order.
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_protocol::{ResultStatus, ToolCall, ToolResult, ToolSpec};
+
+use crate::{PreparedCall, Tool};
+
+const MAX_NAME_BYTES: usize = 64;
+
+/// A list of tools with distinct, valid names. Cloning it is cheap.
+#[derive(Clone, Default)]
+pub struct Toolset {
+    specs: Arc<[ToolSpec]>,
+    tools: Arc<[Arc<dyn Tool>]>,
+}
+
+/// Why a tool cannot be offered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolsetError {
+    /// Two tools have this name.
+    #[error("two tools are named `{0}`; rename one")]
+    Duplicate(String),
+    /// Providers would reject this name.
+    #[error("`{0}` cannot name a tool; use 1 to 64 letters, digits, `_` or `-`")]
+    InvalidName(String),
+    /// The schema of this tool does not describe an object.
+    #[error("the arguments of tool `{0}` are not an object; use a struct with named fields")]
+    NotAnObject(String),
+}
+
+impl Toolset {
+    /// No tools.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tool at the end.
+    pub fn add(&mut self, tool: impl Tool) -> Result<(), ToolsetError> {
+        let spec = tool.spec();
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if !(1..=MAX_NAME_BYTES).contains(&spec.name.len()) || !spec.name.bytes().all(allowed) {
+            return Err(ToolsetError::InvalidName(spec.name));
+        }
+        if !spec.parameters.is_object()
+            || spec.parameters.get("type").is_some_and(|kind| kind != "object")
+        {
+            return Err(ToolsetError::NotAnObject(spec.name));
+        }
+        self.extend(&Self { specs: [spec].into(), tools: [Arc::new(tool) as Arc<dyn Tool>].into() })
+    }
+
+    /// Adds all of `other` at the end, or none of it.
+    pub fn extend(&mut self, other: &Self) -> Result<(), ToolsetError> {
+        if let Some(twice) = other.specs.iter().find(|spec| self.position(&spec.name).is_some()) {
+            return Err(ToolsetError::Duplicate(twice.name.clone()));
+        }
+        if self.tools.is_empty() {
+            *self = other.clone();
+        } else if !other.tools.is_empty() {
+            self.specs = self.specs.iter().chain(&*other.specs).cloned().collect();
+            self.tools = self.tools.iter().chain(&*other.tools).cloned().collect();
+        }
+        Ok(())
+    }
+
+    /// The tools that `keep` accepts.
+    #[must_use]
+    pub fn filter(&self, keep: impl Fn(&ToolSpec) -> bool) -> Self {
+        let pairs = self.specs.iter().cloned().zip(self.tools.iter().cloned());
+        let (specs, tools): (Vec<_>, Vec<_>) = pairs.filter(|(spec, _)| keep(spec)).unzip();
+        Self { specs: specs.into(), tools: tools.into() }
+    }
+
+    /// What the model is told of each tool.
+    pub fn specs(&self) -> &Arc<[ToolSpec]> {
+        &self.specs
+    }
+
+    /// Finds the tool for `call`. If there is none, or the call is malformed, the error is the
+    /// result that tells the model so.
+    pub fn prepare(&self, call: &ToolCall) -> Result<PreparedCall, ToolResult> {
+        let refuse =
+            |text: String| ToolResult::from_text(call.id.clone(), ResultStatus::Error, text);
+        let at = self.position(&call.name).ok_or_else(|| refuse(self.no_such_tool(&call.name)))?;
+        if let Some(why) = &call.malformed {
+            return Err(refuse(format!(
+                "Invalid arguments: {why}. Call again with one JSON object."
+            )));
+        }
+        Ok(PreparedCall::new(call.clone(), self.tools[at].clone()))
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.specs.iter().position(|spec| spec.name == name)
+    }
+
+    fn no_such_tool(&self, name: &str) -> String {
+        let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+        format!("There is no tool named `{}`. The tools are: {names}.", crate::cap_text(name, 200))
+    }
+}
+
+impl fmt::Debug for Toolset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.specs.iter().map(|spec| &spec.name)).finish()
+    }
+}
