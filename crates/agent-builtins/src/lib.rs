@@ -1,0 +1,13 @@
+//! Layer 3: the tools of a coding agent. This crate knows nothing of rounds, sessions or who may
+//! do what: each tool declares its effects, and a layer above judges them.
+//!
+//! The tools of one conversation share a [`Workspace`]. [`decode_text`] and [`read_text`] read
+//! text as people really save it, and are the one decoder of the whole project.
+
+mod regular_file;
+mod seen;
+mod text;
+mod workspace;
+
+pub use text::{FileText, decode_text, read_text};
+pub use workspace::Workspace;

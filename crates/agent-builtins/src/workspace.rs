@@ -1,0 +1,73 @@
+//! The folder that the tools work in, and what they share.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::seen::Seen;
+
+type HideFn = dyn Fn(&Path) -> bool + Send + Sync;
+
+/// The folder that the tools of one conversation work in. Clones are cheap, and share the memory
+/// of which files the model has read.
+///
+/// It is no fence: tools declare the paths that they touch, and permissions judge those.
+#[derive(Clone)]
+pub struct Workspace {
+    root: Arc<Path>,
+    seen: Arc<Mutex<Seen>>,
+    hide: Option<Arc<HideFn>>,
+}
+
+impl Workspace {
+    /// A workspace at `root`, which should be absolute. This does no I/O.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into().into(), seen: Arc::default(), hide: None }
+    }
+
+    /// Keeps each file for which `hide` is true out of searches and listings. It is given absolute
+    /// paths with links resolved. Set this before making the tools.
+    #[must_use]
+    pub fn hiding(self, hide: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        Self { hide: Some(Arc::new(hide)), ..self }
+    }
+
+    /// The folder that relative paths start from.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Forgets which files the model has read. Call it when the conversation is cleared or
+    /// rewound, so that a file must be read again before it is overwritten.
+    pub fn forget_reads(&self) {
+        *self.seen() = Seen::default();
+    }
+
+    /// The absolute path that the model means by `path`. Links and `..` are left as they are.
+    pub(crate) fn resolve(&self, path: &str) -> PathBuf {
+        self.root.join(path).components().collect()
+    }
+
+    /// The short form of an absolute path, which [`Self::resolve`] turns back.
+    pub(crate) fn shorten<'a>(&self, path: &'a Path) -> &'a Path {
+        match path.strip_prefix(&self.root) {
+            Ok(inside) if inside.as_os_str().is_empty() => Path::new("."),
+            Ok(inside) => inside,
+            Err(_) => path,
+        }
+    }
+
+    pub(crate) fn hides(&self, real_path: &Path) -> bool {
+        self.hide.as_ref().is_some_and(|hide| hide(real_path))
+    }
+
+    pub(crate) fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace").field("root", &self.root).finish_non_exhaustive()
+    }
+}
