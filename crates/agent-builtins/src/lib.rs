@@ -4,6 +4,7 @@
 //! The tools of one conversation share a [`Workspace`]. [`decode_text`] and [`read_text`] read
 //! text as people really save it, and are the one decoder of the whole project.
 
+pub mod process;
 mod regular_file;
 mod seen;
 mod text;

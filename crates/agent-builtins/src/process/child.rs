@@ -1,0 +1,130 @@
+//! The guard that owns a child process and all that it starts.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use super::family::{Family, Mark};
+use super::watcher::Watcher;
+
+/// How long killed processes get to vanish. One that is stuck in the kernel is not waited for.
+const KILL_WAIT: Duration = Duration::from_secs(1);
+/// The longest pause between two looks at whether processes have ended.
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// A running program. Dropping this kills it, and all that it started.
+#[derive(Debug)]
+pub struct Child {
+    family: Family,
+    // The fields drop in this order: the watcher must be gone before the child's id is given up.
+    _watcher: Watcher,
+    /// Not reaped until the drop, so that its id cannot pass to a stranger whom we would signal.
+    process: tokio::process::Child,
+}
+
+/// Our ends of a child's standard streams. These are tokio's own types, as an escape hatch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Pipes {
+    /// Drop it to send end of file.
+    pub stdin: ChildStdin,
+    /// What the child prints. It blocks if nobody reads this.
+    pub stdout: ChildStdout,
+    /// What the child complains of. It blocks if nobody reads this.
+    pub stderr: ChildStderr,
+}
+
+impl Child {
+    /// Starts `command` with its three streams piped, and only the variables that were set on it.
+    /// It must be called in a tokio runtime that has I/O and time enabled.
+    pub fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = Self::spawn_with_own_streams(command)?;
+        let process = &mut child.process;
+        match (process.stdin.take(), process.stdout.take(), process.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => {
+                Ok((child, Pipes { stdin, stdout, stderr }))
+            }
+            _ => Err(io::Error::other("the child's streams were not piped")),
+        }
+    }
+
+    /// Starts a command whose streams the caller has set.
+    pub(crate) fn spawn_with_own_streams(mut command: Command) -> io::Result<Self> {
+        inherit_no_variables(&mut command);
+        let mark = Mark::random();
+        let watcher = Watcher::start(mark)?;
+        watcher.adopt(&mut command, mark)?;
+        let process = tokio::process::Command::from(command).spawn()?;
+        let leader = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let leader = leader.ok_or_else(|| io::Error::other("the child has no process id"))?;
+        Ok(Self { family: Family { leader, mark }, _watcher: watcher, process })
+    }
+
+    /// Its process id, which is also that of its group and its session.
+    pub fn id(&self) -> u32 {
+        self.family.leader.as_raw_pid().cast_unsigned()
+    }
+
+    /// How the program ended, if it has. What it started may still run.
+    pub fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        Ok(waitid(WaitId::Pid(self.family.leader), peek)?.map(|ended| {
+            let by_exit = || ended.exit_status().unwrap_or_default() << 8;
+            ExitStatus::from_raw(ended.terminating_signal().unwrap_or_else(by_exit))
+        }))
+    }
+
+    /// Waits for the program to end. What it started may still run, and may hold its pipes open.
+    /// This is safe to cancel and to call again.
+    pub async fn wait(&self) -> io::Result<ExitStatus> {
+        let mut some_child_ended = signal(SignalKind::child())?;
+        loop {
+            if let Some(status) = self.try_wait()? {
+                return Ok(status);
+            }
+            // The pause covers a host program that blocks the signal or takes it for itself.
+            let _ = timeout(LONGEST_PAUSE, some_child_ended.recv()).await;
+        }
+    }
+
+    /// Sends TERM to the program and all that it started, and KILL to whatever is left after
+    /// `patience`. It returns as soon as all are gone.
+    pub async fn stop(&self, patience: Duration) {
+        self.family.signal(Signal::TERM);
+        // A suspended process acts on TERM only once it runs again.
+        self.family.signal(Signal::CONT);
+        if timeout(patience, self.wait_for_all()).await.is_err() {
+            self.family.kill();
+            let _ = timeout(KILL_WAIT, self.wait_for_all()).await;
+        }
+    }
+
+    /// Waits until neither the program nor anything that it started is running.
+    pub(crate) async fn wait_for_all(&self) {
+        // Nothing announces the end of a grandchild, so look: often at first, then rarely.
+        let mut pause = Duration::from_millis(1);
+        while self.family.is_alive() {
+            sleep(pause).await;
+            pause = pause.mul_f32(1.25).min(LONGEST_PAUSE);
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.family.kill();
+    }
+}
+
+fn inherit_no_variables(command: &mut Command) {
+    let given = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    let given: Vec<_> = given.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    command.env_clear().envs(given);
+}
