@@ -8,7 +8,7 @@ use agent_protocol::CallId;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use crate::Meter;
+use crate::{Effects, Meter};
 
 /// How much of its latest progress stands in for the output of a call that is cut short.
 const KEPT_PROGRESS_BYTES: usize = 4096;
@@ -49,6 +49,7 @@ impl fmt::Debug for Extensions {
 pub struct ToolContext {
     call_id: CallId,
     cancel: CancellationToken,
+    declared_effects: Option<Effects>,
     extensions: Extensions,
     meter: Meter,
     on_progress: Option<Arc<ProgressFn>>,
@@ -61,6 +62,7 @@ impl ToolContext {
         Self {
             call_id: call_id.into(),
             cancel: CancellationToken::new(),
+            declared_effects: None,
             extensions: Extensions::default(),
             meter: Meter::default(),
             on_progress: None,
@@ -104,6 +106,16 @@ impl ToolContext {
     /// to return before its future is dropped.
     pub fn cancellation(&self) -> &CancellationToken {
         &self.cancel
+    }
+
+    /// The effects that the tool declared for this call, and that were judged. A tool whose effects
+    /// depend on a setting keeps to these if the setting has changed since.
+    pub fn declared_effects(&self) -> Option<&Effects> {
+        self.declared_effects.as_ref()
+    }
+
+    pub(crate) fn with_declared_effects(self, effects: Effects) -> Self {
+        Self { declared_effects: Some(effects), ..self }
     }
 
     /// The embedder's value of this type, if it gave one.

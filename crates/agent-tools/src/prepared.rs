@@ -81,7 +81,8 @@ impl PreparedCall {
     pub async fn run(&self, cx: ToolContext) -> CallEnd {
         let timing = self.tool.timing();
         let abort = cx.cancellation().clone();
-        let cx = cx.with_cancellation(abort.child_token());
+        let cx =
+            cx.with_cancellation(abort.child_token()).with_declared_effects(self.effects.clone());
         let fail = |status, text| CallEnd::from_failure(&self.call, status, text);
         let mut work = pin!(
             AssertUnwindSafe(async { self.tool.call(&self.call.arguments, cx.clone()).await })
