@@ -4,11 +4,20 @@
 //! The tools of one conversation share a [`Workspace`]. [`decode_text`] and [`read_text`] read
 //! text as people really save it, and are the one decoder of the whole project.
 
+mod blocking;
+mod change;
+mod echo;
 pub mod process;
+mod read;
 mod regular_file;
+mod search;
 mod seen;
 mod text;
 mod workspace;
 
+pub use change::{edit, write};
+pub use echo::echo;
+pub use read::read;
+pub use search::{glob, grep};
 pub use text::{FileText, decode_text, read_text};
 pub use workspace::Workspace;

@@ -1,6 +1,7 @@
 //! The folder that the tools work in, and what they share.
 
 use std::fmt;
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -32,6 +33,12 @@ impl Workspace {
         Self { hide: Some(Arc::new(hide)), ..self }
     }
 
+    /// The same workspace for another conversation, such as a sub-agent's, which has read nothing.
+    #[must_use]
+    pub fn with_own_reads(&self) -> Self {
+        Self { seen: Arc::default(), ..self.clone() }
+    }
+
     /// The folder that relative paths start from.
     pub fn root(&self) -> &Path {
         &self.root
@@ -55,6 +62,13 @@ impl Workspace {
             Ok(inside) => inside,
             Err(_) => path,
         }
+    }
+
+    /// Whether an entry of a folder is hidden. `path` has every link resolved but its last part;
+    /// if that is one, so is whatever it leads to.
+    pub(crate) fn hides_entry(&self, path: &Path, file_type: FileType) -> bool {
+        self.hides(path)
+            || file_type.is_symlink() && path.canonicalize().is_ok_and(|real| self.hides(&real))
     }
 
     pub(crate) fn hides(&self, real_path: &Path) -> bool {

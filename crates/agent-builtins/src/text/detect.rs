@@ -38,11 +38,7 @@ impl Format {
 
     /// The format of a file of which `bytes` are only the start.
     pub(crate) fn detect_from_start(bytes: &[u8]) -> Self {
-        let split_character = match str::from_utf8(bytes) {
-            Err(error) if error.error_len().is_none() => Some(error.valid_up_to()),
-            _ => None,
-        };
-        Self::detect_in(&bytes[..split_character.unwrap_or(bytes.len())], false)
+        Self::detect_in(bytes, false)
     }
 
     fn detect_in(bytes: &[u8], is_whole: bool) -> Self {
@@ -57,6 +53,13 @@ impl Format {
         let is_binary = looks_binary(head_of(bytes));
         let encoding = if is_binary { Encoding::Utf8 } else { utf8_or_legacy(bytes, is_whole) };
         Self { encoding, mark_len: 0, is_binary }
+    }
+}
+
+impl Encoding {
+    /// The encoding of text that is neither UTF-16 nor UTF-32, and goes on after `bytes`.
+    pub(crate) fn of_unmarked_start(bytes: &[u8]) -> Self {
+        utf8_or_legacy(bytes, false)
     }
 }
 
@@ -78,9 +81,6 @@ fn looks_binary(head: &[u8]) -> bool {
 /// In UTF-16 each ASCII character, if only a line ending, has a zero byte.
 fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
     memchr::memchr(0, head)?;
-    if !head.len().is_multiple_of(2) && head.len() < 4 {
-        return None;
-    }
     let is_utf8_with_nuls =
         str::from_utf8(head).is_ok() && head.iter().all(|&byte| byte == 0 || !is_odd_control(byte));
     let least_ascii = if is_utf8_with_nuls { head.len() / 4 + 1 } else { 1 };
@@ -102,7 +102,8 @@ fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
 }
 
 fn utf8_or_legacy(bytes: &[u8], is_whole: bool) -> Encoding {
-    if encoding_rs::Encoding::utf8_valid_up_to(bytes) == bytes.len() {
+    // Only a whole file is at fault for ending inside a character.
+    if !str::from_utf8(bytes).is_err_and(|error| is_whole || error.error_len().is_some()) {
         return Encoding::Utf8;
     }
     let ascii = encoding_rs::Encoding::ascii_valid_up_to(bytes);

@@ -85,6 +85,21 @@ impl Encoding {
         len.min(bytes.len())
     }
 
+    /// The length of a long start of `bytes` that does not end inside a character.
+    pub(crate) fn whole_characters_len(self, bytes: &[u8]) -> usize {
+        let len = bytes.len();
+        let found = match self {
+            Self::Utf8 => bytes.iter().rposition(|byte| !(0x80..0xc0).contains(byte)),
+            Self::Utf16(endian) => (0..len / 2).map(|unit| unit * 2).rfind(|&at| {
+                endian.unit(&bytes[at..], 2).is_some_and(|unit| !(0xdc00..0xe000).contains(&unit))
+            }),
+            Self::Utf32(_) => Some(len - len % 4),
+            // No legacy encoding uses a byte below `0` inside a character.
+            Self::Legacy(_) => bytes.iter().rposition(|&byte| byte < b'0'),
+        };
+        found.filter(|&at| at > 0).unwrap_or(len - len % 2)
+    }
+
     /// The bytes of `text`, or the first character that this encoding cannot hold.
     pub(crate) fn encode(self, text: &str) -> Result<Cow<'_, [u8]>, char> {
         match self {

@@ -2,13 +2,17 @@
 //! any line endings.
 
 mod detect;
+mod document;
 mod encoding;
+mod reader;
 
 use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::Path;
 
 pub(crate) use detect::Format;
+pub(crate) use document::Document;
+pub(crate) use reader::{TextReader, read_up_to};
 
 use crate::regular_file;
 
@@ -57,7 +61,12 @@ pub fn read_text(path: impl AsRef<Path>, max_bytes: usize) -> io::Result<FileTex
 impl Format {
     /// The text of a file that starts with `bytes`.
     pub(crate) fn text_of(self, bytes: &[u8]) -> Cow<'_, str> {
-        with_line_feeds(self.encoding.decode(&bytes[self.mark_len..]))
+        with_line_feeds(self.original_of(bytes))
+    }
+
+    /// The same, but with the file's own line endings.
+    pub(crate) fn original_of(self, bytes: &[u8]) -> Cow<'_, str> {
+        self.encoding.decode(&bytes[self.mark_len..])
     }
 }
 

@@ -1,0 +1,182 @@
+//! The tools that change a file. Each works out the new bytes; loading, previewing, saving and
+//! reporting are the same for both, and are here.
+
+mod diff;
+mod edit;
+mod matching;
+mod save;
+mod write;
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::marker::PhantomData;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agent_protocol::ToolSpec;
+use agent_tools::{
+    Effect, Effects, Timing, Tool, ToolContext, ToolError, ToolOutput, cap_text, parse_arguments,
+};
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub use edit::edit;
+pub use write::write;
+
+use crate::blocking::{self, Stop};
+use crate::seen::{Freshness, Version};
+use crate::text::read_up_to;
+use crate::{Workspace, regular_file};
+
+/// A file is changed in memory, so it must not be larger than this.
+const MAX_FILE_BYTES: usize = 64 * 1024 * 1024;
+/// The most of a diff that the model is shown. It knows what it wrote.
+const MAX_DIFF_BYTES: usize = 8000;
+/// The most of a diff that the user is shown before approving it.
+const MAX_PREVIEW_BYTES: usize = 1024 * 1024;
+/// A save that has begun is waited for, so that the result tells whether the file changed.
+const SAVE_GRACE: Duration = Duration::from_secs(10);
+
+/// The arguments of a tool that changes one file.
+trait Request: DeserializeOwned + Send + 'static {
+    fn spec() -> ToolSpec;
+
+    fn path(&self) -> &str;
+
+    fn plan(&self, target: &Target, stop: &Stop) -> Result<Plan, ToolError>;
+}
+
+/// What a file is to hold.
+struct Plan {
+    bytes: Vec<u8>,
+    /// The first line of the result.
+    summary: String,
+}
+
+/// The path that a request names, and what is there now.
+struct Target {
+    path: PathBuf,
+    /// The path as the model is told it.
+    name: String,
+    existing: Option<Existing>,
+}
+
+struct Existing {
+    bytes: Vec<u8>,
+    metadata: Metadata,
+    freshness: Freshness,
+}
+
+impl Target {
+    fn load(workspace: &Workspace, given: &str) -> Result<Self, ToolError> {
+        if given.ends_with('/') {
+            return Err(format!("{given} names a folder. Give the path of a file.").into());
+        }
+        let path = workspace.resolve(given);
+        let name = workspace.shorten(&path).display().to_string();
+        let mut target = Self { path, name, existing: None };
+        match target.load_existing(workspace) {
+            Ok(existing) => target.existing = Some(existing),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(target.refuse(error)),
+        }
+        Ok(target)
+    }
+
+    fn load_existing(&self, workspace: &Workspace) -> io::Result<Existing> {
+        let (file, metadata) = regular_file::open(&self.path)?;
+        let mut bytes = Vec::new();
+        if metadata.len() > MAX_FILE_BYTES as u64
+            || !read_up_to(file, MAX_FILE_BYTES + 1, &mut bytes)?
+        {
+            let why = format!("it is over the limit of {MAX_FILE_BYTES} bytes; use the shell");
+            return Err(io::Error::other(why));
+        }
+        let freshness = workspace.seen().freshness(&self.path, Version::of(&metadata, &bytes));
+        Ok(Existing { bytes, metadata, freshness })
+    }
+
+    fn bytes(&self) -> Option<&[u8]> {
+        self.existing.as_ref().map(|existing| &*existing.bytes)
+    }
+
+    fn refuse(&self, why: impl std::fmt::Display) -> ToolError {
+        format!("Cannot change {}: {why}.", self.name).into()
+    }
+}
+
+struct ChangeTool<R> {
+    workspace: Workspace,
+    request: PhantomData<fn(R)>,
+}
+
+impl<R> ChangeTool<R> {
+    fn new(workspace: &Workspace) -> Self {
+        Self { workspace: workspace.clone(), request: PhantomData }
+    }
+}
+
+#[async_trait]
+impl<R: Request> Tool for ChangeTool<R> {
+    fn spec(&self) -> ToolSpec {
+        R::spec()
+    }
+
+    fn effects(&self, arguments: &Value) -> Effects {
+        let Ok(request) = R::deserialize(arguments) else { return Effects::none() };
+        let path = self.workspace.resolve(request.path());
+        // Diffs and near misses show what a file holds, so changing it also reads it.
+        let read = path.exists().then(|| Effect::Read(path.clone()));
+        [Effect::Write(path)].into_iter().chain(read).collect()
+    }
+
+    async fn preview(&self, arguments: &Value) -> Option<String> {
+        let request = R::deserialize(arguments).ok()?;
+        let workspace = self.workspace.clone();
+        let cancel = CancellationToken::new();
+        let previewing = blocking::run(&cancel, move |stop| {
+            let target = Target::load(&workspace, request.path())?;
+            let plan = request.plan(&target, stop)?;
+            let diff = diff::unified(&target.name, target.bytes(), &plan.bytes);
+            Ok(cap_text(&diff, MAX_PREVIEW_BYTES).into_owned())
+        });
+        previewing.await.ok()
+    }
+
+    async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
+        let request: R = parse_arguments(arguments)?;
+        let workspace = self.workspace.clone();
+        let changing = move |stop: &Stop| carry_out(&workspace, &request, stop);
+        blocking::run(cx.cancellation(), changing).await.map(Into::into)
+    }
+
+    fn timing(&self) -> Timing {
+        Timing::default().grace(SAVE_GRACE)
+    }
+}
+
+fn carry_out(
+    workspace: &Workspace,
+    request: &impl Request,
+    stop: &Stop,
+) -> Result<String, ToolError> {
+    let target = Target::load(workspace, request.path())?;
+    let Plan { bytes, summary } = request.plan(&target, stop)?;
+    if target.bytes() == Some(&bytes) {
+        return Ok(format!("{} already holds that text. Nothing changed.", target.name));
+    }
+    let diff = diff::unified(&target.name, target.bytes(), &bytes);
+    if stop.is_cancelled() {
+        return Err(format!("{} was not changed.", target.name).into());
+    }
+    let existing = target.existing.as_ref();
+    let saved = save::save(&target.path, existing, &bytes).map_err(|why| target.refuse(why))?;
+
+    // After an edit to a file that it does not know in full, the model still does not.
+    if existing.is_none_or(|existing| matches!(existing.freshness, Freshness::Fresh)) {
+        workspace.seen().record(&target.path, &saved, &bytes);
+    }
+    Ok(format!("{summary}\n{}", cap_text(&diff, MAX_DIFF_BYTES)))
+}

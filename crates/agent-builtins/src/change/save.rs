@@ -1,0 +1,120 @@
+//! Putting new bytes on disk so that all else about the file stays: its mode, owner, extended
+//! attributes, and the links to it.
+
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fsetxattr};
+use tempfile::NamedTempFile;
+
+use super::Existing;
+
+/// As many links in a row as Linux follows.
+const MAX_LINKS: usize = 40;
+/// The most that Linux allows for the list of attribute names, and for one value.
+const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
+
+/// Makes the file at `path` hold `bytes`, and returns its new metadata.
+pub(super) fn save(path: &Path, existing: Option<&Existing>, bytes: &[u8]) -> io::Result<Metadata> {
+    let path = follow_links(path);
+    match existing {
+        None => create(&path, bytes),
+        Some(existing) => replace(&path, existing, bytes),
+    }?
+    .metadata()
+}
+
+/// Where `path` leads, even if there is nothing there yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path = folder_of(&path).join(target);
+    }
+    path
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn create(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    fs::create_dir_all(folder_of(path))?;
+    // The umask narrows this mode, as for any new file.
+    let mut draft = draft_beside(path, 0o666)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_data()?;
+    Ok(draft.persist_noclobber(path)?)
+}
+
+fn replace(path: &Path, existing: &Existing, bytes: &[u8]) -> io::Result<File> {
+    // A rename would succeed even on a file that the user has made read-only.
+    let original = File::options().write(true).open(path)?;
+    let before = &existing.metadata;
+    // A rename would also part a file from its hard links.
+    let draft = match (before.nlink() == 1).then(|| owned_alike(path, before)) {
+        Some(Err(error)) if error.kind() == ErrorKind::PermissionDenied => None,
+        draft => draft.transpose()?,
+    };
+    let Some(mut draft) = draft else {
+        check_is_unchanged(path, before)?;
+        return overwrite(&original, &existing.bytes, bytes).map(|()| original);
+    };
+    draft.write_all(bytes)?;
+    copy_attributes(&original, draft.as_file());
+    draft.as_file().set_permissions(before.permissions())?;
+    draft.as_file().sync_data()?;
+    check_is_unchanged(path, before)?;
+    Ok(draft.persist(path)?)
+}
+
+fn draft_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".agent-").permissions(Permissions::from_mode(mode));
+    builder.tempfile_in(folder_of(path))
+}
+
+/// A draft with the owner and group of the file. The folder or the owner may not allow one.
+fn owned_alike(path: &Path, metadata: &Metadata) -> io::Result<NamedTempFile> {
+    let draft = draft_beside(path, 0o600)?;
+    let fresh = draft.as_file().metadata()?;
+    if (fresh.uid(), fresh.gid()) != (metadata.uid(), metadata.gid()) {
+        fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
+    }
+    Ok(draft)
+}
+
+/// Copies extended attributes, which hold access control lists too, as far as that is allowed.
+fn copy_attributes(from: &File, to: &File) {
+    let (mut names, mut value) = (vec![0; MAX_ATTRIBUTE_BYTES], vec![0; MAX_ATTRIBUTE_BYTES]);
+    let Ok(len) = flistxattr(from, &mut names[..]) else { return };
+    for name in names[..len].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        if let Ok(len) = fgetxattr(from, name, &mut value[..]) {
+            _ = fsetxattr(to, name, &value[..len], XattrFlags::empty());
+        }
+    }
+}
+
+fn check_is_unchanged(path: &Path, before: &Metadata) -> io::Result<()> {
+    let stamp = |of: &Metadata| (of.ino(), of.len(), of.mtime(), of.mtime_nsec());
+    match stamp(&fs::metadata(path)?) == stamp(before) {
+        true => Ok(()),
+        false => Err(io::Error::other("another program changed it just now. Read it again")),
+    }
+}
+
+/// Writes in place. Any growth comes first, so that a full disk fails before a byte is lost.
+fn overwrite(file: &File, old: &[u8], new: &[u8]) -> io::Result<()> {
+    let (body, growth) = new.split_at(old.len().min(new.len()));
+    let written = file
+        .write_all_at(growth, old.len() as u64)
+        .and_then(|()| file.write_all_at(body, 0))
+        .and_then(|()| file.set_len(new.len() as u64))
+        .and_then(|()| file.sync_data());
+    if written.is_err() {
+        _ = file.set_len(old.len() as u64).and_then(|()| file.write_all_at(old, 0));
+    }
+    written
+}

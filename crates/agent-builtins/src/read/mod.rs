@@ -1,0 +1,157 @@
+//! The `read` tool: whatever is at a path, in a form that the model can use.
+
+mod page;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use agent_protocol::{Content, Image, ToolSpec};
+use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub(crate) use page::PAGE_BYTES;
+use page::{Segment, page};
+
+use crate::blocking::{self, Stop};
+use crate::seen::MAX_HASHED_BYTES;
+use crate::text::{Format, TextReader, read_up_to};
+use crate::{Workspace, regular_file};
+
+/// The most entries that are shown of a folder.
+const MAX_ENTRIES: usize = 200;
+
+/// The `read` tool. It shows a segment of a text file with line numbers, a picture, or the entries
+/// of a folder.
+pub fn read(workspace: &Workspace) -> impl Tool + use<> {
+    Read(workspace.clone())
+}
+
+struct Read(Workspace);
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Read {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "path": {"type": "string"},
+                "offset": {"type": "integer", "description": "First line, from 1"},
+                "limit": {"type": "integer", "description": "Number of lines"},
+            },
+            "required": ["path"],
+        });
+        ToolSpec::new("read", "Read a text file (with line numbers) or an image.", parameters)
+    }
+
+    fn effects(&self, arguments: &Value) -> Effects {
+        match Arguments::deserialize(arguments) {
+            Ok(arguments) => Effect::Read(self.0.resolve(&arguments.path)).into(),
+            Err(_) => Effects::none(),
+        }
+    }
+
+    async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
+        let Arguments { path, offset, limit } = parse_arguments(arguments)?;
+        let workspace = self.0.clone();
+        blocking::run(cx.cancellation(), move |stop| {
+            let path = workspace.resolve(&path);
+            read_path(&workspace, &path, Segment::new(offset, limit), stop)
+                .map_err(|error| explain(workspace.shorten(&path), &error))
+        })
+        .await
+    }
+}
+
+/// Why `path` cannot be read, and what to try.
+pub(crate) fn explain(path: &Path, error: &io::Error) -> ToolError {
+    let path = path.display();
+    match error.kind() {
+        ErrorKind::NotFound => format!("{path} does not exist. Look for it with glob."),
+        ErrorKind::TimedOut => format!("Gave up reading {path} so far in. Use grep or the shell."),
+        _ => format!("Cannot read {path}: {error}."),
+    }
+    .into()
+}
+
+fn read_path(
+    workspace: &Workspace,
+    path: &Path,
+    segment: Segment,
+    stop: &Stop,
+) -> io::Result<ToolOutput> {
+    let (file, metadata) = match regular_file::open(path) {
+        Err(error) if error.kind() == ErrorKind::IsADirectory => {
+            return list_folder(workspace, path, stop).map(Into::into);
+        }
+        opened => opened?,
+    };
+    let size = metadata.len();
+    let mut head = Vec::with_capacity(size.min(MAX_HASHED_BYTES as u64) as usize + 1);
+    let is_whole = read_up_to(&file, MAX_HASHED_BYTES + 1, &mut head)?;
+    let format = if is_whole { Format::detect(&head) } else { Format::detect_from_start(&head) };
+
+    let name = workspace.shorten(path).display();
+    let output = if format.is_binary && Image::media_type_of(&head).is_some() {
+        match read_image(&file, head.clone())? {
+            Some(image) => {
+                let caption = format!("{name} is an image ({}, {size} bytes).", image.media_type);
+                vec![Content::text(caption), Content::Image(image)].into()
+            }
+            None => format!(
+                "{name} is an image of {size} bytes, over the limit of {}. Read a smaller copy.",
+                Image::MAX_BYTES
+            )
+            .into(),
+        }
+    } else if format.is_binary {
+        format!("{name} is a binary file of {size} bytes. Inspect it with the shell.").into()
+    } else if is_whole {
+        let text = format.text_of(&head);
+        page(text.as_bytes(), segment, Some(&text))?.into()
+    } else {
+        page(TextReader::new(format, &head, stop.watching(&file)), segment, None)?.into()
+    };
+    workspace.seen().record(path, &metadata, &head);
+    Ok(output)
+}
+
+fn read_image(rest: &File, mut bytes: Vec<u8>) -> io::Result<Option<Image>> {
+    read_up_to(rest, Image::MAX_BYTES, &mut bytes)?;
+    Ok(Image::from_bytes(&bytes))
+}
+
+fn list_folder(workspace: &Workspace, path: &Path, stop: &Stop) -> io::Result<String> {
+    let mut first = BTreeSet::new();
+    let mut count = 0;
+    for entry in fs::read_dir(path.canonicalize()?)?.take_while(|_| !stop.is_due()) {
+        let entry = entry?;
+        let file_type = entry.file_type()?;
+        if workspace.hides_entry(&entry.path(), file_type) {
+            continue;
+        }
+        let slash = if file_type.is_dir() { "/" } else { "" };
+        first.insert(format!("{}{slash}\n", entry.file_name().display()));
+        count += 1;
+        if first.len() > MAX_ENTRIES {
+            first.pop_last();
+        }
+    }
+    let name = workspace.shorten(path).display();
+    let mut listing = format!("{name} is a folder (directory) with {count} entries.\n");
+    listing.extend(first);
+    if count > MAX_ENTRIES {
+        listing += &format!("[{} more. Use glob to find a file.]", count - MAX_ENTRIES);
+    }
+    Ok(listing)
+}

@@ -1,0 +1,98 @@
+//! Walking the files of a folder on several threads, as its ignore files allow.
+
+use std::fs::FileType;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use agent_tools::ToolError;
+use ignore::{WalkBuilder, WalkState};
+
+use crate::Workspace;
+use crate::blocking::{Stop, TIME_LIMIT};
+use crate::read::explain;
+
+/// The folders in which version control keeps its own data.
+const SKIPPED_FOLDERS: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+
+/// The file or folder that a search starts from.
+pub(super) struct Tree {
+    /// With links resolved. The walk follows none, so every path under this is real too.
+    pub(super) real: PathBuf,
+    /// As the model is told it; empty for the workspace itself.
+    shown: PathBuf,
+    unreadable: AtomicUsize,
+}
+
+/// Something in the tree that is not a folder.
+pub(super) struct Leaf<'a> {
+    pub(super) path: &'a Path,
+    /// From the top of the tree.
+    pub(super) relative: &'a Path,
+    pub(super) file_type: FileType,
+}
+
+impl Tree {
+    pub(super) fn open(workspace: &Workspace, path: &Path) -> Result<Self, ToolError> {
+        let real = path.canonicalize().map_err(|why| explain(workspace.shorten(path), &why))?;
+        let shown = path.strip_prefix(workspace.root()).unwrap_or(path).to_owned();
+        Ok(Self { real, shown, unreadable: AtomicUsize::new(0) })
+    }
+
+    /// The path that the model can use for `leaf`.
+    pub(super) fn name_of(&self, leaf: &Leaf) -> String {
+        self.shown.join(leaf.relative).to_string_lossy().into_owned()
+    }
+
+    /// Shows every leaf, in no order, to a visitor. Each thread has one of its own.
+    pub(super) fn walk<V: FnMut(Leaf) + Send>(
+        &self,
+        max_depth: Option<usize>,
+        stop: &Stop,
+        visitor: impl Fn() -> V,
+    ) {
+        // Outside a repository a `.gitignore` still counts. Inside one, none above its top does.
+        let is_in_repository = self.real.ancestors().any(|folder| folder.join(".git").exists());
+        let walk = WalkBuilder::new(&self.real)
+            .current_dir(&self.real)
+            .hidden(false)
+            .require_git(is_in_repository)
+            .max_depth(max_depth)
+            .filter_entry(|entry| !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name))
+            .build_parallel();
+        walk.run(|| {
+            let mut visit = visitor();
+            Box::new(move |entry| {
+                match &entry {
+                    Ok(entry) => self.leaf(entry).into_iter().for_each(&mut visit),
+                    Err(error) if error.is_io() => self.count_unreadable(),
+                    Err(_) => {}
+                }
+                if stop.is_due() { WalkState::Quit } else { WalkState::Continue }
+            })
+        });
+    }
+
+    fn leaf<'a>(&self, entry: &'a ignore::DirEntry) -> Option<Leaf<'a>> {
+        let file_type = entry.file_type().filter(|file_type| !file_type.is_dir())?;
+        let relative = entry.path().strip_prefix(&self.real).ok()?;
+        Some(Leaf { path: entry.path(), relative, file_type })
+    }
+
+    pub(super) fn count_unreadable(&self) {
+        self.unreadable.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Adds to the `report` of a search whatever made it incomplete.
+    pub(super) fn finish(&self, mut report: String, stop: &Stop) -> Result<String, ToolError> {
+        if let count @ 1.. = self.unreadable.load(Ordering::Relaxed) {
+            report += &format!("[{count} files or folders could not be read in full.]\n");
+        }
+        if stop.is_cancelled() {
+            return Err(report.into());
+        }
+        if stop.is_due() {
+            report += &format!("[Stopped after {TIME_LIMIT:?}. Search a smaller folder.]\n");
+        }
+        Ok(report)
+    }
+}
