@@ -7,17 +7,23 @@
 mod blocking;
 mod change;
 mod echo;
+#[cfg(feature = "fetch")]
+mod fetch;
 pub mod process;
 mod read;
 mod regular_file;
 mod search;
 mod seen;
+mod shell;
 mod text;
 mod workspace;
 
 pub use change::{edit, write};
 pub use echo::echo;
+#[cfg(feature = "fetch")]
+pub use fetch::{FetchCheck, fetch};
 pub use read::read;
 pub use search::{glob, grep};
+pub use shell::{SandboxUnavailable, Shell, bash, job};
 pub use text::{FileText, decode_text, read_text};
 pub use workspace::Workspace;

@@ -23,3 +23,4 @@ mod watcher;
 
 pub use child::{Child, Pipes};
 pub use run::{Finished, run};
+pub(crate) use run::{read_forever, read_waiting};

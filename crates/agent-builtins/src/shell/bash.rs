@@ -1,0 +1,143 @@
+//! The `bash` tool: run one command line, and always come back.
+
+use std::time::Duration;
+
+use agent_tools::{Effect, Effects, Timing, Tool, ToolContext, ToolError, tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Shell;
+use super::capture::Stream;
+use super::jobs::{MAX_RUNNING, State};
+use super::running::{ABORT_PATIENCE, Ending, Running};
+use super::sandbox::Confinement;
+
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The tools keep their own time, so the toolset's limit only has to lie beyond theirs.
+pub(super) const LONGEST_CALL: Duration = MAX_TIMEOUT.saturating_add(Duration::from_secs(60));
+/// How long an aborted call may take to end its processes and hand back their output.
+const GRACE: Duration = Duration::from_millis(500);
+
+const DESCRIPTION: &str = "Runs a command in a fresh bash in the workspace root, with no stdin or \
+    terminal. Returns its output and exit status.";
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    command: String,
+    /// Default 120, at most 3600
+    timeout_s: Option<f64>,
+    /// Return at once with a job id; you are told when it ends
+    background: Option<bool>,
+    /// Ask to run outside the sandbox, if it blocked the command
+    outside_sandbox: Option<bool>,
+}
+
+/// The `bash` tool. Offer [`job`](super::job()) with it, so that the model can follow what it runs
+/// in the background.
+pub fn bash(shell: &Shell) -> impl Tool + use<> {
+    let (shell, judged_shell) = (shell.clone(), shell.clone());
+    tool("bash", DESCRIPTION, move |arguments, cx| call(shell.clone(), arguments, cx))
+        .with_effects(move |arguments| effects(&judged_shell, arguments))
+        .with_timing(Timing::default().timeout(LONGEST_CALL).grace(GRACE))
+}
+
+fn effects(shell: &Shell, arguments: &Arguments) -> Effects {
+    let line = arguments.command.clone();
+    match confinement(shell, arguments) {
+        Confinement::Sandboxed => Effect::SandboxedCommand(line).into(),
+        Confinement::None => Effect::Command(line).into(),
+    }
+}
+
+fn confinement(shell: &Shell, arguments: &Arguments) -> Confinement {
+    match arguments.outside_sandbox {
+        Some(true) => Confinement::None,
+        _ => shell.confinement(),
+    }
+}
+
+async fn call(shell: Shell, arguments: Arguments, cx: ToolContext) -> Result<String, ToolError> {
+    let line = &arguments.command;
+    let limit = parse_timeout(arguments.timeout_s)?;
+    if line.trim().is_empty() {
+        return Err("Not run: `command` is empty.".into());
+    }
+    if cx.cancellation().is_cancelled() {
+        return Err("[not run]".into());
+    }
+    // The sandbox may have been switched off since this call was allowed as a sandboxed one.
+    let mut declared = cx.declared_effects().into_iter().flat_map(Effects::iter);
+    let confinement = match declared.any(|effect| matches!(effect, Effect::SandboxedCommand(_))) {
+        true => Confinement::Sandboxed,
+        false => confinement(&shell, &arguments),
+    };
+
+    if arguments.background != Some(true) {
+        let running = shell.start(line, confinement)?;
+        return finish(&shell, line, running, limit.unwrap_or(DEFAULT_TIMEOUT), &cx).await;
+    }
+    if !shell.jobs.has_room() {
+        return Err(format!("Not run: {MAX_RUNNING} jobs are running. Stop one first.").into());
+    }
+    let id = shell.jobs.add(line, shell.start(line, confinement)?, State::Running, limit);
+    Ok(format!("Started job {id}. The `job` tool reads, waits for or stops it."))
+}
+
+/// Sees a command in the foreground through to its result.
+async fn finish(
+    shell: &Shell,
+    line: &str,
+    mut running: Running,
+    limit: Duration,
+    cx: &ToolContext,
+) -> Result<String, ToolError> {
+    let (capture, abort) = (running.capture.clone(), cx.cancellation());
+    let ending = tokio::select! {
+        biased;
+        never = capture.show_forever(cx) => match never {},
+        ending = running.wait_for_shell(Some(limit), abort) => ending,
+    };
+    let has_leftovers = abort
+        .run_until_cancelled(async {
+            if matches!(ending, Ending::Exited(_)) {
+                return running.has_leftovers().await;
+            }
+            running.stop().await;
+            false
+        })
+        .await;
+
+    let note = match has_leftovers {
+        None => {
+            running.stop_within(ABORT_PATIENCE).await;
+            String::new()
+        }
+        Some(true) if shell.jobs.has_room() => {
+            let id = shell.jobs.add(line, running, State::Lingering(ending.clone()), None);
+            format!("; it left processes running, as job {id}")
+        }
+        Some(true) => {
+            running.stop().await;
+            format!("; what it left running was stopped, since {MAX_RUNNING} jobs are running")
+        }
+        Some(false) if matches!(ending, Ending::TimedOut(_)) => {
+            " and was stopped; if it needs longer, set `timeout_s` or `background`".to_owned()
+        }
+        Some(false) => String::new(),
+    };
+    capture.show_rest(cx).await;
+    let report = capture.report(&format!("[{ending}{note}]"), Stream::Ended);
+    if ending.is_success() { Ok(report) } else { Err(report.into()) }
+}
+
+/// Some models fill every argument, with 0 for "not set".
+pub(super) fn parse_timeout(seconds: Option<f64>) -> Result<Option<Duration>, ToolError> {
+    match seconds {
+        None | Some(0.0) => Ok(None),
+        Some(seconds) if seconds > 0.0 => {
+            Ok(Some(Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64()))))
+        }
+        Some(_) => Err("`timeout_s` must be a positive number of seconds.".into()),
+    }
+}

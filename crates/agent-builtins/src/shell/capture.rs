@@ -1,0 +1,152 @@
+//! Keeping a command's output in constant memory, for the model and for whoever watches.
+
+use std::convert::Infallible;
+use std::mem;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agent_tools::{MAX_OUTPUT_BYTES, ToolContext, cap_text};
+use tokio::time::{sleep, timeout};
+
+use super::lock;
+use super::output_file::{OutputFile, OutputFolder};
+use super::printable::{continuation_len, printable, unfinished_len};
+use super::sandbox::{self, Confinement};
+
+/// How much of the start and of the end of its output a result holds. Failures come at the end.
+const HEAD_BYTES: usize = 10_000;
+const TAIL_BYTES: usize = 20_000;
+/// Room in a result for the lines that follow the output.
+const NOTES_BYTES: usize = 5_000;
+/// Progress is the latest output, at most this much and this often.
+const PROGRESS_BYTES: usize = 8 * 1024;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A command's output. Clones share it.
+#[derive(Clone)]
+pub(super) struct Capture {
+    kept: Arc<Mutex<Kept>>,
+    confinement: Confinement,
+}
+
+struct Kept {
+    /// What the model has yet to read.
+    unread: Ends,
+    /// What has yet to be shown as progress.
+    unshown: Ends,
+    whole: OutputFile,
+}
+
+impl Capture {
+    pub(super) fn new(folder: Arc<OutputFolder>, confinement: Confinement) -> Self {
+        let kept = Kept {
+            unread: Ends::new(HEAD_BYTES, TAIL_BYTES),
+            unshown: Ends::new(0, PROGRESS_BYTES),
+            whole: OutputFile::past(HEAD_BYTES + TAIL_BYTES, folder),
+        };
+        Self { kept: Arc::new(Mutex::new(kept)), confinement }
+    }
+
+    pub(super) fn push(&self, bytes: &[u8]) {
+        let mut kept = lock(&self.kept);
+        kept.unread.push(bytes);
+        kept.unshown.push(bytes);
+        kept.whole.push(bytes);
+    }
+
+    /// Gives the model what it has not yet read, and after it the line `status`.
+    pub(super) fn report(&self, status: &str, stream: Stream) -> String {
+        let mut kept = lock(&self.kept);
+        let whereabouts = kept.whole.whereabouts().filter(|_| kept.unread.left_out() > 0);
+        // The replacement character is three bytes long, so binary output can grow.
+        let text = kept.unread.take_text(stream);
+        let text = cap_text(&text, MAX_OUTPUT_BYTES - NOTES_BYTES);
+        let output = Some(text.strip_suffix('\n').unwrap_or(&text)).filter(|_| !text.is_empty());
+        let is_sandboxed = self.confinement == Confinement::Sandboxed;
+        let hint = is_sandboxed.then(|| sandbox::hint_for(&text)).flatten();
+        let lines = [output, whereabouts.as_deref(), Some(status), hint];
+        lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+
+    /// About the last `len` bytes of what the model has not read. They stay unread.
+    pub(super) fn last_unread(&self, len: usize) -> String {
+        let text = lock(&self.kept).unread.clone().take_text(Stream::Ended);
+        text[text.ceil_char_boundary(text.len().saturating_sub(len))..].to_owned()
+    }
+
+    /// Shows new output as progress, for as long as it is polled. While the listener is slow, only
+    /// this future waits.
+    pub(super) async fn show_forever(&self, cx: &ToolContext) -> Infallible {
+        loop {
+            sleep(PROGRESS_INTERVAL).await;
+            self.show(cx, Stream::Open).await;
+        }
+    }
+
+    /// Shows the last of the output, unless the listener is slow. The result holds it anyway.
+    pub(super) async fn show_rest(&self, cx: &ToolContext) {
+        let _ = timeout(PROGRESS_INTERVAL, self.show(cx, Stream::Ended)).await;
+    }
+
+    async fn show(&self, cx: &ToolContext, stream: Stream) {
+        let text = lock(&self.kept).unshown.take_text(stream);
+        if !text.is_empty() {
+            cx.progress(text).await;
+        }
+    }
+}
+
+/// Whether more output may follow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stream {
+    Open,
+    Ended,
+}
+
+/// The first and the last bytes of a stream.
+#[derive(Clone)]
+struct Ends {
+    /// The head and then the tail, with no gap between them.
+    bytes: Vec<u8>,
+    head_len: usize,
+    tail_len: usize,
+    total: u64,
+}
+
+impl Ends {
+    fn new(head_len: usize, tail_len: usize) -> Self {
+        Self { bytes: Vec::new(), head_len, tail_len, total: 0 }
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        self.bytes.extend(bytes);
+        if self.bytes.len() > self.head_len + self.tail_len {
+            self.bytes.drain(self.head_len..self.bytes.len() - self.tail_len);
+        }
+    }
+
+    fn left_out(&self) -> u64 {
+        self.total - self.bytes.len() as u64
+    }
+
+    /// Empties it. While the stream is open, half a character stays behind for the next time.
+    fn take_text(&mut self, stream: Stream) -> String {
+        let mut taken = mem::replace(self, Self::new(self.head_len, self.tail_len));
+        let left_out = taken.left_out();
+        if stream == Stream::Open {
+            self.push(&taken.bytes.split_off(taken.bytes.len() - unfinished_len(&taken.bytes)));
+        }
+        if left_out == 0 {
+            return printable(&taken.bytes);
+        }
+        let (head, tail) = taken.bytes.split_at(self.head_len);
+        let (head_scrap, tail_scrap) = (unfinished_len(head), continuation_len(tail));
+        format!(
+            "{}\n[... {} bytes left out ...]\n{}",
+            printable(&head[..head.len() - head_scrap]),
+            left_out + (head_scrap + tail_scrap) as u64,
+            printable(&tail[tail_scrap..]),
+        )
+    }
+}

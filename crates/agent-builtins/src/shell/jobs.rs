@@ -1,0 +1,205 @@
+//! The table of background jobs, and the task that looks after each one.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::capture::{Capture, Stream};
+use super::lock;
+use super::printable::printable;
+use super::running::{Ending, Running};
+
+/// How many jobs may run at once.
+pub(super) const MAX_RUNNING: usize = 16;
+/// How many jobs are remembered. The oldest that has ended is forgotten to make room.
+const MAX_REMEMBERED: usize = 64;
+/// How much of a job's command, and of its last output, a notice repeats.
+const TITLE_CHARS: usize = 80;
+const NOTICE_OUTPUT_BYTES: usize = 1000;
+
+/// The jobs of one shell, oldest first. Dropping the table stops them.
+#[derive(Default)]
+pub(super) struct Jobs(Mutex<VecDeque<Arc<Job>>>);
+
+pub(super) struct Job {
+    pub(super) id: u64,
+    pub(super) capture: Capture,
+    title: String,
+    state: watch::Receiver<State>,
+    /// The latest state that the model has been told of.
+    told: Mutex<State>,
+    stop: CancellationToken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Running,
+    /// The shell has exited, and processes that it started run on.
+    Lingering(Ending),
+    Ended(Ending),
+    /// The last of the lingering processes has ended. Its status went to its own parent.
+    LeftoversEnded,
+}
+
+impl Jobs {
+    pub(super) fn has_room(&self) -> bool {
+        self.running() < MAX_RUNNING
+    }
+
+    /// Looks after `running`, which is in `state`, from now on. Returns the new job's id.
+    pub(super) fn add(
+        &self,
+        line: &str,
+        running: Running,
+        state: State,
+        limit: Option<Duration>,
+    ) -> u64 {
+        let mut jobs = lock(&self.0);
+        let id = jobs.back().map_or(1, |latest| latest.id + 1);
+        let (sender, receiver) = watch::channel(state.clone());
+        let stop = CancellationToken::new();
+        jobs.push_back(Arc::new(Job {
+            id,
+            capture: running.capture.clone(),
+            title: title_of(line),
+            state: receiver,
+            told: Mutex::new(state),
+            stop: stop.clone(),
+        }));
+        if jobs.len() > MAX_REMEMBERED
+            && let Some(oldest_ended) = jobs.iter().position(|job| !job.is_running())
+        {
+            jobs.remove(oldest_ended);
+        }
+        tokio::spawn(look_after(running, limit, stop, sender));
+        id
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Job>> {
+        lock(&self.0).iter().cloned().collect()
+    }
+
+    pub(super) fn running(&self) -> usize {
+        lock(&self.0).iter().filter(|job| job.is_running()).count()
+    }
+
+    pub(super) fn take_notices(&self) -> Vec<String> {
+        lock(&self.0).iter().filter_map(|job| job.take_notice()).collect()
+    }
+
+    pub(super) async fn stop_all(&self) {
+        join_all(self.all().iter().map(|job| job.stop())).await;
+    }
+}
+
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        lock(&self.0).iter().for_each(|job| job.stop.cancel());
+    }
+}
+
+async fn look_after(
+    mut running: Running,
+    limit: Option<Duration>,
+    stop: CancellationToken,
+    state: watch::Sender<State>,
+) {
+    if *state.borrow() == State::Running {
+        let ending = running.wait_for_shell(limit, &stop).await;
+        if !matches!(ending, Ending::Exited(_)) {
+            running.stop().await;
+        } else if running.has_leftovers().await {
+            state.send_replace(State::Lingering(ending.clone()));
+        }
+        if *state.borrow() == State::Running {
+            state.send_replace(State::Ended(ending));
+            return;
+        }
+    }
+    if stop.run_until_cancelled(running.wait_for_all()).await.is_some() {
+        state.send_replace(State::LeftoversEnded);
+    } else {
+        running.stop().await;
+        state.send_replace(State::Ended(Ending::Stopped));
+    }
+}
+
+impl State {
+    fn is_running(&self) -> bool {
+        matches!(self, Self::Running | Self::Lingering(_))
+    }
+}
+
+impl Job {
+    fn state(&self) -> State {
+        // A task that went down with its runtime killed its processes, but could not say so.
+        let task_is_gone = self.state.has_changed().is_err();
+        match self.state.borrow().clone() {
+            state if state.is_running() && task_is_gone => State::Ended(Ending::Stopped),
+            state => state,
+        }
+    }
+
+    fn is_running(&self) -> bool {
+        self.state().is_running()
+    }
+
+    /// Waits for the job's shell to exit or, if the model knows that it has, for the rest to end.
+    pub(super) async fn wait(&self) {
+        let told = lock(&self.told).clone();
+        let _ = self.state.clone().wait_for(|state| *state != told || !state.is_running()).await;
+    }
+
+    pub(super) async fn stop(&self) {
+        self.stop.cancel();
+        let _ = self.state.clone().wait_for(|state| !state.is_running()).await;
+    }
+
+    /// One line on how it stands.
+    pub(super) fn summary(&self) -> String {
+        self.describe(&self.state())
+    }
+
+    /// Its new output and how it stands. After this, the model needs no notice of that.
+    pub(super) fn report(&self) -> String {
+        let state = self.state();
+        let stream = if state.is_running() { Stream::Open } else { Stream::Ended };
+        let report = self.capture.report(&format!("[{}]", self.describe(&state)), stream);
+        *lock(&self.told) = state;
+        report
+    }
+
+    fn take_notice(&self) -> Option<String> {
+        let state = self.state();
+        if std::mem::replace(&mut *lock(&self.told), state.clone()) == state {
+            return None;
+        }
+        let summary = self.describe(&state);
+        Some(match self.capture.last_unread(NOTICE_OUTPUT_BYTES).trim_end() {
+            "" => summary,
+            last => format!("{summary}\nThe `job` tool reads its output, which ends:\n{last}"),
+        })
+    }
+
+    fn describe(&self, state: &State) -> String {
+        let how = match state {
+            State::Running => "is running".to_owned(),
+            State::Lingering(ending) => format!("left processes running after {ending}"),
+            State::Ended(ending) => format!("ended: {ending}"),
+            State::LeftoversEnded => "ended: its last process is gone".to_owned(),
+        };
+        format!("Job {} {how} ({})", self.id, self.title)
+    }
+}
+
+fn title_of(line: &str) -> String {
+    let line = printable(line.as_bytes()).split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(TITLE_CHARS) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line,
+    }
+}

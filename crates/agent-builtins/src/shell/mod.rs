@@ -1,0 +1,157 @@
+//! Shell commands: the `bash` and `job` tools, and the [`Shell`] that they share.
+
+mod bash;
+mod capture;
+mod environment;
+mod job;
+mod jobs;
+mod output_file;
+mod printable;
+mod running;
+mod sandbox;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use bash::bash;
+use capture::Capture;
+use environment::Environment;
+pub use job::job;
+use jobs::Jobs;
+use output_file::OutputFolder;
+use running::Running;
+use sandbox::Confinement;
+pub use sandbox::SandboxUnavailable;
+
+/// Where and how one conversation's commands run, and its background jobs. Clones share the jobs
+/// and the sandbox switch. When the last clone and the last tool are dropped, the jobs are stopped.
+///
+/// ```
+/// use agent_builtins::{Shell, bash, job};
+///
+/// let shell = Shell::new("/srv/project", [("PATH", "/usr/bin:/bin")]);
+/// shell.set_sandboxed(true);
+/// let tools = (bash(&shell), job(&shell));
+/// ```
+#[derive(Clone)]
+pub struct Shell {
+    folder: Arc<Path>,
+    environment: Arc<Environment>,
+    writable_folders: Arc<[PathBuf]>,
+    wants_sandbox: Arc<AtomicBool>,
+    outputs: Arc<OutputFolder>,
+    jobs: Arc<Jobs>,
+}
+
+impl Shell {
+    /// A shell whose commands start in `folder` and see only these variables, with pagers, colour
+    /// and prompts switched off. The sandbox is off. Nothing is started or created yet.
+    pub fn new(
+        folder: impl Into<PathBuf>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let environment = Environment::new(variables);
+        Self {
+            folder: folder.into().into(),
+            outputs: Arc::new(OutputFolder::under(environment.temporary_folder())),
+            environment: Arc::new(environment),
+            writable_folders: Arc::default(),
+            wants_sandbox: Arc::default(),
+            jobs: Arc::default(),
+        }
+    }
+
+    /// Lets sandboxed commands also write to these folders, such as a compiler's cache. Relative
+    /// paths start at the shell's folder. Set this before making the tools.
+    #[must_use]
+    pub fn with_writable_folders(
+        self,
+        folders: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Self {
+        let writable_folders = folders.into_iter().map(|path| self.folder.join(path)).collect();
+        Self { writable_folders, ..self }
+    }
+
+    /// Switches the sandbox on or off for later calls. Where it cannot be enforced, calls go on
+    /// being declared and run as ordinary commands: see [`Self::check_sandbox`].
+    pub fn set_sandboxed(&self, sandboxed: bool) {
+        self.wants_sandbox.store(sandboxed, Ordering::Relaxed);
+    }
+
+    /// Whether this system enforces the sandbox. The first call tries it out; the answer is kept.
+    pub fn check_sandbox() -> Result<(), SandboxUnavailable> {
+        sandbox::check()
+    }
+
+    /// Where output that is too long for a result is saved. It is created when first needed.
+    pub fn output_folder(&self) -> &Path {
+        self.outputs.path()
+    }
+
+    /// A message for the model about each job whose end it has not yet been told of.
+    pub fn take_ended_jobs(&self) -> Vec<String> {
+        self.jobs.take_notices()
+    }
+
+    /// How many jobs still have a process running.
+    pub fn running_jobs(&self) -> usize {
+        self.jobs.running()
+    }
+
+    /// Stops every job, with TERM and then KILL, and waits until they are gone.
+    pub async fn stop_jobs(&self) {
+        self.jobs.stop_all().await;
+    }
+
+    /// How a command is run unless it asks to run outside the sandbox.
+    fn confinement(&self) -> Confinement {
+        match self.wants_sandbox.load(Ordering::Relaxed) && sandbox::check().is_ok() {
+            true => Confinement::Sandboxed,
+            false => Confinement::None,
+        }
+    }
+
+    fn start(&self, line: &str, confinement: Confinement) -> Result<Running, String> {
+        let mut command = Command::new("bash");
+        command.args(["--noprofile", "--norc", "-c", "--", line]);
+        command.current_dir(&self.folder).envs(self.environment.variables());
+        if confinement == Confinement::Sandboxed {
+            let own = self.writable_folders.iter().map(PathBuf::as_path);
+            let own: Vec<_> = own.chain([&*self.folder]).collect();
+            sandbox::confine(&mut command, &own, self.environment.temporary_folder())
+                .map_err(|error| format!("Not run: the sandbox could not be set up: {error}."))?;
+        }
+        let capture = Capture::new(self.outputs.clone(), confinement);
+        Running::start(command, capture).map_err(|error| self.explain_start_failure(&error))
+    }
+
+    fn explain_start_failure(&self, error: &io::Error) -> String {
+        let cause = match error.kind() {
+            _ if !self.folder.is_dir() => format!("{} is not a folder", self.folder.display()),
+            io::ErrorKind::NotFound => "bash is not on the PATH".into(),
+            io::ErrorKind::ArgumentListTooLong => {
+                "the command is too long. Write it to a file, and run that".into()
+            }
+            io::ErrorKind::InvalidInput => "the command or a variable holds a NUL character".into(),
+            _ => format!("bash could not be started: {error}"),
+        };
+        format!("Not run: {cause}.")
+    }
+}
+
+// The variables are left out, since they may hold secrets.
+impl fmt::Debug for Shell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shell").field("folder", &self.folder).finish_non_exhaustive()
+    }
+}
+
+/// Locks data that is valid after every step, so that another thread's panic does not matter.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,105 @@
+//! The files that hold output which is too long for a result.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The most that one file holds.
+const MAX_FILE_BYTES: usize = 16 << 20;
+/// How many files a shell keeps. The oldest is deleted to make room.
+const MAX_FILES: u64 = 16;
+
+/// One shell's private folder of numbered files.
+pub(super) struct OutputFolder {
+    path: PathBuf,
+    files_made: AtomicU64,
+}
+
+impl OutputFolder {
+    pub(super) fn under(parent: &Path) -> Self {
+        let name = format!("agent-output-{:016x}", RandomState::new().hash_one(parent));
+        Self { path: parent.join(name), files_made: AtomicU64::new(0) }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn create_file(&self) -> io::Result<(PathBuf, File)> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+        // Sandboxed commands and other users can write to the parent, and so could plant a link.
+        let folder = fs::symlink_metadata(&self.path)?;
+        if !folder.is_dir() || folder.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other(format!("{} has been replaced", self.path.display())));
+        }
+        let path_of = |number: u64| self.path.join(format!("{number}.log"));
+        let number = self.files_made.fetch_add(1, Ordering::Relaxed) + 1;
+        if number > MAX_FILES {
+            let _ = fs::remove_file(path_of(number - MAX_FILES));
+        }
+        let path = path_of(number);
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
+        Ok((path, file))
+    }
+}
+
+/// All the output of one command. Most commands print little, so it starts in memory.
+pub(super) enum OutputFile {
+    Unneeded { folder: Arc<OutputFolder>, so_far: Vec<u8>, threshold: usize },
+    Open { path: PathBuf, file: File, room: usize },
+    Full { path: PathBuf },
+    Failed(io::Error),
+}
+
+impl OutputFile {
+    /// A file that is created once there are more than `threshold` bytes.
+    pub(super) fn past(threshold: usize, folder: Arc<OutputFolder>) -> Self {
+        Self::Unneeded { folder, so_far: Vec::new(), threshold }
+    }
+
+    /// A failure, such as a full disk, costs the file but not the command.
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        if let Err(error) = self.try_push(bytes) {
+            *self = Self::Failed(error);
+        }
+    }
+
+    fn try_push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Unneeded { folder, so_far, threshold } => {
+                so_far.extend(bytes);
+                if so_far.len() > *threshold {
+                    let (path, mut file) = folder.create_file()?;
+                    file.write_all(so_far)?;
+                    *self = Self::Open { path, file, room: MAX_FILE_BYTES - so_far.len() };
+                }
+            }
+            Self::Open { file, room, .. } if bytes.len() <= *room => {
+                file.write_all(bytes)?;
+                *room -= bytes.len();
+            }
+            Self::Open { path, file, room } => {
+                file.write_all(&bytes[..*room])?;
+                *self = Self::Full { path: path.clone() };
+            }
+            Self::Full { .. } | Self::Failed(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Tells the model where to find what a result leaves out.
+    pub(super) fn whereabouts(&self) -> Option<String> {
+        Some(match self {
+            Self::Unneeded { .. } => return None,
+            Self::Open { path, .. } => format!("[The whole output is in {} ]", path.display()),
+            Self::Full { path } => {
+                format!("[The first {} MiB are in {} ]", MAX_FILE_BYTES >> 20, path.display())
+            }
+            Self::Failed(error) => format!("[The whole output could not be saved: {error}]"),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The sandbox on Linux: a Landlock ruleset, built here and applied between fork and exec.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::{io, thread};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+};
+
+/// Linux 6.7, the first that restricts TCP as well as files. Anything less is no sandbox.
+const REQUIRED: ABI = ABI::V4;
+/// Newer kernels add signals, Unix sockets, device control and UDP, as far as each can.
+const WANTED: ABI = ABI::V10;
+
+const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// Terminals are left out, or a command could write control codes to the user's.
+const HARMLESS_DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+
+/// Confines a spare thread with nothing writable, and sees whether a write is then refused.
+pub(super) fn try_out() -> Result<(), String> {
+    let trial = || {
+        let unsupported = |_| "it needs Linux 6.7 or later, with Landlock enabled".to_owned();
+        let rules = empty_ruleset().map_err(unsupported)?;
+        enforce(rules).map_err(|error| format!("Landlock could not be applied: {error}"))?;
+        match std::fs::File::options().write(true).open("/dev/null") {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            _ => Err("Landlock accepted the rules but did not enforce them".to_owned()),
+        }
+    };
+    let trial = thread::Builder::new().spawn(trial).map_err(|error| error.to_string())?;
+    trial.join().unwrap_or_else(|_| Err("trying out Landlock crashed".to_owned()))
+}
+
+/// Makes `command` run inside the sandbox, or fail to start.
+#[allow(unsafe_code)]
+pub(in crate::shell) fn confine(
+    command: &mut Command,
+    own_folders: &[&Path],
+    temporary_folder: &Path,
+) -> io::Result<()> {
+    let rules = ruleset(own_folders, temporary_folder).map_err(io::Error::other)?;
+    // SAFETY: between fork and exec, a lock that another thread held stays locked for ever. The
+    // closure takes none and allocates nothing: it copies a descriptor and makes system calls.
+    unsafe { command.pre_exec(move || enforce(rules.try_clone()?)) };
+    Ok(())
+}
+
+/// Folders that do not exist are skipped.
+fn ruleset(own_folders: &[&Path], temporary_folder: &Path) -> Result<RulesetCreated, RulesetError> {
+    // For root, a new device node would be a way to write to any disk.
+    let in_own = AccessFs::from_write(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    // Temporary folders hold the sockets of tmux, X and ssh-agent, which would act for the command.
+    let in_temporary = in_own & !AccessFs::ResolveUnix;
+    let temporary_folders = TEMPORARY_FOLDERS.map(Path::new).into_iter().chain([temporary_folder]);
+    empty_ruleset()?
+        .add_rules(path_beneath_rules(own_folders, in_own))?
+        .add_rules(path_beneath_rules(temporary_folders, in_temporary))?
+        .add_rules(path_beneath_rules(HARMLESS_DEVICES, in_temporary))
+}
+
+/// Rules that refuse all that Landlock can refuse, except reading and running files.
+fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_write(REQUIRED))?
+        .handle_access(AccessNet::from_all(REQUIRED))?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_write(WANTED))?
+        .handle_access(AccessNet::from_all(WANTED))?
+        .scope(Scope::from_all(WANTED))?
+        .create()
+}
+
+/// Confines the calling thread for good.
+fn enforce(rules: RulesetCreated) -> io::Result<()> {
+    match rules.restrict_self() {
+        Ok(status) if status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs => Ok(()),
+        Ok(_) => Err(io::ErrorKind::Unsupported.into()),
+        Err(_) => Err(io::ErrorKind::PermissionDenied.into()),
+    }
+}

@@ -1,0 +1,60 @@
+//! Confining a command: no writes outside a few folders, and no network. `docs/sandbox.md` says
+//! exactly what that does and does not protect.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod platform;
+
+use std::sync::OnceLock;
+
+pub(super) use platform::confine;
+
+/// How programs report what the sandbox refuses, in lower case. A name that fails to resolve is
+/// among them because the look-up itself needs the network.
+const SYMPTOMS: [&str; 15] = [
+    "permission denied",
+    "operation not permitted",
+    "eacces",
+    "eperm",
+    "cross-device link",
+    "readonly database",
+    "not writable",
+    "could not resolve",
+    "couldn't resolve",
+    "failure in name resolution",
+    "failed to lookup address",
+    "eai_again",
+    "couldn't connect",
+    "could not connect",
+    "failed to connect",
+];
+
+const HINT: &str = "[The sandbox may have caused an error above: it blocks the network, and writes \
+    outside the workspace and temporary folders. If the command needs that, run it again with \
+    `outside_sandbox: true`, which asks the user.]";
+
+/// Whether a command runs inside the sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Confinement {
+    None,
+    Sandboxed,
+}
+
+/// Why this system cannot enforce the sandbox.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the sandbox is not available: {0}")]
+pub struct SandboxUnavailable(String);
+
+pub(super) fn check() -> Result<(), SandboxUnavailable> {
+    static ANSWER: OnceLock<Result<(), SandboxUnavailable>> = OnceLock::new();
+    ANSWER.get_or_init(|| platform::try_out().map_err(SandboxUnavailable)).clone()
+}
+
+/// Advice for the model, if a sandboxed command's output looks like a refusal. The exit status is
+/// no guide, since `failing | tail` exits with 0.
+pub(super) fn hint_for(output: &str) -> Option<&'static str> {
+    let output = output.to_ascii_lowercase();
+    let starts_a_word = |start: usize| !output[..start].ends_with(char::is_alphanumeric);
+    let shows = |symptom| output.match_indices(symptom).any(|(start, _)| starts_a_word(start));
+    SYMPTOMS.into_iter().any(shows).then_some(HINT)
+}

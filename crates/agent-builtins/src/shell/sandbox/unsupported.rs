@@ -1,0 +1,19 @@
+//! Systems for which there is no sandbox.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+const REASON: &str = "it needs Landlock, which only Linux has";
+
+pub(super) fn try_out() -> Result<(), String> {
+    Err(REASON.to_owned())
+}
+
+pub(in crate::shell) fn confine(
+    _command: &mut Command,
+    _own_folders: &[&Path],
+    _temporary_folder: &Path,
+) -> io::Result<()> {
+    Err(io::Error::other(REASON))
+}
