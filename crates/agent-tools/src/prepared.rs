@@ -72,11 +72,6 @@ impl PreparedCall {
         self.tool.preview(&self.call.arguments).await
     }
 
-    /// Whether its tool is meant to be called again and again.
-    pub fn is_polled(&self) -> bool {
-        self.tool.timing().polled
-    }
-
     /// Runs it. An error, a panic, a time-out and a cancellation each become a result.
     pub async fn run(&self, cx: ToolContext) -> CallEnd {
         let timing = self.tool.timing();

@@ -93,6 +93,11 @@ impl Toolset {
         Ok(PreparedCall::new(call.clone(), self.tools[at].clone()))
     }
 
+    /// Whether the tool of this name is meant to be called again and again.
+    pub fn is_polled(&self, name: &str) -> bool {
+        self.position(name).is_some_and(|at| self.tools[at].timing().polled)
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
         self.specs.iter().position(|spec| spec.name == name)
     }

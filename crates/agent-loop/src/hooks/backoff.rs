@@ -1,0 +1,49 @@
+//! Tries again when waiting can cure a fault.
+
+use std::time::Duration;
+
+use agent_protocol::{ProviderError, Rebase};
+use async_trait::async_trait;
+
+use crate::{Hook, HookError, Recovery, Turn};
+
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_OWN_WAIT: Duration = Duration::from_secs(30);
+/// A provider that asks for more than this is reported, not waited for.
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(120);
+
+pub(crate) struct Backoff {
+    pub(crate) max_retries: u32,
+}
+
+#[async_trait]
+impl Hook for Backoff {
+    async fn on_provider_error(
+        &self,
+        turn: &Turn,
+        error: &ProviderError,
+        attempt: u32,
+    ) -> Result<Option<Recovery>, HookError> {
+        // A rebase drops all reasoning, so this happens at most once for a request.
+        let just_rebased = turn.history().epoch_start() == turn.history().messages().len();
+        if error.stale_reasoning && !just_rebased {
+            return Ok(Some(Recovery::rebased(Rebase::new("the provider rejected earlier reasoning"))));
+        }
+        if !error.transient || attempt > self.max_retries {
+            return Ok(None);
+        }
+        let asked = error.retry_after.unwrap_or_default();
+        if asked > LONGEST_ASKED_WAIT {
+            let mut error = error.clone();
+            error.message += &format!(" It asks for a wait of {} s; retry after that.", asked.as_secs());
+            return Err(error.into());
+        }
+        Ok(Some(Recovery::after(asked.max(own_wait(attempt)))))
+    }
+}
+
+/// Doubles with each attempt, less up to a quarter so that many clients do not return together.
+fn own_wait(attempt: u32) -> Duration {
+    let doubled = FIRST_WAIT.saturating_mul(2u32.saturating_pow(attempt - 1));
+    doubled.min(LONGEST_OWN_WAIT).mul_f64(1.0 - fastrand::f64() / 4.0)
+}

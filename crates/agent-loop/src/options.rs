@@ -1,0 +1,135 @@
+//! The settings of a run.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use agent_tools::{Extensions, Meter, Tool, ToolContext, Toolset, ToolsetError};
+use tokio_util::sync::CancellationToken;
+
+use crate::hook::Hooks;
+use crate::{Hook, Inbox};
+
+/// The settings of one run. Cloning them is cheap.
+///
+/// Given to [`Agent::run_with`](crate::Agent::run_with), they add to the agent's own: tools and
+/// hooks come after the agent's, and any other setting replaces the agent's.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct RunOptions {
+    pub(crate) system: Option<Arc<str>>,
+    pub(crate) tools: Toolset,
+    pub(crate) rejected_tool: Option<ToolsetError>,
+    pub(crate) hooks: Hooks,
+    pub(crate) extensions: Extensions,
+    pub(crate) max_rounds: Option<u32>,
+    pub(crate) max_retries: Option<u32>,
+    pub(crate) trace_content: Option<bool>,
+    pub(crate) session_id: Option<String>,
+    pub(crate) cancel: Option<CancellationToken>,
+    pub(crate) meter: Option<Meter>,
+    pub(crate) inbox: Option<Inbox>,
+}
+
+impl RunOptions {
+    /// No tools, no hooks, and the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the system prompt. Without this, the history keeps the one that it has.
+    pub fn system(self, prompt: impl Into<Arc<str>>) -> Self {
+        Self { system: Some(prompt.into()), ..self }
+    }
+
+    /// Offers a tool.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.rejected_tool = self.rejected_tool.or(self.tools.add(tool).err());
+        self
+    }
+
+    /// Offers several tools.
+    pub fn tools(mut self, tools: &Toolset) -> Self {
+        self.rejected_tool = self.rejected_tool.or(self.tools.extend(tools).err());
+        self
+    }
+
+    /// Adds a hook after those so far.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Gives tools and hooks a value that they find by its type.
+    pub fn context<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        self.extensions.insert(value);
+        self
+    }
+
+    /// Limits the rounds of a turn. The default is 16.
+    pub fn max_rounds(self, rounds: u32) -> Self {
+        Self { max_rounds: Some(rounds), ..self }
+    }
+
+    /// Limits how often one request is made again after a fault that waiting can cure. The default
+    /// is 4.
+    pub fn max_retries(self, retries: u32) -> Self {
+        Self { max_retries: Some(retries), ..self }
+    }
+
+    /// Sets whether tracing spans record messages, arguments and results. By default they do not.
+    pub fn trace_content(self, record: bool) -> Self {
+        Self { trace_content: Some(record), ..self }
+    }
+
+    /// Names the conversation in the outcome and in tracing spans.
+    pub fn session_id(self, id: impl Into<String>) -> Self {
+        Self { session_id: Some(id.into()), ..self }
+    }
+
+    /// Lets `token` abort the run. The run never cancels it.
+    pub fn cancellation(self, token: CancellationToken) -> Self {
+        Self { cancel: Some(token), ..self }
+    }
+
+    /// Takes steering and follow-ups from `inbox`. An [`Agent`](crate::Agent) uses its own instead.
+    pub fn inbox(self, inbox: Inbox) -> Self {
+        Self { inbox: Some(inbox), ..self }
+    }
+
+    /// Makes the run part of a tool call: it shares the call's abort and typed context, and its
+    /// usage counts towards the caller's turn and budget.
+    pub fn within(mut self, cx: &ToolContext) -> Self {
+        self.extensions.extend(cx.extensions());
+        Self { cancel: Some(cx.cancellation().clone()), meter: Some(cx.meter().clone()), ..self }
+    }
+
+    /// These options with `other` on top.
+    pub fn and(self, other: Self) -> Self {
+        let mut base = self.tools(&other.tools);
+        base.hooks.extend(other.hooks);
+        base.extensions.extend(&other.extensions);
+        Self {
+            system: other.system.or(base.system),
+            rejected_tool: base.rejected_tool.or(other.rejected_tool),
+            max_rounds: other.max_rounds.or(base.max_rounds),
+            max_retries: other.max_retries.or(base.max_retries),
+            trace_content: other.trace_content.or(base.trace_content),
+            session_id: other.session_id.or(base.session_id),
+            cancel: other.cancel.or(base.cancel),
+            meter: other.meter.or(base.meter),
+            inbox: other.inbox.or(base.inbox),
+            ..base
+        }
+    }
+}
+
+impl fmt::Debug for RunOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunOptions")
+            .field("tools", &self.tools)
+            .field("hooks", &self.hooks.len())
+            .field("max_rounds", &self.max_rounds)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,198 @@
+//! How a run ends.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+use agent_protocol::{Input, PendingCall, ProviderError, Usage};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use crate::HookError;
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The model gave its answer.
+    Completed,
+    /// It was aborted, or its handle was dropped.
+    Aborted,
+    /// Calls wait for decisions; see [`Outcome::pending`].
+    Paused,
+    /// It used all the rounds that it was allowed.
+    #[serde(rename = "max_turns")]
+    MaxRounds,
+    /// The model kept making the same calls with the same results.
+    Repetition,
+    /// The model hit its output cap.
+    MaxTokens,
+    /// A limit on time, tokens or cost was reached.
+    Budget,
+    /// The model or its provider refused.
+    Refusal,
+    /// Something failed; see [`Outcome::error`].
+    Error,
+}
+
+/// What failed. It serialises as `{"kind", "message"}`.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// A request failed, and no hook asked for another try.
+    #[error(transparent)]
+    Provider(ProviderError),
+    /// A hook failed, as when a session cannot be saved. Downcast it to learn more.
+    #[error(transparent)]
+    Hook(Arc<dyn Error + Send + Sync>),
+    /// The run was asked for something that makes no sense.
+    #[error("{0}")]
+    Misuse(String),
+    /// A hook or provider panicked, or the runtime shut down.
+    #[error("the run crashed: {0}")]
+    Crash(String),
+}
+
+impl Serialize for RunError {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let kind = match self {
+            Self::Provider(error) => json!(error.kind),
+            Self::Hook(_) => json!("hook"),
+            Self::Misuse(_) => json!("misuse"),
+            Self::Crash(_) => json!("crash"),
+        };
+        json!({ "kind": kind, "message": self.to_string() }).serialize(serializer)
+    }
+}
+
+/// The end of a run, whatever ended it. The history keeps all the work done before.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub(crate) stop: StopReason,
+    pub(crate) text: String,
+    pub(crate) session_id: Option<String>,
+    pub(crate) usage: Usage,
+    pub(crate) error: Option<RunError>,
+    pub(crate) explanation: String,
+    pub(crate) rounds: u32,
+    pub(crate) pending: Vec<PendingCall>,
+    pub(crate) undelivered: Vec<Input>,
+}
+
+impl Outcome {
+    /// Why the run ended.
+    pub fn stop(&self) -> StopReason {
+        self.stop
+    }
+
+    /// Why the run ended, in a sentence for people.
+    pub fn explanation(&self) -> &str {
+        &self.explanation
+    }
+
+    /// The model's last text in this turn: the answer, if the run completed.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What the whole turn used: failed attempts, compaction and sub-agents included.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// How many rounds were begun.
+    pub fn rounds(&self) -> u32 {
+        self.rounds
+    }
+
+    /// What failed, if the reason is [`StopReason::Error`].
+    pub fn error(&self) -> Option<&RunError> {
+        self.error.as_ref()
+    }
+
+    /// The calls that wait for a [`Decision`](crate::Decision).
+    pub fn pending(&self) -> &[PendingCall] {
+        &self.pending
+    }
+
+    /// The input that never reached the history: steering, follow-ups, or the prompt itself.
+    pub fn undelivered(&self) -> &[Input] {
+        &self.undelivered
+    }
+
+    /// The id given to [`RunOptions::session_id`](crate::RunOptions::session_id).
+    pub fn session_id(&self) -> Option<&str> {
+        self.session_id.as_deref()
+    }
+
+    /// This outcome if the run completed, and an error that holds it otherwise.
+    pub fn into_result(self) -> Result<Self, Incomplete> {
+        match self.stop {
+            StopReason::Completed => Ok(self),
+            _ => Err(Incomplete(Box::new(self))),
+        }
+    }
+}
+
+/// A run that ended in any way but with an answer.
+#[derive(Clone, thiserror::Error)]
+#[error("{}", .0.explanation)]
+pub struct Incomplete(Box<Outcome>);
+
+impl Incomplete {
+    /// How it ended.
+    pub fn outcome(&self) -> &Outcome {
+        &self.0
+    }
+}
+
+// `main` prints its error with `Debug`, where the reason matters more than the whole outcome.
+impl fmt::Debug for Incomplete {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.stop)
+    }
+}
+
+/// Ends a turn from any depth of the loop, by `?`.
+#[derive(Clone, Debug)]
+pub(crate) struct Stop {
+    pub(crate) reason: StopReason,
+    explanation: String,
+    error: Option<RunError>,
+}
+
+impl Stop {
+    pub(crate) fn new(reason: StopReason, explanation: impl Into<String>) -> Self {
+        Self { reason, explanation: explanation.into(), error: None }
+    }
+
+    pub(crate) fn into_outcome(self) -> Outcome {
+        Outcome {
+            stop: self.reason,
+            explanation: self.explanation,
+            error: self.error,
+            text: String::new(),
+            session_id: None,
+            usage: Usage::default(),
+            rounds: 0,
+            pending: Vec::new(),
+            undelivered: Vec::new(),
+        }
+    }
+}
+
+impl From<RunError> for Stop {
+    fn from(error: RunError) -> Self {
+        Self { reason: StopReason::Error, explanation: error.to_string(), error: Some(error) }
+    }
+}
+
+impl From<HookError> for Stop {
+    fn from(error: HookError) -> Self {
+        match error.downcast::<ProviderError>() {
+            Ok(error) => RunError::Provider(*error).into(),
+            Err(other) => RunError::Hook(other.into()).into(),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The calls of one reply: judged in order, run side by side where that is safe, and each logged
+//! before it starts and as soon as it ends.
+
+use std::time::Duration;
+
+use agent_protocol::{CallId, Entry, Message, PendingCall, ResultStatus, ToolCall, ToolResult};
+use agent_tools::{CallEnd, PreparedCall};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::lifecycle::misuse;
+use super::spans;
+use crate::event::millis;
+use crate::outcome::Stop;
+use crate::{Decision, Event, RunError, StopReason, Turn, Verdict};
+
+/// How many read-only calls run at once.
+const MAX_PARALLEL_CALLS: usize = 8;
+
+/// What a batch has to do about one call.
+enum Task {
+    /// Rewrite, judge and run it.
+    New(ToolCall),
+    /// Carry out a decision on it.
+    Decided(ToolCall, Decision),
+    /// Leave it pending, and keep later calls waiting behind it.
+    Undecided,
+}
+
+/// Runs the calls of `reply`.
+pub(super) async fn run(turn: &mut Turn, reply: &Message) -> Result<(), Stop> {
+    Batch::run(turn, reply.calls().cloned().map(Task::New).collect()).await
+}
+
+/// Goes on with the batch that paused, if one did.
+pub(super) async fn resume(turn: &mut Turn, mut decisions: Vec<(CallId, Decision)>) -> Result<(), Stop> {
+    let pending = turn.history.pending();
+    let pending_call = |id: &CallId| pending.iter().map(|it| &it.call).find(|call| call.id == *id);
+    if let Some((id, _)) = decisions.iter().find(|(id, _)| pending_call(id).is_none()) {
+        return Err(misuse(format!("call `{id}` is not pending; it may have been decided already")));
+    }
+    let ([.., reply, results], [_, ..]) = (turn.history.messages(), pending) else { return Ok(()) };
+
+    let mut tasks = Vec::new();
+    for (call, result) in reply.calls().zip(results.results()) {
+        let decision = decisions.iter().position(|(id, _)| *id == call.id);
+        match (pending_call(&call.id), decision) {
+            (Some(logged), Some(at)) => tasks.push(Task::Decided(logged.clone(), decisions.remove(at).1)),
+            (Some(_), None) => tasks.push(Task::Undecided),
+            (None, _) if result.status == ResultStatus::NotStarted => tasks.push(Task::New(call.clone())),
+            (None, _) => {}
+        }
+    }
+    Batch::run(turn, tasks).await
+}
+
+struct Batch<'a> {
+    turn: &'a mut Turn,
+    running: JoinSet<(ToolCall, CallEnd, Duration)>,
+    cancel: CancellationToken,
+    /// An earlier call waits for a decision, so new ones must not overtake it.
+    holding: bool,
+}
+
+impl Batch<'_> {
+    async fn run(turn: &mut Turn, tasks: Vec<Task>) -> Result<(), Stop> {
+        let cancel = turn.cancellation().child_token();
+        let mut batch = Batch { turn, running: JoinSet::new(), cancel, holding: false };
+        let mut result = batch.dispatch(tasks).await;
+        // Whatever went wrong, the calls that did start get their results. For the rest, the
+        // history already says that they never began.
+        while !batch.running.is_empty() {
+            if result.is_err() {
+                batch.cancel.cancel();
+            }
+            match (batch.wait_until_fewer_than(batch.running.len()).await, &result) {
+                (Err(_), Err(first)) if first.reason == StopReason::Error => {}
+                (Err(failure), _) => result = Err(failure),
+                (Ok(()), _) => {}
+            }
+        }
+        result?;
+        batch.turn.check_abort()?;
+        match batch.turn.history.pending().len() {
+            0 => Ok(()),
+            count => Err(Stop::new(StopReason::Paused, format!("paused: {count} call(s) need a decision"))),
+        }
+    }
+
+    async fn dispatch(&mut self, tasks: Vec<Task>) -> Result<(), Stop> {
+        for task in tasks {
+            self.turn.check_abort()?;
+            match task {
+                Task::New(call) => {
+                    let call = self.rewrite(call).await?;
+                    self.judge_and_start(call).await?;
+                }
+                Task::Decided(call, decision) => self.carry_out(call, decision).await?,
+                Task::Undecided => self.holding = true,
+            }
+        }
+        Ok(())
+    }
+
+    async fn rewrite(&self, mut call: ToolCall) -> Result<ToolCall, Stop> {
+        for hook in self.turn.hooks.iter() {
+            if call.malformed.is_none()
+                && let Some(arguments) = self.turn.unless_aborted(hook.rewrite_call(self.turn, &call)).await??
+            {
+                call = ToolCall::new(call.id, call.name, arguments);
+            }
+        }
+        Ok(call)
+    }
+
+    async fn carry_out(&mut self, call: ToolCall, decision: Decision) -> Result<(), Stop> {
+        let end = match decision {
+            Decision::Approve => {
+                self.turn.approved.push(call.id.clone());
+                return self.judge_and_start(call).await;
+            }
+            Decision::Deny(reason) => denial(&call, &reason),
+            Decision::Output(output) => CallEnd::from_output(&call, output),
+            Decision::Failure(message) => CallEnd::from_failure(&call, ResultStatus::Error, message),
+        };
+        self.log_end(call, end, Duration::ZERO).await
+    }
+
+    async fn judge_and_start(&mut self, call: ToolCall) -> Result<(), Stop> {
+        let prepared = match self.turn.tools.prepare(&call) {
+            Ok(prepared) => prepared,
+            Err(result) => return self.log_end(call, CallEnd::Finished(result), Duration::ZERO).await,
+        };
+        let room = if prepared.effects().is_read_only() { MAX_PARALLEL_CALLS } else { 1 };
+        self.wait_until_fewer_than(room).await?;
+        self.turn.check_abort()?;
+
+        let approved = self.turn.is_approved(&call.id);
+        let end = match self.judge(&prepared).await? {
+            Verdict::Deny(reason) => denial(&call, &reason),
+            Verdict::Defer(detail) if !approved => {
+                self.holding = true;
+                CallEnd::Deferred(PendingCall::new(call.clone(), detail))
+            }
+            _ if self.holding && !approved => return Ok(()),
+            _ => {
+                self.start(prepared).await?;
+                return self.wait_until_fewer_than(room).await;
+            }
+        };
+        self.log_end(call, end, Duration::ZERO).await
+    }
+
+    async fn judge(&self, call: &PreparedCall) -> Result<Verdict, Stop> {
+        let mut strictest = Verdict::Allow;
+        for hook in self.turn.hooks.iter() {
+            match self.turn.unless_aborted(hook.before_tool(self.turn, call)).await?? {
+                Verdict::Deny(reason) => return Ok(Verdict::Deny(reason)),
+                verdict if strictest == Verdict::Allow => strictest = verdict,
+                _ => {}
+            }
+        }
+        Ok(strictest)
+    }
+
+    async fn start(&mut self, prepared: PreparedCall) -> Result<(), Stop> {
+        self.turn.check_abort()?;
+        let call = prepared.call().clone();
+        let saved = self.turn.log(Entry::CallStarted(call.id.clone())).await;
+        if saved.is_ok() {
+            self.turn.emit(Event::ToolStarted { call: call.clone() }).await;
+        }
+        if let Err(stop) = saved.and(self.turn.check_abort()) {
+            let end = CallEnd::Finished(ToolResult::not_started(call.id.clone()));
+            // The first failure is the one to report.
+            let _ = self.log_end(call, end, Duration::ZERO).await;
+            return Err(stop);
+        }
+
+        let cx = self.turn.tool_context(call.id.clone(), self.cancel.clone());
+        let (span, trace_content) = (spans::tool_call(self.turn, &call), self.turn.trace_content);
+        self.running.spawn(async move {
+            let started = Instant::now();
+            let end = prepared.run(cx).instrument(span.clone()).await;
+            spans::record_call_end(&span, &end, trace_content);
+            (call, end, started.elapsed())
+        });
+        Ok(())
+    }
+
+    /// Logs calls as they end, until fewer than `count` are running.
+    async fn wait_until_fewer_than(&mut self, count: usize) -> Result<(), Stop> {
+        loop {
+            let joined = match self.running.len() < count {
+                true => self.running.try_join_next(),
+                false => self.running.join_next().await,
+            };
+            let Some(joined) = joined else { return Ok(()) };
+            let (call, mut end, elapsed) = joined.map_err(|error| RunError::Crash(error.to_string()))?;
+            let mut reviewed = Ok(());
+            if let CallEnd::Finished(result) = &mut end {
+                for hook in self.turn.hooks.iter() {
+                    let review = hook.after_tool(self.turn, &call, result);
+                    reviewed = reviewed.and(self.turn.despite_abort(review).await);
+                }
+                result.call_id = call.id.clone();
+            }
+            reviewed.and(self.log_end(call, end, elapsed).await)?;
+        }
+    }
+
+    async fn log_end(&mut self, call: ToolCall, end: CallEnd, elapsed: Duration) -> Result<(), Stop> {
+        match end {
+            CallEnd::Deferred(pending) => self.turn.log(Entry::CallDeferred(pending)).await,
+            CallEnd::Finished(result) => {
+                let saved = self.turn.log(Entry::CallFinished(result.clone())).await;
+                self.turn.emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) }).await;
+                saved
+            }
+        }
+    }
+}
+
+fn denial(call: &ToolCall, reason: &str) -> CallEnd {
+    CallEnd::from_failure(call, ResultStatus::Denied, format!("Denied: {reason}"))
+}
