@@ -70,7 +70,8 @@ pub(crate) struct Subscribers(Arc<OnceLock<broadcast::Sender<Event>>>);
 
 impl Subscribers {
     pub(crate) fn subscribe(&self) -> Events {
-        let receiver = self.0.get_or_init(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG)).subscribe();
+        let receiver =
+            self.0.get_or_init(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG)).subscribe();
         let events = stream::unfold(receiver, |mut receiver| async {
             match receiver.recv().await {
                 Ok(event) => Some((event, receiver)),

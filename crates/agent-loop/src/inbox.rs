@@ -44,7 +44,11 @@ impl Inbox {
         self.add(input.into(), |queues| &mut queues.follow_ups)
     }
 
-    fn add(&self, input: Input, queue: fn(&mut Queues) -> &mut VecDeque<Input>) -> Result<(), Idle> {
+    fn add(
+        &self,
+        input: Input,
+        queue: fn(&mut Queues) -> &mut VecDeque<Input>,
+    ) -> Result<(), Idle> {
         let mut queues = lock(&self.0);
         if queues.closed {
             return Err(Idle(input));

@@ -112,7 +112,8 @@ impl Turn {
     /// Asks the model one question on the side, with no tools and outside the history, as
     /// compaction does. It shares the turn's retries and abort, and its usage counts.
     pub fn ask_aside(&self, system: &str, prompt: impl Into<Input>) -> BoxFuture<'static, Outcome> {
-        let mut options = RunOptions::new().system(system).max_rounds(1).max_retries(self.max_retries);
+        let mut options =
+            RunOptions::new().system(system).max_rounds(1).max_retries(self.max_retries);
         options.cancel = Some(self.cancel.clone());
         options.meter = Some(self.meter.clone());
         query_from(self.provider.clone(), prompt.into(), options)
@@ -127,7 +128,12 @@ fn stop(cancel: &CancellationToken, stopped: &OnceLock<Stop>, why: Stop) {
 }
 
 impl Turn {
-    pub(crate) fn new(history: History, provider: Arc<dyn Provider>, options: RunOptions, events: EventSender) -> Self {
+    pub(crate) fn new(
+        history: History,
+        provider: Arc<dyn Provider>,
+        options: RunOptions,
+        events: EventSender,
+    ) -> Self {
         let max_retries = options.max_retries.unwrap_or(DEFAULT_MAX_RETRIES);
         let options = options.hook(Backoff { max_retries });
         let calls = history.messages().iter().flat_map(|message| message.calls());
@@ -200,10 +206,14 @@ impl Turn {
     }
 
     /// Waits for a hook whose work must not be lost: past an abort, up to the clean-up deadline.
-    pub(crate) async fn despite_abort(&self, work: impl Future<Output = Result<(), HookError>>) -> Result<(), Stop> {
+    pub(crate) async fn despite_abort(
+        &self,
+        work: impl Future<Output = Result<(), HookError>>,
+    ) -> Result<(), Stop> {
         let deadline = async {
             self.cancel.cancelled().await;
-            sleep_until(*self.clean_up_deadline.get_or_init(|| Instant::now() + CLEAN_UP_TIME)).await;
+            sleep_until(*self.clean_up_deadline.get_or_init(|| Instant::now() + CLEAN_UP_TIME))
+                .await;
         };
         let done = tokio::select! {
             biased;

@@ -44,7 +44,11 @@ pub struct Busy;
 impl Agent {
     /// Starts the recipe for an agent on this model.
     pub fn builder(provider: impl Provider) -> AgentBuilder {
-        AgentBuilder { provider: Arc::new(provider), options: RunOptions::new(), history: History::new() }
+        AgentBuilder {
+            provider: Arc::new(provider),
+            options: RunOptions::new(),
+            history: History::new(),
+        }
     }
 
     fn new(AgentBuilder { provider, options, history }: AgentBuilder) -> Self {
@@ -69,7 +73,11 @@ impl Agent {
         };
         let (provider, shared_history, previous) = {
             let mut state = self.lock_unless_busy()?;
-            (state.provider.clone(), state.history.clone(), state.latest_run.replace(control.clone()))
+            (
+                state.provider.clone(),
+                state.history.clone(),
+                state.latest_run.replace(control.clone()),
+            )
         };
         let options = RunOptions::new()
             .hook(shared_history.clone())
@@ -130,6 +138,15 @@ impl Agent {
             }
             run.over.cancelled().await;
         }
+    }
+
+    /// Like [`Self::idle`], but it waits only for clean-up, and refuses to wait for a live turn.
+    pub async fn ready(&self) -> Result<(), Busy> {
+        let latest = self.lock_unless_busy()?.latest_run.clone();
+        if let Some(run) = latest {
+            run.over.cancelled().await;
+        }
+        Ok(())
     }
 
     /// Whether a turn runs or is still cleaning up.

@@ -59,7 +59,10 @@ impl AnswerFormat {
         Self::checked_by(schema, move |json| check(&parse(json)?))
     }
 
-    fn checked_by(schema: Value, check: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static) -> Self {
+    fn checked_by(
+        schema: Value,
+        check: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
         Self { schema: Arc::new(schema), check: Arc::new(check), corrections: DEFAULT_CORRECTIONS }
     }
 
@@ -92,9 +95,9 @@ impl Hook for AnswerFormat {
     async fn on_stop(&self, turn: &Turn, answer: &str) -> Result<Vec<Entry>, HookError> {
         let Err(fault) = (self.check)(json_in(answer)) else { return Ok(Vec::new()) };
         let sources = turn.history().messages().iter().rev().map(Message::source);
-        let corrections = sources
-            .take_while(|source| **source != Source::User)
-            .filter(|source| matches!(source, Source::Notice { topic, .. } if topic == CORRECTION_TOPIC));
+        let corrections = sources.take_while(|source| **source != Source::User).filter(
+            |source| matches!(source, Source::Notice { topic, .. } if topic == CORRECTION_TOPIC),
+        );
         if corrections.count() >= self.corrections {
             return Err(AnswerError::Misfit(fault).into());
         }
@@ -132,6 +135,8 @@ fn json_in(answer: &str) -> &str {
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
-    let value: Value = serde_json::from_str(json).map_err(|error| format!("it is not JSON: {error}"))?;
-    serde_path_to_error::deserialize(value).map_err(|error| format!("at `{}`: {}", error.path(), error.inner()))
+    let value: Value =
+        serde_json::from_str(json).map_err(|error| format!("it is not JSON: {error}"))?;
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| format!("at `{}`: {}", error.path(), error.inner()))
 }

@@ -27,7 +27,9 @@ impl Hook for Backoff {
         // A rebase drops all reasoning, so this happens at most once for a request.
         let just_rebased = turn.history().epoch_start() == turn.history().messages().len();
         if error.stale_reasoning && !just_rebased {
-            return Ok(Some(Recovery::rebased(Rebase::new("the provider rejected earlier reasoning"))));
+            return Ok(Some(Recovery::rebased(Rebase::new(
+                "the provider rejected earlier reasoning",
+            ))));
         }
         if !error.transient || attempt > self.max_retries {
             return Ok(None);
@@ -35,7 +37,8 @@ impl Hook for Backoff {
         let asked = error.retry_after.unwrap_or_default();
         if asked > LONGEST_ASKED_WAIT {
             let mut error = error.clone();
-            error.message += &format!(" It asks for a wait of {} s; retry after that.", asked.as_secs());
+            error.message +=
+                &format!(" It asks for a wait of {} s; retry after that.", asked.as_secs());
             return Err(error.into());
         }
         Ok(Some(Recovery::after(asked.max(own_wait(attempt)))))

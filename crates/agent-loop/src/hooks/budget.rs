@@ -60,7 +60,11 @@ impl Hook for Budget {
     async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
         self.check(turn.provider().model())?;
         if let Some(limit) = self.time {
-            turn.stop_after(limit, StopReason::Budget, format!("stopped at the time limit of {limit:?}"));
+            turn.stop_after(
+                limit,
+                StopReason::Budget,
+                format!("stopped at the time limit of {limit:?}"),
+            );
         }
         Ok(Toolset::new())
     }
@@ -68,13 +72,20 @@ impl Hook for Budget {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
         let usage = turn.usage();
         if let Some(limit) = self.tokens.filter(|&limit| usage.total() >= limit) {
-            let why = format!("stopped at the budget of {limit} tokens, with {} used", usage.total());
+            let why =
+                format!("stopped at the budget of {limit} tokens, with {} used", usage.total());
             turn.stop(StopReason::Budget, why);
         }
-        if let Some((limit, spent)) = self.cost.zip(usage.cost).filter(|(limit, spent)| spent >= limit) {
-            turn.stop(StopReason::Budget, format!("stopped at the cost limit of ${limit}, with ${spent:.4} spent"));
+        if let Some((limit, spent)) =
+            self.cost.zip(usage.cost).filter(|(limit, spent)| spent >= limit)
+        {
+            turn.stop(
+                StopReason::Budget,
+                format!("stopped at the cost limit of ${limit}, with ${spent:.4} spent"),
+            );
         }
-        let blind = self.tokens.is_some() && usage.total() == 0 || self.cost.is_some() && usage.cost.is_none();
+        let blind = self.tokens.is_some() && usage.total() == 0
+            || self.cost.is_some() && usage.cost.is_none();
         if blind && turn.round() == 2 {
             turn.notify("the provider reported no usage, so the budget cannot be enforced").await;
         }

@@ -35,11 +35,16 @@ pub(super) async fn run(turn: &mut Turn, reply: &Message) -> Result<(), Stop> {
 }
 
 /// Goes on with the batch that paused, if one did.
-pub(super) async fn resume(turn: &mut Turn, mut decisions: Vec<(CallId, Decision)>) -> Result<(), Stop> {
+pub(super) async fn resume(
+    turn: &mut Turn,
+    mut decisions: Vec<(CallId, Decision)>,
+) -> Result<(), Stop> {
     let pending = turn.history.pending();
     let pending_call = |id: &CallId| pending.iter().map(|it| &it.call).find(|call| call.id == *id);
     if let Some((id, _)) = decisions.iter().find(|(id, _)| pending_call(id).is_none()) {
-        return Err(misuse(format!("call `{id}` is not pending; it may have been decided already")));
+        return Err(misuse(format!(
+            "call `{id}` is not pending; it may have been decided already"
+        )));
     }
     let ([.., reply, results], [_, ..]) = (turn.history.messages(), pending) else { return Ok(()) };
 
@@ -47,9 +52,13 @@ pub(super) async fn resume(turn: &mut Turn, mut decisions: Vec<(CallId, Decision
     for (call, result) in reply.calls().zip(results.results()) {
         let decision = decisions.iter().position(|(id, _)| *id == call.id);
         match (pending_call(&call.id), decision) {
-            (Some(logged), Some(at)) => tasks.push(Task::Decided(logged.clone(), decisions.remove(at).1)),
+            (Some(logged), Some(at)) => {
+                tasks.push(Task::Decided(logged.clone(), decisions.remove(at).1))
+            }
             (Some(_), None) => tasks.push(Task::Undecided),
-            (None, _) if result.status == ResultStatus::NotStarted => tasks.push(Task::New(call.clone())),
+            (None, _) if result.status == ResultStatus::NotStarted => {
+                tasks.push(Task::New(call.clone()))
+            }
             (None, _) => {}
         }
     }
@@ -85,7 +94,10 @@ impl Batch<'_> {
         batch.turn.check_abort()?;
         match batch.turn.history.pending().len() {
             0 => Ok(()),
-            count => Err(Stop::new(StopReason::Paused, format!("paused: {count} call(s) need a decision"))),
+            count => Err(Stop::new(
+                StopReason::Paused,
+                format!("paused: {count} call(s) need a decision"),
+            )),
         }
     }
 
@@ -107,7 +119,8 @@ impl Batch<'_> {
     async fn rewrite(&self, mut call: ToolCall) -> Result<ToolCall, Stop> {
         for hook in self.turn.hooks.iter() {
             if call.malformed.is_none()
-                && let Some(arguments) = self.turn.unless_aborted(hook.rewrite_call(self.turn, &call)).await??
+                && let Some(arguments) =
+                    self.turn.unless_aborted(hook.rewrite_call(self.turn, &call)).await??
             {
                 call = ToolCall::new(call.id, call.name, arguments);
             }
@@ -123,7 +136,9 @@ impl Batch<'_> {
             }
             Decision::Deny(reason) => denial(&call, &reason),
             Decision::Output(output) => CallEnd::from_output(&call, output),
-            Decision::Failure(message) => CallEnd::from_failure(&call, ResultStatus::Error, message),
+            Decision::Failure(message) => {
+                CallEnd::from_failure(&call, ResultStatus::Error, message)
+            }
         };
         self.log_end(call, end, Duration::ZERO).await
     }
@@ -131,7 +146,9 @@ impl Batch<'_> {
     async fn judge_and_start(&mut self, call: ToolCall) -> Result<(), Stop> {
         let prepared = match self.turn.tools.prepare(&call) {
             Ok(prepared) => prepared,
-            Err(result) => return self.log_end(call, CallEnd::Finished(result), Duration::ZERO).await,
+            Err(result) => {
+                return self.log_end(call, CallEnd::Finished(result), Duration::ZERO).await;
+            }
         };
         let room = if prepared.effects().is_read_only() { MAX_PARALLEL_CALLS } else { 1 };
         self.wait_until_fewer_than(room).await?;
@@ -198,7 +215,8 @@ impl Batch<'_> {
                 false => self.running.join_next().await,
             };
             let Some(joined) = joined else { return Ok(()) };
-            let (call, mut end, elapsed) = joined.map_err(|error| RunError::Crash(error.to_string()))?;
+            let (call, mut end, elapsed) =
+                joined.map_err(|error| RunError::Crash(error.to_string()))?;
             let mut reviewed = Ok(());
             if let CallEnd::Finished(result) = &mut end {
                 for hook in self.turn.hooks.iter() {
@@ -211,12 +229,19 @@ impl Batch<'_> {
         }
     }
 
-    async fn log_end(&mut self, call: ToolCall, end: CallEnd, elapsed: Duration) -> Result<(), Stop> {
+    async fn log_end(
+        &mut self,
+        call: ToolCall,
+        end: CallEnd,
+        elapsed: Duration,
+    ) -> Result<(), Stop> {
         match end {
             CallEnd::Deferred(pending) => self.turn.log(Entry::CallDeferred(pending)).await,
             CallEnd::Finished(result) => {
                 let saved = self.turn.log(Entry::CallFinished(result.clone())).await;
-                self.turn.emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) }).await;
+                self.turn
+                    .emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) })
+                    .await;
                 saved
             }
         }

@@ -52,7 +52,11 @@ pub async fn query(
 }
 
 /// A turn on a history of its own, which nobody watches.
-pub(crate) fn query_from(provider: Arc<dyn Provider>, prompt: Input, options: RunOptions) -> BoxFuture<'static, Outcome> {
+pub(crate) fn query_from(
+    provider: Arc<dyn Provider>,
+    prompt: Input,
+    options: RunOptions,
+) -> BoxFuture<'static, Outcome> {
     let (events, _) = event_channel();
     Box::pin(async move { query(&mut History::new(), provider, prompt, options, events).await })
 }

@@ -47,7 +47,10 @@ async fn run_rounds(turn: &mut Turn) -> Result<(), Stop> {
         // There were no calls: decide whether this is the end.
         match finish {
             Finish::MaxTokens => {
-                return Err(Stop::new(StopReason::MaxTokens, "the answer was cut at the output cap"));
+                return Err(Stop::new(
+                    StopReason::MaxTokens,
+                    "the answer was cut at the output cap",
+                ));
             }
             Finish::Refusal => return Err(Stop::new(StopReason::Refusal, "the model refused")),
             Finish::Paused => continue,

@@ -41,14 +41,14 @@ pub(super) async fn ask(turn: &mut Turn) -> Result<(Message, Finish), Stop> {
 }
 
 async fn prepare_request(turn: &mut Turn) -> Result<(), Stop> {
-    // Some providers reject a request that ends with the model's own words.
-    if turn.history.messages().last().is_some_and(|last| last.role() == Role::Assistant) {
-        turn.log(Message::notice("continue", "Continue.")).await?;
-    }
     for hook in turn.hooks.clone().iter() {
         let entries = turn.unless_aborted(hook.before_request(turn)).await??;
         turn.log_all(entries).await?;
         turn.check_abort()?;
+    }
+    // Some providers reject a request that ends with the model's own words.
+    if turn.history.messages().last().is_some_and(|last| last.role() == Role::Assistant) {
+        turn.log(Message::notice("continue", "Continue.")).await?;
     }
     Ok(())
 }
@@ -107,7 +107,11 @@ impl Attempt {
     }
 }
 
-async fn keep_reply(turn: &mut Turn, reply: Reply, usage: Usage) -> Result<(Message, Finish), Stop> {
+async fn keep_reply(
+    turn: &mut Turn,
+    reply: Reply,
+    usage: Usage,
+) -> Result<(Message, Finish), Stop> {
     let Reply { mut blocks, finish, origin, .. } = reply;
     if matches!(finish, Finish::MaxTokens | Finish::Refusal) {
         // Its calls must not run, and its reasoning is invalid without what was to follow.

@@ -33,7 +33,9 @@ impl RepetitionGuard {
         let results = turn.history.messages().last().into_iter().flat_map(Message::results);
         let round: Round = (reply.calls().zip(results))
             .filter(|(call, _)| !turn.tools.is_polled(&call.name))
-            .map(|(call, result)| (call.name.clone(), call.arguments.clone(), result.content.clone()))
+            .map(|(call, result)| {
+                (call.name.clone(), call.arguments.clone(), result.content.clone())
+            })
             .collect();
         if round.is_empty() {
             return Ok(None);

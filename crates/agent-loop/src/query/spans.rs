@@ -53,7 +53,12 @@ pub(super) fn model_call(turn: &Turn) -> Span {
     )
 }
 
-pub(super) fn record_reply(span: &Span, turn: &Turn, usage: Usage, ended: Option<&Result<Reply, ProviderError>>) {
+pub(super) fn record_reply(
+    span: &Span,
+    turn: &Turn,
+    usage: Usage,
+    ended: Option<&Result<Reply, ProviderError>>,
+) {
     record_usage(span, usage);
     span.record("gen_ai.usage.cache_read.input_tokens", usage.cache_read);
     match ended {
