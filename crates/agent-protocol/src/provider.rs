@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
 
 use crate::{Block, Message, Model, ModelId, ProviderError, Role, ToolSpec, Usage};
 
@@ -54,7 +55,7 @@ pub enum StreamEvent {
 }
 
 /// A model's whole reply.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
     /// Text, reasoning and calls, in the order in which they came.
@@ -62,6 +63,7 @@ pub struct Reply {
     /// Why the model stopped.
     pub finish: Finish,
     /// Who wrote it, if not the provider's own [`Provider::model`], as after a fallback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<ModelId>,
 }
 
@@ -73,7 +75,8 @@ impl Reply {
 }
 
 /// Why a model stopped writing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Finish {
     /// It said all that it meant to: an answer, or calls.
