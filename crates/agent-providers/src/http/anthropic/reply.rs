@@ -1,0 +1,204 @@
+//! Assembles a reply from Anthropic Messages events.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use agent_protocol::{Block, Finish, Reasoning, Reply, ToolCall, Usage};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::http::Api;
+use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, out_of_room, parse};
+use crate::http::fault::Fault;
+use crate::http::field::Field;
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Event<'a> {
+    r#type: Field<'a>,
+    index: Field<'a>,
+    message: Field<'a>,
+    content_block: Option<Piece<'a>>,
+    delta: Option<Piece<'a>>,
+    usage: Field<'a>,
+    error: Field<'a>,
+}
+
+/// The start of a block or a delta: they share their fields' names.
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Piece<'a> {
+    r#type: Field<'a>,
+    text: Field<'a>,
+    thinking: Field<'a>,
+    signature: Field<'a>,
+    data: Field<'a>,
+    id: Field<'a>,
+    name: Field<'a>,
+    input: Field<'a>,
+    partial_json: Field<'a>,
+    stop_reason: Field<'a>,
+}
+
+enum Partial {
+    Text(String),
+    Thinking {
+        text: String,
+        signature: String,
+    },
+    Redacted(String),
+    /// `input` is a placeholder, unless a host sends the whole call at once and no `json`.
+    Call {
+        id: String,
+        name: String,
+        input: String,
+        json: String,
+    },
+    Unknown,
+}
+
+#[derive(Default)]
+pub(super) struct Assembler {
+    blocks: Vec<Partial>,
+    /// For each `index`, the position of the latest block that used it.
+    by_index: BTreeMap<u64, usize>,
+    stop_reason: Option<String>,
+    usage: Option<Usage>,
+}
+
+impl Decoder for Assembler {
+    fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault> {
+        let event: Event<'_> = parse(json)?;
+        let index = event.index.number().unwrap_or(0);
+        match &*event.r#type.text() {
+            "content_block_delta" => {
+                self.extend(index, &event.delta.unwrap_or_default(), deltas)?
+            }
+            "content_block_start" => {
+                let start = event.content_block.unwrap_or_default();
+                self.start(index, &start)?;
+                self.extend(index, &start, deltas)?;
+            }
+            "message_start" => {
+                self.note_usage(&event.message.parse::<Value>().unwrap_or_default()["usage"]);
+            }
+            "message_delta" => {
+                self.note_usage(&event.usage.parse().unwrap_or_default());
+                let reason = event.delta.unwrap_or_default().stop_reason.text();
+                if !reason.is_empty() {
+                    self.stop_reason = Some(reason.into_owned());
+                }
+            }
+            "message_stop" => return Ok(Progress::End),
+            kind if kind == "error" || event.error.is_set() => return Err(Fault::in_stream(json)),
+            _ => return Ok(Progress::KeepAlive),
+        }
+        Ok(Progress::More)
+    }
+
+    fn is_whole(&self) -> bool {
+        self.stop_reason.is_some()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    fn finish(&mut self) -> Result<Reply, Fault> {
+        let blocks = mem::take(&mut self.blocks).into_iter().filter_map(Partial::whole).collect();
+        let finish = match self.stop_reason.as_deref().unwrap_or_default() {
+            "max_tokens" => Finish::MaxTokens,
+            "model_context_window_exceeded" => return out_of_room(blocks),
+            "refusal" => Finish::Refusal,
+            "pause_turn" => Finish::Paused,
+            reason @ "schema_enforcement_failed" => return Err(Fault::GaveUp(reason.to_owned())),
+            _ => Finish::Complete,
+        };
+        Ok(Reply::new(blocks, finish))
+    }
+}
+
+impl Assembler {
+    fn start(&mut self, index: u64, start: &Piece<'_>) -> Result<(), Fault> {
+        self.by_index.insert(index, self.blocks.len());
+        self.blocks.push(match &*start.r#type.text() {
+            "text" | "text_delta" => Partial::Text(String::new()),
+            "thinking" | "thinking_delta" => {
+                Partial::Thinking { text: String::new(), signature: String::new() }
+            }
+            "redacted_thinking" => Partial::Redacted(start.data.text().into_owned()),
+            "tool_use" => Partial::Call {
+                id: start.id.text().into_owned(),
+                name: start.name.text().into_owned(),
+                input: start.input.arguments().into_owned(),
+                json: String::new(),
+            },
+            _ => Partial::Unknown,
+        });
+        check_block_count(self.blocks.len())
+    }
+
+    fn extend(&mut self, index: u64, piece: &Piece<'_>, deltas: &mut Deltas) -> Result<(), Fault> {
+        if !self.by_index.contains_key(&index) {
+            self.start(index, piece)?;
+        }
+        match &mut self.blocks[self.by_index[&index]] {
+            Partial::Text(text) => {
+                let more = piece.text.text();
+                text.push_str(&more);
+                deltas.text(&more);
+            }
+            Partial::Thinking { text, signature } => {
+                let more = piece.thinking.text();
+                text.push_str(&more);
+                deltas.reasoning(&more);
+                signature.push_str(&piece.signature.text());
+            }
+            Partial::Call { json, .. } => json.push_str(&piece.partial_json.text()),
+            Partial::Redacted(_) | Partial::Unknown => {}
+        }
+        Ok(())
+    }
+
+    /// A later report replaces only the figures that it has.
+    fn note_usage(&mut self, report: &Value) {
+        if !report.is_object() {
+            return;
+        }
+        let usage = self.usage.get_or_insert_default();
+        let count = |field: &str, old: u64| report[field].as_u64().unwrap_or(old);
+        // This dialect leaves cached tokens out of `input_tokens`.
+        let uncached =
+            usage.input.saturating_sub(usage.cache_read.saturating_add(usage.cache_write));
+        usage.cache_read = count("cache_read_input_tokens", usage.cache_read);
+        usage.cache_write = count("cache_creation_input_tokens", usage.cache_write);
+        let cached = usage.cache_read.saturating_add(usage.cache_write);
+        usage.input = count("input_tokens", uncached).saturating_add(cached);
+        usage.output = count("output_tokens", usage.output);
+        usage.cost = report["cost"].as_f64().or(usage.cost);
+    }
+}
+
+impl Partial {
+    fn whole(self) -> Option<Block> {
+        let reasoning = |text: String, data: Option<Value>| {
+            let mut reasoning = Reasoning::new(text);
+            reasoning.vendor_data = data.and_then(|data| Api::Anthropic.vendor_data(data));
+            Block::Reasoning(reasoning)
+        };
+        Some(match self {
+            Self::Text(text) if !text.is_empty() => Block::text(text),
+            // With no vendor data it is never sent back, which an unsigned block must not be.
+            Self::Thinking { text, signature } if signature.is_empty() => reasoning(text, None),
+            Self::Thinking { text, signature } => {
+                reasoning(text, Some(json!({"signature": signature})))
+            }
+            Self::Redacted(data) => reasoning(String::new(), Some(json!({"redacted": data}))),
+            Self::Call { id, name, input, json } => {
+                let arguments = if json.trim().is_empty() { &input } else { &json };
+                Block::ToolCall(ToolCall::parse(id, name, arguments))
+            }
+            Self::Text(_) | Self::Unknown => return None,
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Builds a request's body, encoding each message once.
+//!
+//! Requests only grow, so the bytes of one are kept in the conversation's cache, and the next adds
+//! its new messages to them. A round then costs what is new, plus the sending.
+
+use std::mem;
+use std::sync::{Arc, Weak};
+
+use agent_protocol::{Message, Request};
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::Settings;
+use super::adapt::Adapter;
+use super::field::object;
+
+/// Bytes are set aside as a shared frame once there are this many. Only the rest is ever copied.
+const FRAME_BYTES: usize = 64 * 1024;
+/// A rough figure for English and code.
+const BYTES_PER_TOKEN: usize = 4;
+
+/// A conversation as one provider is sent it: a JSON object, open at the end of its last list.
+pub(super) struct Encoded {
+    owner: Weak<Settings>,
+    frames: Vec<Bytes>,
+    tail: Vec<u8>,
+    has_items: bool,
+    message_count: usize,
+    last_message: Option<Message>,
+    adapter: Adapter,
+    /// Whether the user has been told that the server truncates this conversation.
+    pub has_warned: bool,
+}
+
+impl Encoded {
+    /// Takes what the request's cache holds, if it is the start of this request, and adds the rest.
+    /// The caller puts it back.
+    pub(super) fn of(settings: &Arc<Settings>, request: &Request) -> Box<Self> {
+        let kept = request.cache().take::<Self>();
+        let kept = kept.filter(|kept| kept.owner.as_ptr() == Arc::as_ptr(settings));
+        match kept {
+            Some(kept) if kept.is_start_of(request) => kept.extended(settings, request),
+            _ => Self::afresh(settings, request, settings.model.takes_images),
+        }
+    }
+
+    /// Encodes all of `request`.
+    pub(super) fn afresh(settings: &Arc<Settings>, request: &Request, images: bool) -> Box<Self> {
+        let dialect = settings.api.dialect();
+        let mut head = object(dialect.head(settings, request));
+        let first_items = head.shift_remove(dialect.history_field());
+        head.extend(settings.quirks.extra_body.clone());
+        head.retain(|field, value| !value.is_null() && field != dialect.history_field());
+        head.insert(dialect.history_field().into(), Value::Array(Vec::new()));
+        let mut tail = Value::Object(head).to_string().into_bytes();
+        tail.truncate(tail.len() - "]}".len());
+        let mut encoded = Box::new(Self {
+            owner: Arc::downgrade(settings),
+            frames: Vec::new(),
+            tail,
+            has_items: false,
+            message_count: 0,
+            last_message: None,
+            adapter: Adapter::new(images),
+            has_warned: false,
+        });
+        for item in first_items.iter().filter_map(Value::as_array).flatten() {
+            encoded.push(item);
+        }
+        encoded.extended(settings, request)
+    }
+
+    fn is_start_of(&self, request: &Request) -> bool {
+        let start = request.messages().get(..self.message_count);
+        self.message_count > 0 && start.and_then(<[_]>::last) == self.last_message.as_ref()
+    }
+
+    fn extended(mut self: Box<Self>, settings: &Settings, request: &Request) -> Box<Self> {
+        for message in &request.messages()[self.message_count..] {
+            let Some(turn) = self.adapter.adapt(settings, message) else { continue };
+            for item in settings.api.dialect().items(settings, turn) {
+                self.push(&item);
+            }
+        }
+        self.message_count = request.messages().len();
+        self.last_message = request.messages().last().cloned();
+        self
+    }
+
+    fn push(&mut self, item: &Value) {
+        if mem::replace(&mut self.has_items, true) {
+            self.tail.push(b',');
+        }
+        serde_json::to_writer(&mut self.tail, item).expect("a JSON value can be written to memory");
+        if self.tail.len() >= FRAME_BYTES {
+            self.frames.push(mem::take(&mut self.tail).into_boxed_slice().into());
+        }
+    }
+
+    /// The whole body.
+    pub(super) fn frames(&self) -> Vec<Bytes> {
+        let end = [&self.tail[..], b"]}"].concat();
+        self.frames.iter().cloned().chain([end.into()]).collect()
+    }
+
+    pub(super) fn has_images(&self) -> bool {
+        self.adapter.image_bytes > 0
+    }
+
+    /// About how many tokens the text comes to.
+    pub(super) fn estimated_tokens(&self) -> u64 {
+        let bytes = self.frames.iter().map(Bytes::len).sum::<usize>() + self.tail.len();
+        (bytes.saturating_sub(self.adapter.image_bytes) / BYTES_PER_TOKEN) as u64
+    }
+}

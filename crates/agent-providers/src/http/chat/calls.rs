@@ -1,0 +1,159 @@
+//! Joins the fragments of tool calls.
+//!
+//! By the book, `index` says which call a fragment belongs to. Hosts leave it out, reuse it, and
+//! blank, repeat or share ids and names, so each of those is only evidence.
+
+use std::collections::HashMap;
+
+use agent_protocol::{Block, ToolCall};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::http::Api;
+use crate::http::dialect::check_block_count;
+use crate::http::fault::Fault;
+use crate::http::field::Field;
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+pub(super) struct Fragment<'a> {
+    index: Field<'a>,
+    id: Field<'a>,
+    function: Option<Function<'a>>,
+    /// Gemini's thought signature.
+    extra_content: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Function<'a> {
+    name: Field<'a>,
+    arguments: Field<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    calls: Vec<Call>,
+    /// For each `index`, the position of the latest call that used it.
+    by_index: HashMap<u64, usize>,
+}
+
+#[derive(Default)]
+struct Call {
+    id: String,
+    name: String,
+    arguments: String,
+    extra_content: Option<Value>,
+    nesting: Nesting,
+    /// Whether its name came again after its arguments were complete.
+    is_named_again: bool,
+}
+
+impl Calls {
+    pub(super) fn add(&mut self, fragment: Fragment<'_>) -> Result<(), Fault> {
+        let function = fragment.function.unwrap_or_default();
+        let (id, name) = (fragment.id.text(), function.name.text());
+        let (index, arguments) = (fragment.index.number(), function.arguments.arguments());
+        let extra_content = fragment.extra_content.parse::<Value>();
+        let only_signs = id.is_empty() && name.is_empty() && arguments.is_empty();
+        if only_signs && extra_content.is_none() {
+            return Ok(());
+        }
+
+        let mut at = self.candidate(index, &id, &name);
+        if only_signs {
+            at = at.or(self.calls.len().checked_sub(1));
+        }
+        let at = match at {
+            Some(at) if !self.calls[at].is_over(&id, &name, &arguments) => at,
+            previous => {
+                check_block_count(self.calls.len() + 1)?;
+                let repeated = previous.map(|at| &self.calls[at]).filter(|c| c.is_named_again);
+                let name = repeated.filter(|_| name.is_empty()).map(|call| call.name.clone());
+                self.calls.push(Call { name: name.unwrap_or_default(), ..Call::default() });
+                self.by_index.extend(index.zip(Some(self.calls.len() - 1)));
+                self.calls.len() - 1
+            }
+        };
+        let call = &mut self.calls[at];
+        if call.id.is_empty() {
+            call.id = id.into_owned();
+        }
+        if call.name.is_empty() {
+            call.name = name.into_owned();
+        }
+        call.arguments.push_str(&arguments);
+        call.extra_content = extra_content.or(call.extra_content.take());
+        Ok(())
+    }
+
+    /// The call that a fragment continues, unless it turns out to start a new one.
+    fn candidate(&self, index: Option<u64>, id: &str, name: &str) -> Option<usize> {
+        let latest = match index {
+            Some(index) => *self.by_index.get(&index)?,
+            None => self.calls.len().checked_sub(1)?,
+        };
+        if id.is_empty() || self.calls[latest].id == id || !name.is_empty() {
+            return Some(latest);
+        }
+        self.calls.iter().rposition(|call| call.id == id).or(Some(latest))
+    }
+
+    /// The calls, each with its arguments parsed once. The loop mends missing and shared ids.
+    pub(super) fn into_blocks(self) -> impl Iterator<Item = Block> {
+        self.calls.into_iter().map(|call| {
+            let mut whole = ToolCall::parse(call.id, call.name, &call.arguments);
+            whole.vendor_data = (call.extra_content)
+                .and_then(|extra| Api::Chat.vendor_data(json!({"extra_content": extra})));
+            Block::ToolCall(whole)
+        })
+    }
+}
+
+impl Call {
+    /// Whether a fragment with these parts starts another call.
+    fn is_over(&mut self, id: &str, name: &str, arguments: &str) -> bool {
+        let differs = |old: &str, new: &str| !old.is_empty() && !new.is_empty() && old != new;
+        if differs(&self.id, id) {
+            return !name.is_empty() || self.is_complete();
+        }
+        if differs(&self.name, name) {
+            return self.arguments.is_empty() || self.is_complete();
+        }
+        if !name.is_empty() && !self.name.is_empty() && self.is_complete() {
+            self.is_named_again = true;
+        }
+        self.is_named_again && arguments.trim_start().starts_with('{')
+    }
+
+    fn is_complete(&mut self) -> bool {
+        self.nesting.is_closed(&self.arguments)
+    }
+}
+
+/// Follows the braces of a growing JSON object, looking at each byte once.
+#[derive(Default)]
+struct Nesting {
+    scanned: usize,
+    depth: usize,
+    has_opened: bool,
+    in_string: bool,
+    is_escaped: bool,
+}
+
+impl Nesting {
+    fn is_closed(&mut self, json: &str) -> bool {
+        for byte in &json.as_bytes()[self.scanned..] {
+            match byte {
+                _ if self.is_escaped => self.is_escaped = false,
+                b'\\' => self.is_escaped = self.in_string,
+                b'"' => self.in_string = !self.in_string,
+                b'{' if !self.in_string => (self.depth, self.has_opened) = (self.depth + 1, true),
+                b'}' if !self.in_string => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        self.scanned = json.len();
+        self.has_opened && self.depth == 0
+    }
+}

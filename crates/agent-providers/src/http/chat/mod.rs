@@ -1,0 +1,32 @@
+//! OpenAI Chat Completions, and the many hosts that nearly speak it.
+
+mod calls;
+mod reply;
+mod request;
+
+use agent_protocol::Request;
+use serde_json::Value;
+
+use super::Settings;
+use super::adapt::Turn;
+use super::dialect::{Decoder, Dialect};
+
+pub(super) struct Chat;
+
+impl Dialect for Chat {
+    fn history_field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn head(&self, settings: &Settings, request: &Request) -> Value {
+        request::head(settings, request)
+    }
+
+    fn items(&self, settings: &Settings, turn: Turn<'_>) -> Vec<Value> {
+        request::items(&settings.quirks, turn)
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<reply::Assembler>::default()
+    }
+}

@@ -1,0 +1,167 @@
+//! Writes a Chat Completions request.
+
+use agent_protocol::{Request, ToolSpec};
+use serde_json::{Value, json};
+
+use crate::http::adapt::{Answer, Part, Said, Turn, joined_text};
+use crate::http::dialect::{conversation_key, data_url, set, system_prompt};
+use crate::http::{Quirks, ReasoningReplay, Settings, Thinking, schema};
+
+const IMAGE_FOLLOWS: &str = "(an image, shown after the results)";
+
+pub(super) fn head(settings: &Settings, request: &Request) -> Value {
+    let quirks = &settings.quirks;
+    let mut head = json!({"model": settings.model.id.name, "stream": true});
+    set(&mut head, "stream_options", quirks.stream_options.then(|| json!({"include_usage": true})));
+    set(&mut head, &quirks.output_cap_field, settings.max_output_tokens);
+    set(&mut head, "temperature", settings.temperature);
+    set(&mut head, "prompt_cache_key", conversation_key(request).filter(|_| quirks.cache_key));
+
+    let has_tools = !request.tools().is_empty();
+    let must_not_think = has_tools && model_is_among(settings, &quirks.tools_need_thinking_off);
+    if let Some(level) = settings.thinking.or(must_not_think.then_some(Thinking::Off)) {
+        let fields =
+            if level == Thinking::Off { &quirks.thinking_off } else { &quirks.thinking_on };
+        for (field, template) in fields {
+            head[field] = with_level(template, level);
+        }
+    }
+    if has_tools {
+        head["tools"] = request.tools().iter().map(|spec| tool(spec, quirks)).collect();
+    }
+
+    // The marker at the top follows the end of the history, so no message has to change.
+    let marker = model_is_among(settings, &quirks.cache_control_models)
+        .then(|| json!({"type": "ephemeral"}));
+    if let Some(text) = system_prompt(request) {
+        let content = match &marker {
+            Some(marker) => json!([{"type": "text", "text": text, "cache_control": marker}]),
+            None => text.into(),
+        };
+        head["messages"] = json!([{"role": "system", "content": content}]);
+    }
+    set(&mut head, "cache_control", marker);
+    head
+}
+
+fn model_is_among(settings: &Settings, prefixes: &[String]) -> bool {
+    prefixes.iter().any(|prefix| settings.model.id.name.starts_with(prefix))
+}
+
+fn with_level(template: &Value, level: Thinking) -> Value {
+    match template {
+        Value::String(text) if text == "$level" => level.as_str().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| (name, with_level(value, level))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
+    json!({"type": "function", "function": {
+        "name": spec.name,
+        "description": spec.description,
+        "parameters": schema::adapt(&spec.parameters, quirks),
+    }})
+}
+
+pub(super) fn items(quirks: &Quirks, turn: Turn<'_>) -> Vec<Value> {
+    match turn {
+        Turn::User { parts, follows_results } => {
+            let bridge = bridge(quirks).filter(|_| follows_results);
+            bridge.into_iter().chain([user(&parts)]).collect()
+        }
+        Turn::Assistant(said) => vec![assistant(quirks, &said)],
+        Turn::Results(answers) => results(quirks, &answers),
+    }
+}
+
+/// Mistral has rejected a user's message straight after a tool's.
+fn bridge(quirks: &Quirks) -> Option<Value> {
+    let message = || json!({"role": "assistant", "content": "I have the results."});
+    quirks.assistant_after_results.then(message)
+}
+
+fn user(parts: &[Part<'_>]) -> Value {
+    if !parts.iter().any(Part::is_image) {
+        return json!({"role": "user", "content": joined_text(parts)});
+    }
+    let parts = parts.iter().map(|part| match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Image(image) => json!({"type": "image_url", "image_url": {"url": data_url(image)}}),
+    });
+    json!({"role": "user", "content": parts.collect::<Value>()})
+}
+
+/// A tool's message can hold only text, so pictures follow in one message from the user.
+fn results(quirks: &Quirks, answers: &[Answer<'_>]) -> Vec<Value> {
+    let mut messages = Vec::new();
+    for answer in answers {
+        let mut message = json!({"role": "tool", "tool_call_id": answer.id});
+        let text = joined_text(&answer.parts);
+        message["content"] = if text.is_empty() { IMAGE_FOLLOWS.into() } else { text.into() };
+        messages.push(message);
+    }
+    let images = answers.iter().flat_map(|answer| &answer.parts).filter(|part| part.is_image());
+    let parts: Vec<_> = [&Part::Text("Images from the results above:")]
+        .into_iter()
+        .chain(images)
+        .copied()
+        .collect();
+    if parts.len() > 1 {
+        messages.extend(bridge(quirks));
+        messages.push(user(&parts));
+    }
+    messages
+}
+
+fn assistant(quirks: &Quirks, said: &[Said<'_>]) -> Value {
+    let mut content = String::new();
+    let mut reasoning = None;
+    let mut calls = Vec::new();
+    for part in said {
+        match part {
+            Said::Text { text, .. } => content.push_str(text),
+            Said::Reasoning { text, data } => reasoning = Some((*text, *data)),
+            Said::Call { id, name, arguments, data } => {
+                let mut call = json!({"id": id, "type": "function", "function": {"name": name}});
+                call["function"]["arguments"] = arguments.to_string().into();
+                set(&mut call, "extra_content", data.and_then(|d| d.get("extra_content")).cloned());
+                calls.push(call);
+            }
+        }
+    }
+    // Gemini signs only the first of parallel calls, and checks only that one.
+    if let (Some(first), Some(signature)) = (calls.first_mut(), &quirks.stand_in_signature)
+        && first.get("extra_content").is_none()
+    {
+        first["extra_content"] = json!({"google": {"thought_signature": signature}});
+    }
+    let mut message = json!({"role": "assistant"});
+    // Kimi rejects empty text beside calls.
+    set(&mut message, "content", Some(content).filter(|content| !content.is_empty()));
+    replay(&mut message, reasoning, quirks.reasoning_replay);
+    set(&mut message, "tool_calls", Some(calls).filter(|calls| !calls.is_empty()));
+    message
+}
+
+/// Adds the model's own reasoning, its text and what was noted with it, as the host wants it.
+fn replay(message: &mut Value, reasoning: Option<(&str, &Value)>, how: ReasoningReplay) {
+    let (text, data) = reasoning.unwrap_or(("", &Value::Null));
+    match (how, data["field"].as_str()) {
+        (ReasoningReplay::Never, _) => {}
+        (ReasoningReplay::Always, _) => message["reasoning_content"] = text.into(),
+        (_, Some("content")) => {
+            let thinking =
+                json!({"type": "thinking", "thinking": [{"type": "text", "text": text}]});
+            let answer = message.get("content").map(|text| json!({"type": "text", "text": text}));
+            message["content"] = [thinking].into_iter().chain(answer).collect();
+        }
+        (ReasoningReplay::ContentParts, _) => {}
+        (ReasoningReplay::AsReceived, field) => match data.get("details") {
+            Some(details) => message["reasoning_details"] = details.clone(),
+            None => field.into_iter().for_each(|field| message[field] = text.into()),
+        },
+    }
+}

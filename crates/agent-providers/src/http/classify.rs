@@ -1,0 +1,261 @@
+//! Tells from a provider's report what kind of error it is, and whether waiting can cure it.
+//!
+//! The status alone misleads: an empty balance comes as 400, 402 or 429, and an error inside a
+//! stream has no status at all. So codes and wording are read first.
+
+use std::time::Duration;
+
+use agent_protocol::ErrorKind;
+use serde_json::Value;
+
+use super::Quirks;
+use super::fault::Rejection;
+
+const QUOTA_CODES: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "billing_hard_limit_reached",
+    "billing_not_active",
+    "enforced_spend_limit_reached",
+    "exceeded_current_quota_error",
+    "usage_limit_reached",
+    "arrearage",
+    // GLM: an empty balance, and a plan's limit that lasts for hours.
+    "1113",
+    "1308",
+];
+const QUOTA_WORDS: &[&str] = &[
+    "credit balance",
+    "insufficient balance",
+    "insufficient credits",
+    "api usage limits",
+    "workspace usage limits",
+    "exceeded your current quota",
+    "余额不足",
+];
+const AUTH_CODES: &[&str] =
+    &["authentication_error", "permission_error", "invalid_api_key", "unauthenticated"];
+const AUTH_WORDS: &[&str] =
+    &["incorrect api key", "invalid api key", "api key not valid", "pass a valid api key"];
+const RATE_CODES: &[&str] = &["rate_limit_error", "rate_limit_exceeded", "resource_exhausted"];
+const RATE_WORDS: &[&str] = &["rate limit", "too many requests"];
+const OVERFLOW_CODES: &[&str] =
+    &["context_length_exceeded", "exceed_context_size_error", "request_too_large", "1261"];
+const OVERFLOW_WORDS: &[&str] = &[
+    "context window exceeds",
+    "exceeds the context window",
+    "maximum context length",
+    "maximum prompt length",
+    "maximum model length",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "prompt exceeds max length",
+    "range of input length should be",
+    "exceeded model token limit",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "too large for model with",
+    "exceeds the available context size",
+    "context size has been exceeded",
+    "greater than the context length",
+    "exceed context limit",
+];
+const NOT_FOUND_CODES: &[&str] = &["not_found_error", "model_not_found", "invalid_model", "1211"];
+const NOT_FOUND_WORDS: &[&str] = &[
+    "model not exist",
+    "model does not exist",
+    "model not found",
+    "unknown model",
+    "invalid model",
+    "not a valid model",
+    "supported api model names",
+];
+const INVALID_CODES: &[&str] =
+    &["invalid_request_error", "invalid_prompt", "invalid_argument", "tool_use_failed"];
+const STALE_REASONING_WORDS: &[&str] = &[
+    "`signature`",
+    "thinking block",
+    "`thinking` block",
+    "`redacted_thinking` block",
+    "thought signature",
+    "thought_signature",
+    "encrypted content",
+    "encrypted_content",
+    "of type 'reasoning'",
+    "required 'reasoning' item",
+    "item with id 'rs_",
+];
+/// llama.cpp answers 500 to requests that can never succeed.
+const PERMANENT_WORDS: &[&str] = &["jinja", "is not supported"];
+const IMAGE_WORDS: &[&str] = &["image", "multimodal", "multi-modal", "vision model"];
+
+pub(super) struct Verdict {
+    pub kind: ErrorKind,
+    /// The provider's own message.
+    pub words: String,
+    pub transient: bool,
+    pub retry_after: Option<Duration>,
+    pub stale_reasoning: bool,
+    pub is_about_images: bool,
+    /// A next step that is better than the usual one for this kind.
+    pub advice: Option<&'static str>,
+}
+
+pub(super) fn verdict(rejection: &Rejection, quirks: &Quirks) -> Verdict {
+    let report = Report::read(rejection);
+    let kind = report.kind(quirks);
+    let is_hopeless = kind == ErrorKind::Server && report.says(PERMANENT_WORDS);
+    let transient = match kind {
+        ErrorKind::Auth | ErrorKind::Quota | ErrorKind::ContextOverflow => false,
+        _ if rejection.should_retry.is_some() => rejection.should_retry == Some(true),
+        ErrorKind::RateLimit | ErrorKind::Server => !is_hopeless,
+        // Groq: the model wrote a bad call, and may not the next time.
+        _ => report.has(&["tool_use_failed"]),
+    };
+    let is_our_request = matches!(kind, ErrorKind::InvalidRequest | ErrorKind::NotFound);
+    let advice = match report.status {
+        Some(407) => Some("Check the user name and password in the proxy variables."),
+        Some(413) if kind == ErrorKind::Quota => Some("Lower the output cap, or raise the limit."),
+        _ if is_hopeless => Some("Check how the server was started."),
+        _ => None,
+    };
+    Verdict {
+        kind,
+        transient,
+        advice,
+        retry_after: report.retry_after,
+        stale_reasoning: is_our_request && report.says(STALE_REASONING_WORDS),
+        is_about_images: (is_our_request || report.status == Some(500)) && report.says(IMAGE_WORDS),
+        words: report.words,
+    }
+}
+
+/// Whether a body that came with a successful status is an error all the same.
+pub(super) fn is_error_report(body: &str) -> bool {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let json = json.get(0).unwrap_or(&json);
+    !json["error"].is_null() || ["message", "msg", "detail"].iter().any(|f| json[f].is_string())
+}
+
+/// A few words on `body`, if it is HTML.
+pub(super) fn web_page(body: &str) -> Option<String> {
+    if !body.trim_start_matches('\u{feff}').trim_start().starts_with('<') {
+        return None;
+    }
+    let start = body.to_ascii_lowercase().find("<title>").map(|at| at + "<title>".len());
+    Some(match start.and_then(|start| body[start..].split('<').next()) {
+        Some(title) => format!("an HTML page titled \"{}\", not an API", title.trim()),
+        None => "an HTML page, not an API".to_owned(),
+    })
+}
+
+/// An error's body, whichever of the many shapes it came in.
+struct Report {
+    status: Option<u16>,
+    words: String,
+    lowercase_words: String,
+    codes: Vec<String>,
+    retry_after: Option<Duration>,
+}
+
+impl Report {
+    fn read(rejection: &Rejection) -> Self {
+        let json: Value = serde_json::from_str(&rejection.body).unwrap_or_default();
+        let json = json.get(0).unwrap_or(&json);
+        let nested = ["/error", "/response/error", "/choices/0/error"]
+            .iter()
+            .find_map(|path| json.pointer(path).filter(|error| !error.is_null()));
+        let error = nested.unwrap_or(json);
+
+        let codes = ["/code", "/type", "/status", "/details/error_code"];
+        let codes = codes.iter().filter_map(|path| text(error.pointer(path)?));
+        let inner_status = ["status_code", "code", "status"]
+            .iter()
+            .filter_map(|field| text(&error[field])?.parse().ok())
+            .find(|status| (400..600).contains(status));
+        let words = words(error, json).unwrap_or_else(|| match rejection.body.trim() {
+            "" => "no explanation".to_owned(),
+            body => web_page(body).unwrap_or_else(|| body.to_owned()),
+        });
+        Self {
+            status: rejection.status.or(inner_status),
+            lowercase_words: words.to_lowercase(),
+            words,
+            codes: codes.map(|code| code.to_lowercase()).collect(),
+            retry_after: rejection.retry_after.or_else(|| retry_delay(error)),
+        }
+    }
+
+    fn has(&self, codes: &[&str]) -> bool {
+        self.codes.iter().any(|code| codes.contains(&code.as_str()))
+    }
+
+    fn says(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.lowercase_words.contains(phrase))
+    }
+
+    fn kind(&self, quirks: &Quirks) -> ErrorKind {
+        match self.status {
+            // Qwen and Gemini word a per-minute throttle as OpenAI words an empty balance.
+            _ if quirks.quota_is_throttle && self.has(&["insufficient_quota"]) => {
+                ErrorKind::RateLimit
+            }
+            _ if self.has(&["resource_exhausted"]) => ErrorKind::RateLimit,
+            // OpenRouter: credit is held by requests in flight.
+            Some(402) if self.retry_after.is_some() && !self.has(QUOTA_CODES) => {
+                ErrorKind::RateLimit
+            }
+            Some(402) => ErrorKind::Quota,
+            Some(401) => ErrorKind::Auth,
+            _ if self.has(QUOTA_CODES) || self.says(QUOTA_WORDS) => ErrorKind::Quota,
+            // Groq: this one request is more than a minute's allowance.
+            Some(413) if self.has(RATE_CODES) => ErrorKind::Quota,
+            Some(429) => ErrorKind::RateLimit,
+            _ if self.has(RATE_CODES) => ErrorKind::RateLimit,
+            _ if self.has(OVERFLOW_CODES) || self.says(OVERFLOW_WORDS) => {
+                ErrorKind::ContextOverflow
+            }
+            Some(413) => ErrorKind::ContextOverflow,
+            Some(408 | 409 | 500..) => ErrorKind::Server,
+            Some(403 | 407) => ErrorKind::Auth,
+            _ if self.has(AUTH_CODES) || self.says(AUTH_WORDS) => ErrorKind::Auth,
+            Some(404 | 405 | 410) => ErrorKind::NotFound,
+            _ if self.has(NOT_FOUND_CODES) || self.says(NOT_FOUND_WORDS) => ErrorKind::NotFound,
+            Some(_) => ErrorKind::InvalidRequest,
+            None if self.says(RATE_WORDS) => ErrorKind::RateLimit,
+            None if self.has(INVALID_CODES) => ErrorKind::InvalidRequest,
+            None => ErrorKind::Server,
+        }
+    }
+}
+
+/// The message, and after it the real cause, which OpenRouter keeps apart.
+fn words(error: &Value, whole: &Value) -> Option<String> {
+    let in_fields = |json: &Value| ["message", "detail", "msg"].iter().find_map(|f| text(&json[f]));
+    let message = match error {
+        Value::String(label) => Some(match in_fields(whole) {
+            Some(message) => format!("{label}: {message}"),
+            None => label.clone(),
+        }),
+        _ => in_fields(error),
+    }?;
+    Some(match text(&error["metadata"]["raw"]) {
+        Some(cause) => format!("{message}: {cause}"),
+        None => message,
+    })
+}
+
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+        other => Some(other.to_string()),
+    }
+}
+
+/// Gemini names the wait in the body, as `"retryDelay": "20s"`.
+fn retry_delay(error: &Value) -> Option<Duration> {
+    let delay = error["details"].as_array()?.iter().find_map(|d| d["retryDelay"].as_str())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
+}

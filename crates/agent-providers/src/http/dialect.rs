@@ -1,0 +1,135 @@
+//! What a dialect must do, and the pieces that all three share.
+
+use agent_protocol::{Block, Finish, Image, Reply, Request, StreamEvent, Usage};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::adapt::Turn;
+use super::fault::Fault;
+use super::{Api, Settings, anthropic, chat, responses};
+
+/// A reply with more blocks or calls than this is refused.
+const MAX_BLOCKS: usize = 4096;
+
+/// One wire format.
+pub(super) trait Dialect: Sync {
+    /// The field of a request that lists the history.
+    fn history_field(&self) -> &'static str;
+
+    /// An object with the request's fields. Its history, if any, is what precedes the first turn.
+    fn head(&self, settings: &Settings, request: &Request) -> Value;
+
+    /// The items that stand for `turn` in the history.
+    fn items(&self, settings: &Settings, turn: Turn<'_>) -> Vec<Value>;
+
+    /// Something to assemble one reply.
+    fn decoder(&self) -> Box<dyn Decoder>;
+}
+
+impl Api {
+    pub(super) fn dialect(self) -> &'static dyn Dialect {
+        match self {
+            Self::Chat => &chat::Chat,
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Responses => &responses::Responses,
+        }
+    }
+
+    /// Files `data` under this dialect's name, so that no other dialect reads it.
+    pub(super) fn vendor_data(self, data: Value) -> Option<Box<Value>> {
+        Some(Box::new(json!({ self.as_str(): data })))
+    }
+}
+
+/// Assembles a reply from its events.
+pub(super) trait Decoder: Send {
+    /// Takes in one event, a JSON object, and adds any new text to `deltas`.
+    fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault>;
+
+    /// Whether `[DONE]` closes a stream of this dialect. In others, a gateway may add it to a cut one.
+    fn ends_with_done(&self) -> bool {
+        false
+    }
+
+    /// Whether the model has said why it stopped, so that a cut from here on loses nothing of it.
+    fn is_whole(&self) -> bool;
+
+    /// The latest figures, if there were any.
+    fn usage(&self) -> Option<Usage>;
+
+    /// The reply. Called once, and only if the stream ended properly or the reply is whole.
+    fn finish(&mut self) -> Result<Reply, Fault>;
+}
+
+/// What an event meant for the stream.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Progress {
+    /// Only that the server is still there.
+    KeepAlive,
+    /// The reply goes on.
+    More,
+    /// It was the last.
+    End,
+}
+
+/// Text and reasoning that wait to be shown. Neighbours of one kind merge into one event.
+#[derive(Default)]
+pub(super) struct Deltas(pub Vec<StreamEvent>);
+
+impl Deltas {
+    pub(super) fn text(&mut self, more: &str) {
+        match self.0.last_mut() {
+            _ if more.is_empty() => {}
+            Some(StreamEvent::Text(text)) => text.push_str(more),
+            _ => self.0.push(StreamEvent::Text(more.to_owned())),
+        }
+    }
+
+    pub(super) fn reasoning(&mut self, more: &str) {
+        match self.0.last_mut() {
+            _ if more.is_empty() => {}
+            Some(StreamEvent::Reasoning(text)) => text.push_str(more),
+            _ => self.0.push(StreamEvent::Reasoning(more.to_owned())),
+        }
+    }
+}
+
+/// Reads an event. One that cannot be read may have held part of the answer, so it is a fault.
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {
+    serde_json::from_str(json).map_err(|error| Fault::Garbled(error.to_string()))
+}
+
+pub(super) fn check_block_count(count: usize) -> Result<(), Fault> {
+    if count > MAX_BLOCKS { Err(Fault::TooManyBlocks(MAX_BLOCKS)) } else { Ok(()) }
+}
+
+/// A reply that ran into the end of the context window is a cut one, or, if nothing came of it at
+/// all, an overflow that compaction can mend.
+pub(super) fn out_of_room(blocks: Vec<Block>) -> Result<Reply, Fault> {
+    if blocks.iter().any(|block| matches!(block, Block::Text(_))) {
+        Ok(Reply::new(blocks, Finish::MaxTokens))
+    } else {
+        Err(Fault::WindowFull)
+    }
+}
+
+/// Names a conversation for the provider's cache. It survives a restart, as message ids do.
+pub(super) fn conversation_key(request: &Request) -> Option<String> {
+    request.messages().first().map(|message| message.id().to_string())
+}
+
+pub(super) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.data)
+}
+
+/// Sets a field of a request only if there is something to say.
+pub(super) fn set(request: &mut Value, field: &str, value: Option<impl Into<Value>>) {
+    if let Some(value) = value {
+        request[field] = value.into();
+    }
+}
+
+/// The system prompt, unless it is blank, which some hosts reject.
+pub(super) fn system_prompt(request: &Request) -> Option<&str> {
+    Some(request.system()).filter(|system| !system.trim().is_empty())
+}

@@ -1,0 +1,126 @@
+//! Real providers, over HTTP.
+//!
+//! The way out: `adapt` fits the history to the provider, a dialect's `request` module writes it
+//! as JSON, `body` keeps those bytes for the next round, and `transport` sends them.
+//!
+//! The way back: `reader` takes bytes from `transport`, `sse` cuts them into events, and the
+//! dialect's `reply` module assembles those. Whatever goes wrong, `fault` puts it into words.
+//!
+//! `exchange` joins the two.
+
+mod adapt;
+mod anthropic;
+mod body;
+mod builder;
+mod chat;
+mod classify;
+mod dialect;
+mod endpoint;
+mod exchange;
+mod fault;
+mod field;
+mod local;
+mod options;
+mod preset;
+mod reader;
+mod responses;
+mod schema;
+mod sse;
+mod transport;
+mod vendors;
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_protocol::{Model, Provider, ReplyStream, Request};
+
+pub use builder::{HttpProviderBuilder, SetupError};
+use endpoint::Endpoint;
+pub use options::{Api, Thinking};
+pub use preset::{CallIds, Preset, Quirks, ReasoningReplay};
+
+/// A real model behind an HTTP API. Clones are cheap, and one serves many conversations.
+///
+/// ```
+/// use agent_providers::{HttpProvider, Preset, Thinking};
+///
+/// let provider = HttpProvider::builder(Preset::named("deepseek")?)
+///     .key("sk-example")
+///     .thinking(Thinking::High)
+///     .build()?;
+/// # Ok::<(), agent_providers::SetupError>(())
+/// ```
+#[derive(Clone)]
+pub struct HttpProvider(Arc<Settings>);
+
+/// All that is fixed when a provider is built.
+struct Settings {
+    model: Model,
+    api: Api,
+    quirks: Quirks,
+    thinking: Option<Thinking>,
+    temperature: Option<f64>,
+    max_output_tokens: Option<u64>,
+    endpoint: Endpoint,
+}
+
+impl HttpProvider {
+    /// Starts from what `preset` says about a vendor.
+    pub fn builder(preset: Preset) -> HttpProviderBuilder {
+        HttpProviderBuilder::new(preset)
+    }
+
+    /// The dialect that it speaks.
+    pub fn api(&self) -> Api {
+        self.0.api
+    }
+
+    /// Where requests go, without the password or query, which may be secret.
+    pub fn url(&self) -> String {
+        self.0.endpoint.public_url()
+    }
+
+    /// The variable that the key came from, if it came from one.
+    pub fn key_variable(&self) -> Option<&str> {
+        self.0.endpoint.key_variable.as_deref()
+    }
+}
+
+impl Provider for HttpProvider {
+    fn model(&self) -> &Model {
+        &self.0.model
+    }
+
+    fn stream(&self, request: Request) -> ReplyStream {
+        exchange::stream(self.0.clone(), request)
+    }
+}
+
+impl fmt::Debug for HttpProvider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpProvider")
+            .field("model", &self.0.model)
+            .field("api", &self.0.api)
+            .field("url", &self.url())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The first built-in preset whose variables are set in this process's environment.
+///
+/// Nothing else in this crate reads the environment, but for the HTTP client's proxy and
+/// certificate variables.
+pub fn from_env() -> Result<HttpProvider, SetupError> {
+    let lookup = |name: &str| std::env::var(name).ok();
+    let preset = Preset::select(&Preset::builtin(), lookup)?.clone();
+    HttpProvider::builder(preset).variables(lookup).build()
+}
+
+/// Every variable that a built-in preset reads a key from, so that child processes can be started
+/// without them.
+pub fn key_variables() -> Vec<String> {
+    let mut names: Vec<_> = Preset::builtin().into_iter().flat_map(|p| p.key_variables).collect();
+    names.sort();
+    names.dedup();
+    names
+}

@@ -1,0 +1,321 @@
+//! Assembles a reply from OpenAI Responses events.
+//!
+//! Each item arrives up to three times: as deltas, whole in `output_item.done`, and again in the
+//! last event. The second is the one to trust; the others fill in for hosts that leave it out.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use agent_protocol::{Block, Finish, Reasoning, Reply, Text, ToolCall, Usage};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::http::Api;
+use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, parse, set};
+use crate::http::fault::Fault;
+use crate::http::field::Field;
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Event<'a> {
+    r#type: Field<'a>,
+    output_index: Field<'a>,
+    summary_index: Field<'a>,
+    delta: Field<'a>,
+    item: Field<'a>,
+    response: Option<Response<'a>>,
+    error: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Response<'a> {
+    status: Field<'a>,
+    output: Field<'a>,
+    usage: Field<'a>,
+    incomplete_details: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct WireItem<'a> {
+    r#type: Field<'a>,
+    id: Field<'a>,
+    status: Field<'a>,
+    phase: Field<'a>,
+    call_id: Field<'a>,
+    name: Field<'a>,
+    arguments: Field<'a>,
+    content: Option<Vec<WirePart<'a>>>,
+    summary: Option<Vec<WirePart<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct WirePart<'a> {
+    text: Field<'a>,
+    refusal: Field<'a>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    Message,
+    Reasoning,
+    Call,
+    #[default]
+    Unknown,
+}
+
+#[derive(Default)]
+struct Item {
+    kind: Kind,
+    id: String,
+    phase: String,
+    call_id: String,
+    name: String,
+    /// The text, the reasoning or the arguments.
+    text: String,
+    /// A reasoning item as it must be sent back.
+    verbatim: Option<Value>,
+    is_done: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Assembler {
+    items: BTreeMap<u64, Item>,
+    is_refusal: bool,
+    is_cut: bool,
+    usage: Option<Usage>,
+}
+
+impl Decoder for Assembler {
+    fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault> {
+        let event: Event<'_> = parse(json)?;
+        let latest = || self.items.last_key_value().map(|(&index, _)| index);
+        let index = event.output_index.number().or_else(latest).unwrap_or(0);
+        let kind = event.r#type.text();
+        match kind.strip_prefix("response.").unwrap_or(&kind) {
+            "output_text.delta" => self.extend(index, Kind::Message, &event.delta.text(), deltas),
+            "function_call_arguments.delta" => {
+                self.extend(index, Kind::Call, &event.delta.text(), deltas);
+            }
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                self.extend(index, Kind::Reasoning, &event.delta.text(), deltas);
+            }
+            "reasoning_summary_part.added" if event.summary_index.number() > Some(0) => {
+                self.extend(index, Kind::Reasoning, "\n\n", deltas);
+            }
+            "refusal.delta" => {
+                self.is_refusal = true;
+                self.extend(index, Kind::Message, &event.delta.text(), deltas);
+            }
+            stage @ ("output_item.added" | "output_item.done") => {
+                let is_done = stage == "output_item.done";
+                self.describe(self.place(index, is_done), event.item, is_done, deltas)?;
+            }
+            ending @ ("completed" | "incomplete" | "failed") => {
+                let response = event.response.unwrap_or_default();
+                self.note_usage(response.usage);
+                let status = response.status.text();
+                if ending == "failed" || status == "failed" {
+                    return Err(Fault::in_stream(json));
+                }
+                self.end(&response, ending == "incomplete" || status == "incomplete", deltas)?;
+                return Ok(Progress::End);
+            }
+            kind if kind == "error" || event.error.is_set() => return Err(Fault::in_stream(json)),
+            _ => return Ok(Progress::KeepAlive),
+        }
+        check_block_count(self.items.len())?;
+        Ok(Progress::More)
+    }
+
+    fn is_whole(&self) -> bool {
+        false
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    fn finish(&mut self) -> Result<Reply, Fault> {
+        let blocks = mem::take(&mut self.items).into_values().filter_map(Item::into_block);
+        let finish = match (self.is_refusal, self.is_cut) {
+            (true, _) => Finish::Refusal,
+            (_, true) => Finish::MaxTokens,
+            _ => Finish::Complete,
+        };
+        Ok(Reply::new(blocks.collect(), finish))
+    }
+}
+
+impl Assembler {
+    fn extend(&mut self, index: u64, kind: Kind, more: &str, deltas: &mut Deltas) {
+        let mut item = self.items.entry(index).or_default();
+        if item.kind != kind && item.kind != Kind::Unknown {
+            // The host reuses an index, as Ollama does for a call after text.
+            let next = self.next_index();
+            let latest = self.items.iter().rev().find(|(_, it)| it.kind == kind && !it.is_done);
+            item = self.items.entry(latest.map_or(next, |(&index, _)| index)).or_default();
+        }
+        item.kind = kind;
+        item.text.push_str(more);
+        show(kind, more, deltas);
+    }
+
+    /// Where an item belongs: at its index, unless the host has used that for another already.
+    fn place(&self, index: u64, is_done: bool) -> u64 {
+        match self.items.get(&index) {
+            Some(item) if item.is_done || (!is_done && item.kind != Kind::Unknown) => {
+                let open = self.items.iter().rev().find(|(_, item)| is_done && !item.is_done);
+                open.map_or(self.next_index(), |(&index, _)| index)
+            }
+            _ => index,
+        }
+    }
+
+    fn next_index(&self) -> u64 {
+        self.items.last_key_value().map_or(0, |(index, _)| index.saturating_add(1))
+    }
+
+    /// Takes what an item says of itself: at its start only its names, at its end its content too.
+    fn describe(
+        &mut self,
+        index: u64,
+        json: Field<'_>,
+        is_done: bool,
+        deltas: &mut Deltas,
+    ) -> Result<(), Fault> {
+        let wire: WireItem<'_> = parse(json.json())?;
+        let item = self.items.entry(index).or_default();
+        item.take_names(&wire);
+        if !is_done {
+            return Ok(());
+        }
+        item.is_done = true;
+        let whole = wire.text(item.kind);
+        if item.text.is_empty() {
+            show(item.kind, &whole, deltas);
+        }
+        if !whole.is_empty() {
+            item.text = whole;
+        }
+        item.verbatim = if item.kind == Kind::Reasoning { json.parse() } else { None };
+        self.is_refusal |=
+            wire.content.iter().flatten().any(|part| !part.refusal.text().is_empty());
+        self.is_cut |= item.kind == Kind::Call && wire.status.text() == "incomplete";
+        Ok(())
+    }
+
+    fn end(
+        &mut self,
+        response: &Response<'_>,
+        is_incomplete: bool,
+        deltas: &mut Deltas,
+    ) -> Result<(), Fault> {
+        let details: Value = response.incomplete_details.parse().unwrap_or_default();
+        self.is_refusal |= details["reason"] == "content_filter";
+        self.is_cut |= is_incomplete;
+        let output: Vec<Field<'_>> = response.output.parse().unwrap_or_default();
+        check_block_count(output.len())?;
+        if !self.items.values().any(|item| item.is_done) && !output.is_empty() {
+            // What was streamed has been shown already.
+            let has_shown = !mem::take(&mut self.items).values().all(|item| item.text.is_empty());
+            let mut unseen = Deltas::default();
+            let deltas = if has_shown { &mut unseen } else { deltas };
+            return (0..)
+                .zip(output)
+                .try_for_each(|(at, item)| self.describe(at, item, true, deltas));
+        }
+        // Azure may give a reasoning item's encrypted content only here.
+        for verbatim in self.items.values_mut().filter_map(|item| item.verbatim.as_mut()) {
+            if verbatim["encrypted_content"].is_null() {
+                let mut finals = output.iter().filter_map(|item| item.parse::<Value>());
+                let last = finals.find(|last| last["id"] == verbatim["id"]).unwrap_or_default();
+                set(verbatim, "encrypted_content", last["encrypted_content"].as_str());
+            }
+        }
+        Ok(())
+    }
+
+    fn note_usage(&mut self, report: Field<'_>) {
+        let Some(report) = report.parse::<Value>() else { return };
+        let count = |path: &str| report.pointer(path).and_then(Value::as_u64).unwrap_or(0);
+        let mut usage = Usage::new(count("/input_tokens"), count("/output_tokens"));
+        usage.cache_read = count("/input_tokens_details/cached_tokens");
+        usage.cache_write = count("/input_tokens_details/cache_write_tokens");
+        usage.cost = report["cost"].as_f64();
+        self.usage = Some(usage);
+    }
+}
+
+fn show(kind: Kind, text: &str, deltas: &mut Deltas) {
+    match kind {
+        Kind::Message => deltas.text(text),
+        Kind::Reasoning => deltas.reasoning(text),
+        Kind::Call | Kind::Unknown => {}
+    }
+}
+
+impl WireItem<'_> {
+    fn text(&self, kind: Kind) -> String {
+        let joined = |parts: &Option<Vec<WirePart<'_>>>, between: &str| {
+            let texts = parts.iter().flatten().map(|part| part.text.text() + part.refusal.text());
+            texts.collect::<Vec<_>>().join(between)
+        };
+        match kind {
+            Kind::Call => self.arguments.arguments().into_owned(),
+            Kind::Reasoning if self.summary.as_ref().is_some_and(|parts| !parts.is_empty()) => {
+                joined(&self.summary, "\n\n")
+            }
+            _ => joined(&self.content, ""),
+        }
+    }
+}
+
+impl Item {
+    fn take_names(&mut self, wire: &WireItem<'_>) {
+        self.kind = match &*wire.r#type.text() {
+            "message" => Kind::Message,
+            "reasoning" => Kind::Reasoning,
+            "function_call" => Kind::Call,
+            _ => Kind::Unknown,
+        };
+        let names = [
+            (&mut self.id, wire.id),
+            (&mut self.phase, wire.phase),
+            (&mut self.call_id, wire.call_id),
+            (&mut self.name, wire.name),
+        ];
+        for (name, field) in names {
+            if !field.text().is_empty() {
+                *name = field.text().into_owned();
+            }
+        }
+    }
+
+    fn into_block(self) -> Option<Block> {
+        let mut noted = json!({});
+        set(&mut noted, "id", Some(self.id).filter(|id| !id.is_empty()));
+        set(&mut noted, "phase", Some(self.phase).filter(|phase| !phase.is_empty()));
+        let vendor_data = Api::Responses.vendor_data(noted);
+        match self.kind {
+            Kind::Message if !self.text.is_empty() => {
+                let mut text = Text::new(self.text);
+                text.vendor_data = vendor_data;
+                Some(Block::Text(text))
+            }
+            Kind::Reasoning => {
+                let mut reasoning = Reasoning::new(self.text);
+                reasoning.vendor_data = self.verbatim.and_then(|v| Api::Responses.vendor_data(v));
+                Some(Block::Reasoning(reasoning))
+            }
+            Kind::Call => {
+                let mut call = ToolCall::parse(self.call_id, self.name, &self.text);
+                call.vendor_data = vendor_data;
+                Some(Block::ToolCall(call))
+            }
+            Kind::Message | Kind::Unknown => None,
+        }
+    }
+}
