@@ -36,7 +36,7 @@ struct State {
 }
 
 /// A turn is already running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("a turn is already running; `steer` it, queue a `follow_up`, or `abort` it first")]
 #[non_exhaustive]
 pub struct Busy;

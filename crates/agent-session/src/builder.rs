@@ -1,0 +1,124 @@
+//! What a session is made from, and the three ways to get one: new, opened or forked.
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_loop::{Agent, Provider, RunOptions};
+
+use crate::journal::Journal;
+use crate::store::{Header, Log, SessionId, Store, StoreError};
+use crate::{Context, Session, SessionError};
+
+/// The recipe for a [`Session`]. It is cheap to clone: a service keeps one for all conversations.
+#[derive(Clone)]
+#[must_use]
+pub struct SessionBuilder {
+    provider: Arc<dyn Provider>,
+    pub(crate) options: RunOptions,
+    pub(crate) context: Option<Context>,
+    pub(crate) store: Option<Arc<dyn Store>>,
+    pub(crate) owner: Option<String>,
+    pub(crate) on_reset: Vec<Arc<dyn Fn() + Send + Sync>>,
+}
+
+impl SessionBuilder {
+    pub(crate) fn new(provider: Arc<dyn Provider>) -> Self {
+        Self { provider, options: RunOptions::new(), context: None, store: None, owner: None, on_reset: Vec::new() }
+    }
+
+    /// Adds tools, hooks, typed context and limits for every turn.
+    pub fn options(self, options: RunOptions) -> Self {
+        Self { options: self.options.and(options), ..self }
+    }
+
+    /// Lets `context` write the system prompt. Use this or [`RunOptions::system`], not both.
+    pub fn context(self, context: Context) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// Saves sessions in `store`. Without one, nothing is saved.
+    pub fn store(self, store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Makes new sessions belong to `owner`, and those of any other owner seem not to exist.
+    pub fn owner(self, owner: impl Into<String>) -> Self {
+        Self { owner: Some(owner.into()), ..self }
+    }
+
+    /// Calls `reset` whenever the history is replaced: by a clear, a rewind or another session.
+    /// Tools that remember what the model has seen should forget it then.
+    pub fn on_reset(mut self, reset: impl Fn() + Send + Sync + 'static) -> Self {
+        self.on_reset.push(Arc::new(reset));
+        self
+    }
+
+    /// Starts a new session. It reaches the store with its first entry, or on [`Session::save`].
+    pub fn build(self) -> Result<Session, SessionError> {
+        let journal = self.new_journal();
+        self.finish(journal)
+    }
+
+    /// Goes on with a stored session, and holds its lease until it is closed or dropped.
+    pub async fn open(self, id: &SessionId) -> Result<Session, SessionError> {
+        let journal = self.open_journal(id).await?;
+        self.finish(journal)
+    }
+
+    /// Goes on in a copy of a stored session, which may be open elsewhere.
+    pub async fn fork(self, id: &SessionId) -> Result<Session, SessionError> {
+        let mut log = self.read(id).await?;
+        log.header = Header { title: log.header.title, ..Header::new(log.header.owner) };
+        let journal = Journal::new(self.store.clone(), log);
+        journal.sync().await?;
+        self.finish(journal)
+    }
+
+    /// Reads a stored session without taking its lease.
+    pub async fn read(&self, id: &SessionId) -> Result<Log, SessionError> {
+        let log = self.store.as_ref().ok_or(SessionError::NoStore)?.read(id).await?;
+        match &self.owner {
+            Some(owner) if *owner != log.header.owner => Err(StoreError::NotFound(id.to_string()).into()),
+            _ => Ok(log),
+        }
+    }
+
+    pub(crate) fn new_journal(&self) -> Journal {
+        let header = Header::new(self.owner.clone().unwrap_or_default());
+        Journal::new(self.store.clone(), Log::new(header, Vec::new()))
+    }
+
+    pub(crate) async fn open_journal(&self, id: &SessionId) -> Result<Journal, SessionError> {
+        let store = self.store.as_ref().ok_or(SessionError::NoStore)?;
+        // The owner is checked first, so that a stranger can neither hold the lease nor see it held.
+        if self.owner.is_some() && !self.owns(store.as_ref(), id).await? {
+            // A session that cannot be listed may still have a better error to give.
+            self.read(id).await?;
+        }
+        let (lease, log) = store.open(id).await?;
+        Ok(Journal::opened(lease, log))
+    }
+
+    async fn owns(&self, store: &dyn Store, id: &SessionId) -> Result<bool, StoreError> {
+        let mut query = crate::store::ListQuery::new(1);
+        (query.owner, query.id_prefix) = (self.owner.clone(), id.to_string());
+        Ok(store.list(&query).await?.iter().any(|found| found.header.id == *id))
+    }
+
+    fn finish(self, journal: Journal) -> Result<Session, SessionError> {
+        // The session gives its options to each run, around its own hooks; this only checks them.
+        Agent::builder(self.provider.clone()).options(self.options.clone()).build()?;
+        let history = journal.with_log(|log| log.history());
+        let agent = Agent::builder(self.provider.clone()).history(history).build()?;
+        Ok(Session::new(agent, journal, self))
+    }
+}
+
+impl fmt::Debug for SessionBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionBuilder")
+            .field("model", &self.provider.model().id)
+            .field("owner", &self.owner)
+            .finish_non_exhaustive()
+    }
+}

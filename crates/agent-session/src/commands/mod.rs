@@ -1,0 +1,197 @@
+//! Slash commands: the lines that are handled here and never sent to the model.
+//!
+//! Commands print nothing. They return an [`Action`], and ask their questions through a [`Ui`].
+
+mod conversation;
+mod sessions;
+
+use std::error::Error;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use agent_loop::{Input, Run};
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+
+pub use self::sessions::list_line;
+use crate::{Session, lock};
+
+/// Why a command failed, in words for the user. Any error or string converts into it.
+pub type CommandError = Box<dyn Error + Send + Sync>;
+
+type Handler = dyn Fn(Invocation) -> BoxFuture<'static, Result<Action, CommandError>> + Send + Sync;
+
+/// What the front end should do about a line.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Action {
+    /// Nothing.
+    Nothing,
+    /// Show this plain text.
+    Show(String),
+    /// Run a turn with this prompt.
+    Prompt(Input),
+    /// Show this run, which has been started, as any turn is shown.
+    Watch(Run),
+    /// Show this text. The conversation is now another, so its last exchanges are worth showing.
+    Switched(String),
+    /// Leave.
+    Exit,
+}
+
+/// How a command asks the user. The defaults suit a front end where nobody can be asked.
+#[async_trait]
+pub trait Ui: Send + Sync + 'static {
+    /// Shows `preview` and asks a yes-or-no `question`. By default the command is taken as meant.
+    async fn confirm(&self, _question: &str, _preview: &str) -> bool {
+        true
+    }
+
+    /// Offers `choices`, and returns the position of the one picked. By default it declines, and
+    /// the command then lists them and says how to name one.
+    async fn pick(&self, _title: &str, _choices: &[String]) -> Picked {
+        Picked::CannotAsk
+    }
+}
+
+/// The [`Ui`] of a script or a test, where nobody can be asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unattended;
+
+impl Ui for Unattended {}
+
+/// The answer to [`Ui::pick`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Picked {
+    /// The choice at this position.
+    Choice(usize),
+    /// The user changed their mind.
+    Cancelled,
+    /// There is nobody to ask.
+    CannotAsk,
+}
+
+/// What a command is given when it runs.
+#[non_exhaustive]
+pub struct Invocation {
+    /// The rest of the line, trimmed.
+    pub arguments: String,
+    /// The session that it acts on.
+    pub session: Session,
+    /// The way to ask the user.
+    pub ui: Arc<dyn Ui>,
+    /// All commands, itself included.
+    pub commands: Commands,
+}
+
+/// One slash command.
+#[derive(Clone)]
+pub struct Command {
+    usage: String,
+    summary: String,
+    handler: Arc<Handler>,
+}
+
+impl Command {
+    /// Makes a command. `usage` is its name without the slash, then any arguments, as in
+    /// `compact [FOCUS]`.
+    pub fn new<F>(usage: impl Into<String>, summary: impl Into<String>, run: impl Fn(Invocation) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Action, CommandError>> + Send + 'static,
+    {
+        Self { usage: usage.into(), summary: summary.into(), handler: Arc::new(move |it| Box::pin(run(it))) }
+    }
+
+    /// Its name, without the slash.
+    pub fn name(&self) -> &str {
+        self.usage.split(' ').next().unwrap_or_default()
+    }
+
+    /// What it does, in one line.
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "/{}", self.usage)
+    }
+}
+
+/// The registry of commands. Clones share it, so commands can be added while it is in use.
+#[derive(Clone, Debug)]
+pub struct Commands(Arc<Mutex<Vec<Command>>>);
+
+impl Commands {
+    /// The commands that need only a session: `/help`, `/clear`, `/compact`, `/context`, `/tree`,
+    /// `/sessions`, `/resume`, `/name`, `/exit` and `/quit`.
+    pub fn new() -> Self {
+        let help = Command::new("help", "List the commands", |it| async move { Ok(Action::Show(it.commands.help())) });
+        let leave = |name| Command::new(name, "Leave", |_| async { Ok(Action::Exit) });
+        let all = [help].into_iter().chain(conversation::all()).chain(sessions::all());
+        Self(Arc::new(Mutex::new(all.chain(["exit", "quit"].map(leave)).collect())))
+    }
+
+    /// Adds a command, in place of any other of its name.
+    pub fn add(&self, command: Command) {
+        let mut commands = lock(&self.0);
+        match commands.iter_mut().find(|known| known.name() == command.name()) {
+            Some(known) => *known = command,
+            None => commands.push(command),
+        }
+    }
+
+    /// The command of this name.
+    pub fn get(&self, name: &str) -> Option<Command> {
+        lock(&self.0).iter().find(|command| command.name() == name).cloned()
+    }
+
+    /// Every command, in the order in which they were added.
+    pub fn list(&self) -> Vec<Command> {
+        lock(&self.0).clone()
+    }
+
+    /// A line for each command.
+    pub fn help(&self) -> String {
+        let line = |command: &Command| format!("/{:<22} {}", command.usage, command.summary);
+        self.list().iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Whether `line` is meant as a command. A first word with a second slash in it is a path.
+    pub fn is_command(line: &str) -> bool {
+        split(line).is_some()
+    }
+
+    /// Decides what to do about a line that the user typed, and runs it if it is a command.
+    pub async fn handle(&self, line: &str, session: &Session, ui: Arc<dyn Ui>) -> Result<Action, CommandError> {
+        let Some((name, arguments)) = split(line) else {
+            return Ok(if line.trim().is_empty() { Action::Nothing } else { Action::Prompt(line.into()) });
+        };
+        let command = self.get(name).ok_or_else(|| self.unknown(name))?;
+        let invocation = Invocation { arguments: arguments.into(), session: session.clone(), ui, commands: self.clone() };
+        (command.handler)(invocation).await
+    }
+
+    fn unknown(&self, name: &str) -> String {
+        let name = crate::excerpt(name);
+        let scored = self.list().into_iter().map(|known| (strsim::osa_distance(&name.to_lowercase(), known.name()), known));
+        match scored.filter(|(distance, _)| *distance <= 2).min_by_key(|(distance, _)| *distance) {
+            Some((_, near)) => format!("there is no command /{name}; did you mean /{}? /help lists them", near.name()),
+            None => format!("there is no command /{name}; /help lists them"),
+        }
+    }
+}
+
+impl Default for Commands {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The name and arguments, if the line is a command.
+fn split(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (!name.contains('/')).then_some((name, arguments.trim()))
+}

@@ -1,0 +1,118 @@
+//! One session's log in memory, and the work of keeping its store in step.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use crate::lock;
+use crate::store::{Body, Header, Lease, Log, SessionId, Store, StoreError};
+
+/// A handle to the log. Hooks and tools of this crate find it in the turn's typed context.
+#[derive(Clone)]
+pub(crate) struct Journal(Arc<Shared>);
+
+struct Shared {
+    log: Mutex<Log>,
+    writer: tokio::sync::Mutex<Writer>,
+}
+
+enum Writer {
+    /// Nothing is to be saved.
+    Off,
+    /// The session is made in its store by the first save, so that unused ones leave no trace.
+    NotCreated(Arc<dyn Store>),
+    Open { lease: Box<dyn Lease>, saved: usize },
+    Closed,
+}
+
+impl Journal {
+    /// A log that is not in the store yet.
+    pub(crate) fn new(store: Option<Arc<dyn Store>>, log: Log) -> Self {
+        Self::with(log, store.map_or(Writer::Off, Writer::NotCreated))
+    }
+
+    pub(crate) fn opened(lease: Box<dyn Lease>, log: Log) -> Self {
+        let saved = log.records.len();
+        Self::with(log, Writer::Open { lease, saved })
+    }
+
+    fn with(log: Log, writer: Writer) -> Self {
+        Self(Arc::new(Shared { log: Mutex::new(log), writer: writer.into() }))
+    }
+
+    pub(crate) fn id(&self) -> SessionId {
+        self.with_log(|log| log.header.id.clone())
+    }
+
+    /// Reads or changes the log in memory. A change reaches the store with the next save.
+    pub(crate) fn with_log<T>(&self, act: impl FnOnce(&mut Log) -> T) -> T {
+        act(&mut lock(&self.0.log))
+    }
+
+    pub(crate) async fn append(&self, body: Body) -> Result<(), StoreError> {
+        self.with_log(|log| log.push(body));
+        self.save().await
+    }
+
+    /// Records something that the model never sees.
+    pub(crate) async fn note(&self, kind: &str, data: Value) -> Result<(), StoreError> {
+        self.append(Body::Note(kind.into(), data)).await
+    }
+
+    /// Writes every record that the store lacks. What a failed save left out goes with the next,
+    /// so a session catches up once its disk has room again.
+    pub(crate) async fn save(&self) -> Result<(), StoreError> {
+        let mut writer = self.0.writer.lock().await;
+        if let Writer::NotCreated(store) = &*writer {
+            let header: Header = self.with_log(|log| log.header.clone());
+            *writer = Writer::Open { lease: store.create(&header).await?, saved: 0 };
+        }
+        match &mut *writer {
+            Writer::Open { lease, saved } => {
+                let unsaved = self.with_log(|log| log.records[*saved..].to_vec());
+                if !unsaved.is_empty() {
+                    lease.append(&unsaved).await?;
+                    *saved += unsaved.len();
+                }
+                Ok(())
+            }
+            Writer::Closed => Err(StoreError::Failed(format!("session {} is closed; open it again", self.id()))),
+            Writer::Off | Writer::NotCreated(_) => Ok(()),
+        }
+    }
+
+    /// Saves so that a power cut loses nothing. An unused session is still not created.
+    pub(crate) async fn sync(&self) -> Result<(), StoreError> {
+        if self.with_log(|log| log.records.is_empty()) {
+            return Ok(());
+        }
+        self.save().await?;
+        match &mut *self.0.writer.lock().await {
+            Writer::Open { lease, .. } => lease.sync().await,
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn set_title(&self, title: &str) -> Result<(), StoreError> {
+        self.with_log(|log| log.header.title = title.into());
+        match &mut *self.0.writer.lock().await {
+            Writer::Open { lease, .. } => lease.set_title(title).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives up the lease, after a last try at anything unsaved.
+    pub(crate) async fn close(&self) -> Result<(), StoreError> {
+        let records = self.with_log(|log| log.records.len());
+        let behind = match &*self.0.writer.lock().await {
+            Writer::Open { saved, .. } => *saved < records,
+            Writer::NotCreated(_) => records > 0,
+            Writer::Off | Writer::Closed => return Ok(()),
+        };
+        let synced = if behind { self.sync().await } else { Ok(()) };
+        match std::mem::replace(&mut *self.0.writer.lock().await, Writer::Closed) {
+            Writer::Open { lease, .. } => synced.and(lease.release().await),
+            _ => synced,
+        }
+    }
+}

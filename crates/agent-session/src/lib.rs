@@ -1,0 +1,53 @@
+//! Layer 1: who starts a turn, and how history grows.
+//!
+//! A [`Session`] is many turns on one history. It adds to the loop only through hooks: one saves
+//! each entry to a [`Store`](store::Store), one tells the model its [`Context`], and one compacts
+//! the history when the window fills. [`commands`] handles the lines that are never sent.
+//!
+//! ```
+//! use agent_loop::providers::Demo;
+//! use agent_session::Session;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let session = Session::builder(Demo::new()).build()?;
+//! session.run_turn("Hello.")?.await.into_result()?;
+//! assert_eq!(session.messages().len(), 2);
+//! # Ok(())
+//! # }
+//! ```
+
+pub mod commands;
+pub mod store;
+
+mod builder;
+mod compaction;
+mod context;
+mod error;
+mod journal;
+mod recorder;
+mod session;
+mod tree;
+
+pub use builder::SessionBuilder;
+pub use compaction::{WindowUse, recall};
+pub use context::Context;
+pub use error::SessionError;
+pub use session::Session;
+pub use tree::TurnInfo;
+
+/// Locks state that no panic can leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// The start of `text` on one line, for titles and lists.
+fn excerpt(text: &str) -> String {
+    const MAX_CHARS: usize = 72;
+    let mut chars = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut line: String = chars.by_ref().take(MAX_CHARS).collect();
+    if chars.next().is_some() {
+        line.push('…');
+    }
+    line
+}

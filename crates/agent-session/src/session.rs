@@ -1,0 +1,251 @@
+//! Many turns on one history.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use agent_loop::{
+    Agent, Busy, Events, History, Idle, Input, Message, Outcome, Provider, Run, RunOptions, Start,
+};
+
+use crate::compaction::Compactor;
+use crate::journal::Journal;
+use crate::recorder::Recorder;
+use crate::store::{Body, Log, SessionId};
+use crate::{SessionBuilder, SessionError, TurnInfo, WindowUse, excerpt, lock};
+
+/// A conversation with context and durability. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    agent: Agent,
+    recipe: SessionBuilder,
+    journal: Mutex<Journal>,
+    /// Held while the session changes between turns, so that no turn starts meanwhile.
+    changing: tokio::sync::Mutex<()>,
+}
+
+/// Turns.
+impl Session {
+    /// Starts the recipe for a session on this model.
+    pub fn builder(provider: impl Provider) -> SessionBuilder {
+        SessionBuilder::new(Arc::new(provider))
+    }
+
+    pub(crate) fn new(agent: Agent, journal: Journal, recipe: SessionBuilder) -> Self {
+        Self(Arc::new(Shared { agent, recipe, journal: journal.into(), changing: ().into() }))
+    }
+
+    /// Starts a turn: with a prompt, or with [`Start::Resume`] to take up one that paused or failed.
+    pub fn run_turn(&self, start: impl Into<Start>) -> Result<Run, Busy> {
+        self.run_turn_with(start, RunOptions::new())
+    }
+
+    /// Like [`Self::run_turn`], with more settings for this turn alone.
+    pub fn run_turn_with(&self, start: impl Into<Start>, options: RunOptions) -> Result<Run, Busy> {
+        self.start(start.into(), options, Compactor::WhenFull)
+    }
+
+    /// Summarises the history now, with special care for `focus` unless that is empty. It is a run
+    /// like any other, to watch, await or abort.
+    pub fn compact(&self, focus: &str) -> Result<Run, Busy> {
+        self.start(Start::Resume(Vec::new()), RunOptions::new(), Compactor::Now(focus.into()))
+    }
+
+    fn start(&self, start: Start, options: RunOptions, compactor: Compactor) -> Result<Run, Busy> {
+        let _unchanging = self.0.changing.try_lock().map_err(|_| Busy::default())?;
+        let (recipe, journal) = (&self.0.recipe, self.journal());
+        if let Start::Prompt(prompt) = &start {
+            journal.with_log(|log| {
+                if log.header.title.is_empty() && log.records.is_empty() {
+                    log.header.title = excerpt(&prompt.text());
+                }
+            });
+        }
+        // Saving comes first, and compaction last so that it counts what the others add.
+        let mut all = RunOptions::new().hook(Recorder::new(journal.clone(), &start));
+        all = all.and(recipe.options.clone()).and(options);
+        if let Some(context) = &recipe.context {
+            all = all.hook(context.clone());
+        }
+        if recipe.store.is_some() {
+            all = all.session_id(journal.id().as_str());
+        }
+        self.0.agent.run_with(start, all.hook(compactor).context(journal))
+    }
+
+    /// See [`Agent::steer`].
+    pub fn steer(&self, input: impl Into<Input>) -> Result<(), Idle> {
+        self.0.agent.steer(input)
+    }
+
+    /// See [`Agent::follow_up`].
+    pub fn follow_up(&self, input: impl Into<Input>) -> Result<(), Idle> {
+        self.0.agent.follow_up(input)
+    }
+
+    /// See [`Agent::abort`].
+    pub fn abort(&self) {
+        self.0.agent.abort();
+    }
+
+    /// See [`Agent::idle`].
+    pub async fn idle(&self) -> Option<Outcome> {
+        self.0.agent.idle().await
+    }
+
+    /// See [`Agent::is_running`].
+    pub fn is_running(&self) -> bool {
+        self.0.agent.is_running()
+    }
+
+    /// See [`Agent::subscribe`].
+    pub fn subscribe(&self) -> Events {
+        self.0.agent.subscribe()
+    }
+
+    /// The model that the next turn will ask.
+    pub fn provider(&self) -> Arc<dyn Provider> {
+        self.0.agent.provider()
+    }
+
+    /// Switches the model, from the next turn on.
+    pub fn set_provider(&self, provider: impl Provider) {
+        self.0.agent.set_provider(provider);
+    }
+}
+
+/// What it holds.
+impl Session {
+    /// Its id, which [`Self::clear`] and [`Self::switch_to`] change.
+    pub fn id(&self) -> SessionId {
+        self.journal().id()
+    }
+
+    /// Whether it has a store, and anything to find there later.
+    pub fn is_saved(&self) -> bool {
+        self.0.recipe.store.is_some() && self.journal().with_log(|log| !log.records.is_empty())
+    }
+
+    /// The conversation as the model is sent it.
+    pub fn history(&self) -> History {
+        self.0.agent.history()
+    }
+
+    /// The messages of [`Self::history`].
+    pub fn messages(&self) -> Vec<Message> {
+        self.0.agent.messages()
+    }
+
+    /// All that ever happened, on every branch.
+    pub fn log(&self) -> Log {
+        self.journal().with_log(|log| log.clone())
+    }
+
+    /// Every turn, on every branch.
+    pub fn turns(&self) -> Vec<TurnInfo> {
+        self.journal().with_log(|log| log.turns())
+    }
+
+    /// The turn that the next prompt will follow, or 0 at the start.
+    pub fn current_turn(&self) -> u32 {
+        self.journal().with_log(|log| log.current_turn())
+    }
+
+    /// What fills the model's window.
+    pub fn window_use(&self) -> WindowUse {
+        WindowUse::of(&self.history(), self.provider().model())
+    }
+
+    pub(crate) fn journal(&self) -> Journal {
+        lock(&self.0.journal).clone()
+    }
+
+    pub(crate) fn recipe(&self) -> &SessionBuilder {
+        &self.0.recipe
+    }
+}
+
+/// Changes between turns. While a turn is live they fail with [`SessionError::Busy`].
+impl Session {
+    /// Starts a new, empty session. The old one stays in the store.
+    pub async fn clear(&self) -> Result<(), SessionError> {
+        let _changing = self.between_turns().await?;
+        self.replace_journal(self.0.recipe.new_journal()).await
+    }
+
+    /// Goes on with another stored session in place of this one.
+    pub async fn switch_to(&self, id: &SessionId) -> Result<(), SessionError> {
+        let _changing = self.between_turns().await?;
+        if *id == self.id() {
+            return Ok(());
+        }
+        self.replace_journal(self.0.recipe.open_journal(id).await?).await
+    }
+
+    /// Goes to the end of `turn`, on any branch; 0 is the start. The next prompt branches from
+    /// there, and the branch that is left stays reachable. Files are not touched.
+    pub async fn rewind(&self, turn: u32) -> Result<(), SessionError> {
+        let _changing = self.between_turns().await?;
+        let journal = self.journal();
+        if !journal.with_log(|log| log.rewind(turn)) {
+            return Err(SessionError::NoSuchTurn(turn));
+        }
+        self.reset_history(&journal)?;
+        Ok(journal.sync().await?)
+    }
+
+    /// Adds a message without asking the model, which reads it in the next turn.
+    pub async fn add_message(&self, message: Message) -> Result<(), SessionError> {
+        let _changing = self.between_turns().await?;
+        let (journal, mut history, entry) = (self.journal(), self.history(), message.into());
+        history.apply(&entry);
+        self.0.agent.set_history(history)?;
+        journal.with_log(|log| log.push(Body::Entry(entry)));
+        Ok(journal.sync().await?)
+    }
+
+    /// Gives it the title that lists show. This works during a turn too.
+    pub async fn set_title(&self, title: &str) -> Result<(), SessionError> {
+        Ok(self.journal().set_title(&excerpt(title)).await?)
+    }
+
+    /// Puts it in its store now, even if it is empty. Turns save themselves.
+    pub async fn save(&self) -> Result<(), SessionError> {
+        Ok(self.journal().save().await?)
+    }
+
+    /// Aborts any turn, lets it save, and gives up the lease so that another can take it at once.
+    pub async fn close(&self) -> Result<(), SessionError> {
+        let _changing = self.0.changing.lock().await;
+        self.abort();
+        self.idle().await;
+        Ok(self.journal().close().await?)
+    }
+
+    async fn between_turns(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Busy> {
+        let changing = self.0.changing.lock().await;
+        self.0.agent.ready().await?;
+        Ok(changing)
+    }
+
+    /// The change is made even if the old session cannot be saved, which the error then says: a
+    /// broken store must not trap the user in it.
+    async fn replace_journal(&self, journal: Journal) -> Result<(), SessionError> {
+        self.reset_history(&journal)?;
+        let old = std::mem::replace(&mut *lock(&self.0.journal), journal);
+        Ok(old.close().await?)
+    }
+
+    fn reset_history(&self, journal: &Journal) -> Result<(), Busy> {
+        self.0.agent.set_history(journal.with_log(|log| log.history()))?;
+        self.0.recipe.on_reset.iter().for_each(|reset| reset());
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("id", &self.id()).field("agent", &self.0.agent).finish()
+    }
+}

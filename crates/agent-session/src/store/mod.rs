@@ -1,0 +1,123 @@
+//! Where sessions are kept.
+//!
+//! A stored session is a [`Header`] and an append-only list of [`Record`]s. Only the holder of its
+//! [`Lease`] can add to it.
+
+mod memory;
+mod record;
+
+use async_trait::async_trait;
+
+pub use self::memory::MemoryStore;
+pub use self::record::{Body, Header, InvalidSessionId, Log, Record, SessionId};
+use agent_loop::Timestamp;
+
+/// Keeps sessions.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Makes an empty session, and takes its lease.
+    async fn create(&self, header: &Header) -> Result<Box<dyn Lease>, StoreError>;
+
+    /// Takes a session's lease, and reads it.
+    async fn open(&self, id: &SessionId) -> Result<(Box<dyn Lease>, Log), StoreError>;
+
+    /// Reads a session without its lease, even while another writes to it.
+    async fn read(&self, id: &SessionId) -> Result<Log, StoreError>;
+
+    /// One page of sessions, the latest to change first.
+    async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError>;
+
+    /// Removes a session for good, unless somebody holds its lease.
+    async fn delete(&self, id: &SessionId) -> Result<(), StoreError>;
+}
+
+/// The sole right to write to one session. Dropping it gives that up, as does the holder's death.
+#[async_trait]
+pub trait Lease: Send + 'static {
+    /// Adds records, all or none, so that they survive the death of this process. The first one's
+    /// `seq` must be the number of records stored so far; otherwise this is a
+    /// [`StoreError::Conflict`].
+    async fn append(&mut self, records: &[Record]) -> Result<(), StoreError>;
+
+    /// Makes what was appended survive a power cut.
+    async fn sync(&mut self) -> Result<(), StoreError>;
+
+    /// Changes the title that lists show.
+    async fn set_title(&mut self, title: &str) -> Result<(), StoreError>;
+
+    /// Gives up the lease, and returns once another can take it.
+    async fn release(self: Box<Self>) -> Result<(), StoreError>;
+}
+
+/// Which sessions to list.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ListQuery {
+    /// Only those of this owner.
+    pub owner: Option<String>,
+    /// Only those whose id starts so.
+    pub id_prefix: String,
+    /// Only those that come after this one, the last of the page before.
+    pub after: Option<(Timestamp, SessionId)>,
+    /// At most so many.
+    pub limit: usize,
+}
+
+impl ListQuery {
+    /// The latest `limit` sessions of any owner.
+    pub fn new(limit: usize) -> Self {
+        Self { owner: None, id_prefix: String::new(), after: None, limit }
+    }
+}
+
+/// A session as lists show it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its header, with its present title.
+    pub header: Header,
+    /// When it last changed.
+    pub updated: Timestamp,
+}
+
+impl Summary {
+    /// Describes a session.
+    pub fn new(header: Header, updated: Timestamp) -> Self {
+        Self { header, updated }
+    }
+}
+
+/// Why a store failed or refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// No session has this id, or an id that starts so.
+    #[error("there is no session `{0}`; list the sessions to see their ids")]
+    NotFound(String),
+    /// Several ids start so.
+    #[error("several sessions start with `{0}`; give more of the id")]
+    Ambiguous(String),
+    /// Somebody else holds the lease.
+    #[error("session {0} is open elsewhere; close it there, or go on in a copy with --fork")]
+    Locked(SessionId),
+    /// The session is not as this writer left it: it exists already, or the lease was lost.
+    #[error("session {0} was changed by another writer; open it again")]
+    Conflict(SessionId),
+    /// What is stored is not a session that this release can read. It was left untouched.
+    #[error("{0}")]
+    Unreadable(String),
+    /// The disk or the database failed. The message names the place and the cause.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// The one session whose id starts with `prefix`.
+pub async fn find(store: &dyn Store, prefix: &str) -> Result<Summary, StoreError> {
+    let query = ListQuery { id_prefix: prefix.into(), ..ListQuery::new(2) };
+    let mut found = store.list(&query).await?;
+    match (found.pop(), found.is_empty()) {
+        (Some(only), true) => Ok(only),
+        (Some(_), false) => Err(StoreError::Ambiguous(prefix.into())),
+        (None, _) => Err(StoreError::NotFound(prefix.into())),
+    }
+}
