@@ -23,7 +23,14 @@ pub struct SessionBuilder {
 
 impl SessionBuilder {
     pub(crate) fn new(provider: Arc<dyn Provider>) -> Self {
-        Self { provider, options: RunOptions::new(), context: None, store: None, owner: None, on_reset: Vec::new() }
+        Self {
+            provider,
+            options: RunOptions::new(),
+            context: None,
+            store: None,
+            owner: None,
+            on_reset: Vec::new(),
+        }
     }
 
     /// Adds tools, hooks, typed context and limits for every turn.
@@ -78,7 +85,9 @@ impl SessionBuilder {
     pub async fn read(&self, id: &SessionId) -> Result<Log, SessionError> {
         let log = self.store.as_ref().ok_or(SessionError::NoStore)?.read(id).await?;
         match &self.owner {
-            Some(owner) if *owner != log.header.owner => Err(StoreError::NotFound(id.to_string()).into()),
+            Some(owner) if *owner != log.header.owner => {
+                Err(StoreError::NotFound(id.to_string()).into())
+            }
             _ => Ok(log),
         }
     }

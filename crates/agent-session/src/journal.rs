@@ -21,7 +21,10 @@ enum Writer {
     Off,
     /// The session is made in its store by the first save, so that unused ones leave no trace.
     NotCreated(Arc<dyn Store>),
-    Open { lease: Box<dyn Lease>, saved: usize },
+    Open {
+        lease: Box<dyn Lease>,
+        saved: usize,
+    },
     Closed,
 }
 
@@ -76,7 +79,9 @@ impl Journal {
                 }
                 Ok(())
             }
-            Writer::Closed => Err(StoreError::Failed(format!("session {} is closed; open it again", self.id()))),
+            Writer::Closed => {
+                Err(StoreError::Failed(format!("session {} is closed; open it again", self.id())))
+            }
             Writer::Off | Writer::NotCreated(_) => Ok(()),
         }
     }

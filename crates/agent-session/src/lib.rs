@@ -44,7 +44,8 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 /// The start of `text` on one line, for titles and lists.
 fn excerpt(text: &str) -> String {
     const MAX_CHARS: usize = 72;
-    let mut chars = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut chars =
+        text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     let mut line: String = chars.by_ref().take(MAX_CHARS).collect();
     if chars.next().is_some() {
         line.push('…');

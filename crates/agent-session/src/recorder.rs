@@ -36,7 +36,8 @@ impl Recorder {
     fn mark_turn(&self) {
         let mut progress = lock(&self.progress);
         if let Progress::Prompted(prompt) = &*progress {
-            self.journal.with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
+            self.journal
+                .with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
             *progress = Progress::Marked;
         }
     }

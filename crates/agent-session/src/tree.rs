@@ -30,7 +30,8 @@ pub struct TurnInfo {
 impl Log {
     /// The records of the current branch, oldest first.
     pub fn branch(&self) -> Vec<&Record> {
-        let mut branch: Vec<_> = std::iter::successors(self.records.last(), |record| self.parent_of(record)).collect();
+        let mut branch: Vec<_> =
+            std::iter::successors(self.records.last(), |record| self.parent_of(record)).collect();
         branch.reverse();
         branch
     }
@@ -101,7 +102,8 @@ impl Log {
                 count += 1;
                 turns.push(count);
             } else {
-                let inherited = self.parent_of(record).and_then(|parent| turns.get(parent.seq as usize));
+                let inherited =
+                    self.parent_of(record).and_then(|parent| turns.get(parent.seq as usize));
                 turns.push(inherited.copied().unwrap_or(0));
             }
         }

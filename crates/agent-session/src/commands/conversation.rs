@@ -8,16 +8,21 @@ use crate::{Session, TurnInfo};
 pub(super) fn all() -> [Command; 4] {
     [
         Command::new("clear", "Start a new session, and keep the old one", |it| async move {
-            let kept = it.session.is_saved().then(|| format!(" The old one is {}.", it.session.id()));
+            let kept =
+                it.session.is_saved().then(|| format!(" The old one is {}.", it.session.id()));
             it.session.clear().await?;
             Ok(Action::Show(format!("Cleared: this is a new session.{}", kept.unwrap_or_default())))
         }),
-        Command::new("compact [FOCUS]", "Summarise the conversation to make room", |it| async move {
-            if it.session.history().messages().is_empty() {
-                return Ok(Action::Show("There is nothing to compact.".into()));
-            }
-            Ok(Action::Watch(it.session.compact(&it.arguments)?))
-        }),
+        Command::new(
+            "compact [FOCUS]",
+            "Summarise the conversation to make room",
+            |it| async move {
+                if it.session.history().messages().is_empty() {
+                    return Ok(Action::Show("There is nothing to compact.".into()));
+                }
+                Ok(Action::Watch(it.session.compact(&it.arguments)?))
+            },
+        ),
         Command::new("context", "Show what fills the model's window", |it| async move {
             Ok(Action::Show(describe_window(&it.session)))
         }),
@@ -31,10 +36,14 @@ fn describe_window(session: &Session) -> String {
     let window_use = session.window_use();
     let tokens = window_use.tokens();
     let mut lines = vec![match window_use.window() {
-        Some(window) => format!("Window: {tokens} of {window} tokens ({}%)", percent(tokens, window)),
+        Some(window) => {
+            format!("Window: {tokens} of {window} tokens ({}%)", percent(tokens, window))
+        }
         None => format!("Window: {tokens} tokens, of an unknown size"),
     }];
-    lines.extend(window_use.parts().iter().map(|(name, tokens)| format!("  {name:<24} about {tokens}")));
+    lines.extend(
+        window_use.parts().iter().map(|(name, tokens)| format!("  {name:<24} about {tokens}")),
+    );
 
     let (mut usage, mut last_break, mut begun) = (Usage::default(), None, false);
     session.journal().with_log(|log| {
@@ -53,7 +62,9 @@ fn describe_window(session: &Session) -> String {
     });
     lines.push(match usage.input {
         0 => "Cache hits: no usage reported yet".into(),
-        input => format!("Cache hits: {}% of {input} input tokens", percent(usage.cache_read, input)),
+        input => {
+            format!("Cache hits: {}% of {input} input tokens", percent(usage.cache_read, input))
+        }
     });
     lines.push(format!("Last break in the prefix: {}", last_break.as_deref().unwrap_or("none")));
     lines.join("\n")
@@ -82,7 +93,12 @@ fn draw_tree(turns: &[TurnInfo], current: u32) -> String {
                 (_, false) => ("├─ ", "│  "),
                 (_, true) => ("└─ ", "   "),
             };
-            to_draw.push((turn.number, &turn.prompt, format!("{indent}{lead}"), format!("{indent}{below}")));
+            to_draw.push((
+                turn.number,
+                &turn.prompt,
+                format!("{indent}{lead}"),
+                format!("{indent}{below}"),
+            ));
         }
     }
     lines.join("\n")

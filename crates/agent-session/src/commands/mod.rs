@@ -95,11 +95,19 @@ pub struct Command {
 impl Command {
     /// Makes a command. `usage` is its name without the slash, then any arguments, as in
     /// `compact [FOCUS]`.
-    pub fn new<F>(usage: impl Into<String>, summary: impl Into<String>, run: impl Fn(Invocation) -> F + Send + Sync + 'static) -> Self
+    pub fn new<F>(
+        usage: impl Into<String>,
+        summary: impl Into<String>,
+        run: impl Fn(Invocation) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Action, CommandError>> + Send + 'static,
     {
-        Self { usage: usage.into(), summary: summary.into(), handler: Arc::new(move |it| Box::pin(run(it))) }
+        Self {
+            usage: usage.into(),
+            summary: summary.into(),
+            handler: Arc::new(move |it| Box::pin(run(it))),
+        }
     }
 
     /// Its name, without the slash.
@@ -127,7 +135,9 @@ impl Commands {
     /// The commands that need only a session: `/help`, `/clear`, `/compact`, `/context`, `/tree`,
     /// `/sessions`, `/resume`, `/name`, `/exit` and `/quit`.
     pub fn new() -> Self {
-        let help = Command::new("help", "List the commands", |it| async move { Ok(Action::Show(it.commands.help())) });
+        let help = Command::new("help", "List the commands", |it| async move {
+            Ok(Action::Show(it.commands.help()))
+        });
         let leave = |name| Command::new(name, "Leave", |_| async { Ok(Action::Exit) });
         let all = [help].into_iter().chain(conversation::all()).chain(sessions::all());
         Self(Arc::new(Mutex::new(all.chain(["exit", "quit"].map(leave)).collect())))
@@ -164,20 +174,40 @@ impl Commands {
     }
 
     /// Decides what to do about a line that the user typed, and runs it if it is a command.
-    pub async fn handle(&self, line: &str, session: &Session, ui: Arc<dyn Ui>) -> Result<Action, CommandError> {
+    pub async fn handle(
+        &self,
+        line: &str,
+        session: &Session,
+        ui: Arc<dyn Ui>,
+    ) -> Result<Action, CommandError> {
         let Some((name, arguments)) = split(line) else {
-            return Ok(if line.trim().is_empty() { Action::Nothing } else { Action::Prompt(line.into()) });
+            return Ok(if line.trim().is_empty() {
+                Action::Nothing
+            } else {
+                Action::Prompt(line.into())
+            });
         };
         let command = self.get(name).ok_or_else(|| self.unknown(name))?;
-        let invocation = Invocation { arguments: arguments.into(), session: session.clone(), ui, commands: self.clone() };
+        let invocation = Invocation {
+            arguments: arguments.into(),
+            session: session.clone(),
+            ui,
+            commands: self.clone(),
+        };
         (command.handler)(invocation).await
     }
 
     fn unknown(&self, name: &str) -> String {
         let name = crate::excerpt(name);
-        let scored = self.list().into_iter().map(|known| (strsim::osa_distance(&name.to_lowercase(), known.name()), known));
+        let scored = self
+            .list()
+            .into_iter()
+            .map(|known| (strsim::osa_distance(&name.to_lowercase(), known.name()), known));
         match scored.filter(|(distance, _)| *distance <= 2).min_by_key(|(distance, _)| *distance) {
-            Some((_, near)) => format!("there is no command /{name}; did you mean /{}? /help lists them", near.name()),
+            Some((_, near)) => format!(
+                "there is no command /{name}; did you mean /{}? /help lists them",
+                near.name()
+            ),
             None => format!("there is no command /{name}; /help lists them"),
         }
     }

@@ -12,7 +12,11 @@ pub(super) fn all() -> [Command; 3] {
     [
         Command::new("sessions", "List the latest saved sessions", |it| async move {
             let lines: Vec<String> = latest(&it.session).await?.iter().map(list_line).collect();
-            Ok(Action::Show(if lines.is_empty() { "No session is saved yet.".into() } else { lines.join("\n") }))
+            Ok(Action::Show(if lines.is_empty() {
+                "No session is saved yet.".into()
+            } else {
+                lines.join("\n")
+            }))
         }),
         Command::new("resume [ID]", "Go on with a saved session", resume),
         Command::new("name TEXT", "Name this session", |it| async move {
@@ -20,7 +24,10 @@ pub(super) fn all() -> [Command; 3] {
                 return Err("give the name: /name TEXT".into());
             }
             it.session.set_title(&it.arguments).await?;
-            Ok(Action::Show(format!("This session is now named \"{}\".", crate::excerpt(&it.arguments))))
+            Ok(Action::Show(format!(
+                "This session is now named \"{}\".",
+                crate::excerpt(&it.arguments)
+            )))
         }),
     ]
 }
@@ -35,7 +42,9 @@ async fn resume(it: Invocation) -> Result<Action, CommandError> {
         let lines: Vec<String> = others.iter().map(list_line).collect();
         match it.ui.pick("Resume which session?", &lines).await {
             Picked::Choice(at) if at < others.len() => others.swap_remove(at),
-            Picked::CannotAsk => return Ok(Action::Show(format!("{}\nName one: /resume ID", lines.join("\n")))),
+            Picked::CannotAsk => {
+                return Ok(Action::Show(format!("{}\nName one: /resume ID", lines.join("\n"))));
+            }
             _ => return Ok(Action::Nothing),
         }
     } else {

@@ -21,7 +21,12 @@ pub struct WindowUse {
 impl WindowUse {
     pub(crate) fn of(history: &History, model: &Model) -> Self {
         let share = |counts: fn(&Source) -> bool| {
-            history.messages().iter().filter(|message| counts(message.source())).map(of_message).sum()
+            history
+                .messages()
+                .iter()
+                .filter(|message| counts(message.source()))
+                .map(of_message)
+                .sum()
         };
         let mut parts = vec![
             ("system prompt and rules", of_text(history.system())),
@@ -53,7 +58,8 @@ impl WindowUse {
 
 impl fmt::Display for WindowUse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<String> = self.parts.iter().map(|(name, tokens)| format!("{name} {tokens}")).collect();
+        let parts: Vec<String> =
+            self.parts.iter().map(|(name, tokens)| format!("{name} {tokens}")).collect();
         f.write_str(&parts.join(", "))
     }
 }
@@ -102,7 +108,9 @@ fn of_json(value: &Value) -> u64 {
     1 + match value {
         Value::String(text) => of_text(text),
         Value::Array(items) => items.iter().map(of_json).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, value)| of_text(key) + of_json(value)).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| of_text(key) + of_json(value)).sum()
+        }
         _ => 0,
     }
 }

@@ -9,7 +9,8 @@ mod recall;
 mod summary;
 
 use agent_loop::{
-    Edit, Entry, ErrorKind, History, Hook, HookError, ProviderError, Rebase, Recovery, StopReason, Turn,
+    Edit, Entry, ErrorKind, History, Hook, HookError, ProviderError, Rebase, Recovery, StopReason,
+    Turn,
 };
 use async_trait::async_trait;
 
@@ -40,7 +41,12 @@ impl Hook for Compactor {
         let rebase = match (self, window) {
             (Self::Now(focus), _) => {
                 let mut draft = Draft::new(turn, window.unwrap_or(ASSUMED_WINDOW));
-                draft.summarise(plan::recent_start(turn.history().messages(), draft.room() / 4), focus).await;
+                draft
+                    .summarise(
+                        plan::recent_start(turn.history().messages(), draft.room() / 4),
+                        focus,
+                    )
+                    .await;
                 let rebase = draft.finish("compacted on request");
                 if rebase.is_none() && !turn.cancellation().is_cancelled() {
                     turn.notify("there is nothing to compact").await;
@@ -54,14 +60,23 @@ impl Hook for Compactor {
         Ok(rebase.into_iter().map(Entry::from).collect())
     }
 
-    async fn on_provider_error(&self, turn: &Turn, error: &ProviderError, attempt: u32) -> Result<Option<Recovery>, HookError> {
+    async fn on_provider_error(
+        &self,
+        turn: &Turn,
+        error: &ProviderError,
+        attempt: u32,
+    ) -> Result<Option<Recovery>, HookError> {
         if error.kind != ErrorKind::ContextOverflow {
             return Ok(None);
         }
         if attempt <= MAX_ATTEMPTS {
             // Whatever was believed of the window, it is smaller than this request.
-            let refused = estimate::of_setup(turn.history()) + estimate::of_messages(turn.history().messages());
-            let mut draft = Draft::new(turn, turn.provider().model().context_window.unwrap_or(u64::MAX).min(refused));
+            let refused = estimate::of_setup(turn.history())
+                + estimate::of_messages(turn.history().messages());
+            let mut draft = Draft::new(
+                turn,
+                turn.provider().model().context_window.unwrap_or(u64::MAX).min(refused),
+            );
             draft.make_room().await;
             if draft.edits.is_empty() {
                 draft.drop_latest_output();
@@ -127,7 +142,10 @@ impl<'a> Draft<'a> {
     async fn make_room(&mut self) {
         let (messages, room) = (self.turn.history().messages(), self.room());
         let recent = plan::recent_start(messages, room / 4).min(plan::unanswered_start(messages));
-        self.try_edits(vec![Edit::ClearResults(0..recent, self.placeholder("dropped to make room"))]);
+        self.try_edits(vec![Edit::ClearResults(
+            0..recent,
+            self.placeholder("dropped to make room"),
+        )]);
         if self.size() > room / 2 {
             self.summarise(recent, "").await;
         }
@@ -138,14 +156,19 @@ impl<'a> Draft<'a> {
         let declared_window = self.turn.provider().model().context_window.unwrap_or(u64::MAX);
         let user_tokens = (self.window / 4).max(MIN_USER_TOKENS).min(declared_window / 4);
         let carried = plan::carried(messages, end, user_tokens);
-        let leaving = messages.iter().zip(&carried).filter(|(message, carried)| !**carried && !summary::is_summary(message));
+        let leaving = messages
+            .iter()
+            .zip(&carried)
+            .filter(|(message, carried)| !**carried && !summary::is_summary(message));
         let freed: u64 = leaving.map(|(message, _)| estimate::of_message(message)).sum();
         // Without this, a window that is full of what must stay would be summarised at every round.
         if freed == 0 || freed < self.size() / 10 {
             return;
         }
         self.turn.waiting_for("compaction").await;
-        let summary = summary::write(self.turn, &self.turn.history().messages()[..end], self.window, focus).await;
+        let summary =
+            summary::write(self.turn, &self.turn.history().messages()[..end], self.window, focus)
+                .await;
         let edits = plan::replace_with(summary, &carried);
         self.history = edited(&self.history, &edits);
         self.edits.extend(edits);
@@ -182,7 +205,8 @@ impl<'a> Draft<'a> {
             return None;
         }
         let (before, after) = (estimate::of_messages(self.turn.history().messages()), self.size());
-        let mut rebase = Rebase::new(format!("{why}: messages went from about {before} to {after} tokens"));
+        let mut rebase =
+            Rebase::new(format!("{why}: messages went from about {before} to {after} tokens"));
         rebase.edits = self.edits;
         Some(rebase)
     }

@@ -44,7 +44,8 @@ pub(super) fn carried(messages: &[Message], end: usize, user_tokens: u64) -> Vec
             carried[at] = topic.starts_with(STANDING_TOPIC) && topics.insert(topic);
         }
     }
-    let mut from_user: Vec<usize> = (0..messages.len()).filter(|&at| *messages[at].source() == Source::User).collect();
+    let mut from_user: Vec<usize> =
+        (0..messages.len()).filter(|&at| *messages[at].source() == Source::User).collect();
     if let Some(latest) = from_user.pop() {
         carried[latest] = true;
     }

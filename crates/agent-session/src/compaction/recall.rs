@@ -90,6 +90,8 @@ fn excerpts(text: &str, folded_query: &str) -> Vec<String> {
 
 /// Lower case wherever that keeps a character's length, so that positions stay valid.
 fn fold_case(text: &str) -> String {
-    let fold = |letter: char| letter.to_lowercase().next().filter(|lower| lower.len_utf8() == letter.len_utf8());
+    let fold = |letter: char| {
+        letter.to_lowercase().next().filter(|lower| lower.len_utf8() == letter.len_utf8())
+    };
     text.chars().map(|letter| fold(letter).unwrap_or(letter)).collect()
 }

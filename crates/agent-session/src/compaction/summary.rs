@@ -31,17 +31,30 @@ pub(super) async fn write(turn: &Turn, old: &[Message], window: u64, focus: &str
         Ok(summary) => summary,
         Err(why) => {
             if !turn.cancellation().is_cancelled() {
-                turn.notify(format!("the model gave no summary ({why}); a list of steps stands in")).await;
+                turn.notify(format!(
+                    "the model gave no summary ({why}); a list of steps stands in"
+                ))
+                .await;
             }
             without_model(old)
         }
     };
     let hint = if super::offers_recall(turn) { " `recall` finds the details." } else { "" };
-    Message::notice(TOPIC, format!("Earlier work, condensed to make room.{hint}\n\n{}", cap_text(&summary, limit)))
+    Message::notice(
+        TOPIC,
+        format!("Earlier work, condensed to make room.{hint}\n\n{}", cap_text(&summary, limit)),
+    )
 }
 
-async fn by_model(turn: &Turn, old: &[Message], piece_bytes: usize, limit: usize, focus: &str) -> Result<String, String> {
-    let transcript = old.iter().map(|message| cap_text(&describe(message), piece_bytes).into_owned());
+async fn by_model(
+    turn: &Turn,
+    old: &[Message],
+    piece_bytes: usize,
+    limit: usize,
+    focus: &str,
+) -> Result<String, String> {
+    let transcript =
+        old.iter().map(|message| cap_text(&describe(message), piece_bytes).into_owned());
     let transcript = transcript.collect::<Vec<_>>().join("\n");
     let transcript = cap_text(&transcript, piece_bytes.saturating_mul(MAX_PIECES - 1));
     let focus = if focus.is_empty() { String::new() } else { format!(" Above all, keep: {focus}") };
@@ -50,9 +63,12 @@ async fn by_model(turn: &Turn, old: &[Message], piece_bytes: usize, limit: usize
     while !rest.is_empty() {
         let piece;
         (piece, rest) = rest.split_at(rest.floor_char_boundary(piece_bytes));
-        let so_far = if summary.is_empty() { summary } else { format!("<before>\n{summary}\n</before>\n") };
+        let so_far =
+            if summary.is_empty() { summary } else { format!("<before>\n{summary}\n</before>\n") };
         let words = limit / 8;
-        let prompt = format!("{so_far}<transcript>\n{piece}\n</transcript>\nSummarise all of this in at most {words} words.{focus}");
+        let prompt = format!(
+            "{so_far}<transcript>\n{piece}\n</transcript>\nSummarise all of this in at most {words} words.{focus}"
+        );
         let outcome = turn.ask_aside(INSTRUCTIONS, prompt).await;
         if !matches!(outcome.stop(), StopReason::Completed | StopReason::MaxTokens) {
             return Err(outcome.explanation().into());
@@ -71,7 +87,11 @@ fn without_model(old: &[Message]) -> String {
         true => message.text(),
         false => cap_text(&describe(message), MAX_FALLBACK_LINE_BYTES).into(),
     };
-    old.iter().filter(|message| message.role() != Role::Tool).map(line).collect::<Vec<_>>().join("\n")
+    old.iter()
+        .filter(|message| message.role() != Role::Tool)
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn describe(message: &Message) -> String {
@@ -83,10 +103,14 @@ fn describe(message: &Message) -> String {
     let lines = message.blocks().iter().filter_map(|block| match block {
         Block::Text(text) => Some(format!("{speaker}: {}", text.text)),
         Block::Image(_) => Some(format!("{speaker}: [an image]")),
-        Block::ToolCall(call) => {
-            Some(format!("Call: {} {}", call.name, cap_text(&call.arguments.to_string(), MAX_DETAIL_BYTES)))
+        Block::ToolCall(call) => Some(format!(
+            "Call: {} {}",
+            call.name,
+            cap_text(&call.arguments.to_string(), MAX_DETAIL_BYTES)
+        )),
+        Block::ToolResult(result) => {
+            Some(format!("Result: {}", cap_text(&result.text(), MAX_DETAIL_BYTES)))
         }
-        Block::ToolResult(result) => Some(format!("Result: {}", cap_text(&result.text(), MAX_DETAIL_BYTES))),
         _ => None,
     });
     lines.collect::<Vec<_>>().join("\n")

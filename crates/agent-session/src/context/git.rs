@@ -24,14 +24,19 @@ pub(super) async fn state(folder: &Path, environment: &[(OsString, OsString)]) -
     status.into_iter().chain(commits).reduce(|status, commits| format!("{status}\n{commits}"))
 }
 
-async fn run(folder: &Path, environment: &[(OsString, OsString)], arguments: &[&str]) -> Option<String> {
+async fn run(
+    folder: &Path,
+    environment: &[(OsString, OsString)],
+    arguments: &[&str],
+) -> Option<String> {
     let mut command = Command::new("git");
     command.current_dir(folder).envs(environment.iter().cloned());
     // Looking must neither take the index's lock nor start a monitor that the repository names.
     command.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]);
     command.args(["-c", "core.quotePath=false", "-c", "color.status=false"]).args(arguments);
     let finished = process::run(command, b"", TIME_LIMIT, MAX_OUTPUT_BYTES).await.ok()?;
-    (finished.succeeded() || finished.truncated).then(|| String::from_utf8_lossy(&finished.stdout).into())
+    (finished.succeeded() || finished.truncated)
+        .then(|| String::from_utf8_lossy(&finished.stdout).into())
 }
 
 fn shorten(output: &str) -> String {

@@ -79,7 +79,10 @@ impl Context {
     }
 
     /// Sets the variables that `git` runs with, such as `PATH` and `HOME`. By default it has none.
-    pub fn git_environment(self, variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    pub fn git_environment(
+        self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
         Self { git_environment: variables.into_iter().collect(), ..self }
     }
 
@@ -89,7 +92,11 @@ impl Context {
     }
 
     /// Adds a section under a one-word name. `text` is called at each turn, and must be quick.
-    pub fn section(mut self, name: impl Into<String>, text: impl Fn() -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn section(
+        mut self,
+        name: impl Into<String>,
+        text: impl Fn() -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         self.extra.push((name.into(), Arc::new(text)));
         self
     }
@@ -104,7 +111,8 @@ impl Context {
         let (mut git, mut rules) = (None, rules::Rules::default());
         if self.project {
             let root = self.folder.ancestors().find(|folder| folder.join(".git").exists());
-            let reading = rules::gather(self.user_rules.clone(), root.unwrap_or(&self.folder), &self.folder);
+            let reading =
+                rules::gather(self.user_rules.clone(), root.unwrap_or(&self.folder), &self.folder);
             let asking = async {
                 root?;
                 git::state(&self.folder, &self.git_environment).await
@@ -127,13 +135,19 @@ impl Context {
         let mut system = history.system().to_owned();
         let mut entries = Vec::new();
         if system.is_empty() || outdated {
-            let tagged = sections.iter().filter_map(|(name, text)| Some(tagged(name, text.as_ref()?)));
+            let tagged =
+                sections.iter().filter_map(|(name, text)| Some(tagged(name, text.as_ref()?)));
             system = base + &tagged.collect::<Vec<_>>().join("\n\n");
-            let mut rebase = Rebase::new(if history.messages().is_empty() { "start" } else { "the system prompt changed" });
+            let mut rebase = Rebase::new(if history.messages().is_empty() {
+                "start"
+            } else {
+                "the system prompt changed"
+            });
             rebase.system = Some(system.as_str().into());
             entries.push(rebase.into());
         }
-        entries.extend(sections.iter().filter_map(|section| change_notice(history, &system, section)));
+        entries
+            .extend(sections.iter().filter_map(|section| change_notice(history, &system, section)));
         entries
     }
 }
@@ -146,12 +160,14 @@ fn tagged(name: &str, text: &str) -> String {
 fn change_notice(history: &History, system: &str, (name, text): &Section) -> Option<Entry> {
     let own_topic = format!("{STANDING_TOPIC}{name}");
     let is_update = |message: &&Message| matches!(message.source(), Source::Notice { topic, .. } if *topic == own_topic);
-    let last_told = history.messages().iter().rfind(is_update).map_or_else(|| system.to_owned(), Message::text);
+    let last_told =
+        history.messages().iter().rfind(is_update).map_or_else(|| system.to_owned(), Message::text);
     if text.is_none() && !last_told.contains(&format!("\n<{name}>\n")) {
         return None;
     }
     let now = tagged(name, text.as_deref().unwrap_or("(none)"));
-    let notice = || Message::notice(&own_topic, format!("This has changed, and is now:\n{now}")).into();
+    let notice =
+        || Message::notice(&own_topic, format!("This has changed, and is now:\n{now}")).into();
     (!last_told.contains(&now)).then(notice)
 }
 

@@ -22,7 +22,10 @@ pub(super) async fn gather(user_rules: Option<PathBuf>, root: &Path, folder: &Pa
     let reading = tokio::task::spawn_blocking(move || read_all(user_rules, &root, &folder));
     match tokio::time::timeout(TIME_LIMIT, reading).await {
         Ok(Ok(rules)) => rules,
-        _ => Rules { text: None, warnings: vec![format!("the rules files could not be read in {TIME_LIMIT:?}")] },
+        _ => Rules {
+            text: None,
+            warnings: vec![format!("the rules files could not be read in {TIME_LIMIT:?}")],
+        },
     }
 }
 
@@ -30,12 +33,16 @@ fn read_all(user_rules: Option<PathBuf>, root: &Path, folder: &Path) -> Rules {
     let mut warnings = Vec::new();
     // The user's own and the nearest matter most, so they have first claim on the space.
     let nearest_first = folder.ancestors().take_while(|folder| folder.starts_with(root));
-    let project_files = nearest_first.flat_map(|folder| FILE_NAMES.iter().rev().map(|name| folder.join(name)));
+    let project_files =
+        nearest_first.flat_map(|folder| FILE_NAMES.iter().rev().map(|name| folder.join(name)));
     let mut files: Vec<(PathBuf, String)> = Vec::new();
     let mut room = MAX_TOTAL_BYTES;
     for path in user_rules.iter().cloned().chain(project_files) {
         if Some(&path) != user_rules.as_ref() && leads_to_a_foreign_file(&path, root) {
-            warnings.push(format!("{} was skipped: it links outside the project, and not to a .md file", path.display()));
+            warnings.push(format!(
+                "{} was skipped: it links outside the project, and not to a .md file",
+                path.display()
+            ));
         } else if let Some(text) = read_one(&path, room.min(MAX_FILE_BYTES), &mut warnings)
             && files.iter().all(|(_, seen)| *seen != text)
         {
@@ -46,14 +53,18 @@ fn read_all(user_rules: Option<PathBuf>, root: &Path, folder: &Path) -> Rules {
     let own = usize::from(files.first().is_some_and(|(path, _)| Some(path) == user_rules.as_ref()));
     files[own..].reverse();
 
-    let quoted: String = files.iter().map(|(path, text)| format!("\n\n## {}\n{text}", path.display())).collect();
-    let text = (!files.is_empty()).then(|| format!("Follow these rules. Where they differ, a later file wins.{quoted}"));
+    let quoted: String =
+        files.iter().map(|(path, text)| format!("\n\n## {}\n{text}", path.display())).collect();
+    let text = (!files.is_empty())
+        .then(|| format!("Follow these rules. Where they differ, a later file wins.{quoted}"));
     Rules { text, warnings }
 }
 
 /// A cloned repository could otherwise link its rules to a key file, and have that sent.
 fn leads_to_a_foreign_file(path: &Path, root: &Path) -> bool {
-    let (true, Ok(target), Ok(root)) = (path.is_symlink(), path.canonicalize(), root.canonicalize()) else {
+    let (true, Ok(target), Ok(root)) =
+        (path.is_symlink(), path.canonicalize(), root.canonicalize())
+    else {
         return false;
     };
     !target.starts_with(root) && target.extension().is_none_or(|extension| extension != "md")
@@ -62,11 +73,16 @@ fn leads_to_a_foreign_file(path: &Path, root: &Path) -> bool {
 fn read_one(path: &Path, limit: usize, warnings: &mut Vec<String>) -> Option<String> {
     match read_text(path, limit) {
         Ok(file) if file.is_cut => {
-            warnings.push(format!("only the first {limit} bytes of {} are given to the model; shorten it", path.display()));
+            warnings.push(format!(
+                "only the first {limit} bytes of {} are given to the model; shorten it",
+                path.display()
+            ));
             Some(format!("{}\n[The file is cut here. Read it for the rest.]", file.text))
         }
         Ok(file) => Some(file.text.trim().to_owned()).filter(|text| !text.is_empty()),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            None
+        }
         Err(error) => {
             warnings.push(format!("{} was skipped: {error}", path.display()));
             None

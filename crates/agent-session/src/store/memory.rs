@@ -24,7 +24,11 @@ impl MemoryStore {
         Self::default()
     }
 
-    fn with_slot<T>(&self, id: &SessionId, act: impl FnOnce(&mut Slot) -> Result<T, StoreError>) -> Result<T, StoreError> {
+    fn with_slot<T>(
+        &self,
+        id: &SessionId,
+        act: impl FnOnce(&mut Slot) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         act(lock(&self.0).get_mut(id).ok_or_else(|| StoreError::NotFound(id.to_string()))?)
     }
 
@@ -40,7 +44,10 @@ impl Store for MemoryStore {
         if slots.contains_key(&header.id) {
             return Err(StoreError::Conflict(header.id.clone()));
         }
-        slots.insert(header.id.clone(), Slot { log: Log::new(header.clone(), Vec::new()), leased: true });
+        slots.insert(
+            header.id.clone(),
+            Slot { log: Log::new(header.clone(), Vec::new()), leased: true },
+        );
         Ok(self.lease(&header.id))
     }
 
@@ -57,7 +64,10 @@ impl Store for MemoryStore {
 
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError> {
         let summarise = |Slot { log, .. }: &Slot| {
-            Summary::new(log.header.clone(), log.records.last().map_or(log.header.created, |last| last.time))
+            Summary::new(
+                log.header.clone(),
+                log.records.last().map_or(log.header.created, |last| last.time),
+            )
         };
         let key = |summary: &Summary| (summary.updated, summary.header.id.clone());
         let mut page: Vec<Summary> = lock(&self.0).values().map(summarise).collect();

@@ -34,7 +34,11 @@ impl TryFrom<String> for SessionId {
 
     fn try_from(id: String) -> Result<Self, InvalidSessionId> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if (1..=64).contains(&id.len()) && id.bytes().all(allowed) { Ok(Self(id)) } else { Err(InvalidSessionId(id)) }
+        if (1..=64).contains(&id.len()) && id.bytes().all(allowed) {
+            Ok(Self(id))
+        } else {
+            Err(InvalidSessionId(id))
+        }
     }
 }
 
@@ -69,7 +73,12 @@ pub struct Header {
 impl Header {
     /// The header of a session that begins now.
     pub fn new(owner: impl Into<String>) -> Self {
-        Self { id: SessionId::random(), owner: owner.into(), created: Timestamp::now(), title: String::new() }
+        Self {
+            id: SessionId::random(),
+            owner: owner.into(),
+            created: Timestamp::now(),
+            title: String::new(),
+        }
     }
 }
 
