@@ -1,0 +1,180 @@
+//! Judges reads and writes of files, by a tool or by a command.
+
+use std::path::Path;
+
+use super::{Grant, Judge, READ_ONLY_REASON};
+use crate::places::Located;
+use crate::policy::Settings;
+use crate::rule::Kind;
+use crate::search::Search;
+use crate::secrets::is_secret;
+use crate::verdict::Remedy;
+use crate::{Mode, Rule, suggest};
+
+impl Settings {
+    pub(crate) fn denies_reading(&self, path: &Path) -> Option<&Rule> {
+        self.deny.for_path(Kind::Read, path, &self.places.workspace).next().map(|(rule, _)| rule)
+    }
+
+    /// Whether this is a secret that no allow rule spells out.
+    pub(crate) fn guards_secret(&self, path: &Path) -> bool {
+        is_secret(path) && !self.allows_secret(Kind::Read, path)
+    }
+
+    fn allows_secret(&self, kind: Kind, path: &Path) -> bool {
+        self.allow.for_path(kind, path, &self.places.workspace).any(|(_, p)| p.names_secret())
+    }
+
+    fn allows(&self, kind: Kind, real: &Path) -> bool {
+        self.allow.for_path(kind, real, &self.places.workspace).next().is_some()
+    }
+}
+
+impl Judge<'_> {
+    pub(super) fn read(&mut self, path: &Path, grant: Grant) {
+        let path = self.settings.places.locate(path);
+        self.check_denied(Kind::Read, &path);
+        self.check_secret(Kind::Read, &path, grant);
+        self.check_readable(&path, grant);
+    }
+
+    /// Only names and sizes are seen, so a secret stays one.
+    pub(super) fn list(&mut self, path: &Path, grant: Grant) {
+        let path = self.settings.places.locate(path);
+        // `ls *` may show that a denied file exists, as `ls` does, but not what a folder holds.
+        if path.real.is_dir() {
+            self.check_denied(Kind::Read, &path);
+        }
+        self.check_readable(&path, grant);
+    }
+
+    /// An argument of a program that might read it or write to it, if it is a path at all.
+    pub(super) fn mention(&mut self, path: &Path, grant: Grant) {
+        let path = self.settings.places.locate(path);
+        if path.real.exists() {
+            self.check_denied(Kind::Read, &path);
+            self.check_secret(Kind::Read, &path, grant);
+        }
+        // `.git` alone is nearly always named in order to leave it out.
+        if !path.real.ends_with(".git") {
+            self.check_protected(&path, "may change");
+        }
+    }
+
+    pub(super) fn write_by_tool(&mut self, path: &Path, grant: Grant) {
+        let places = &self.settings.places;
+        let is_inside = places.locate(path).real.starts_with(&places.workspace);
+        let by_mode = self.settings.mode == Mode::Auto && is_inside;
+        self.write(path, if by_mode { grant.max(Grant::Anywhere) } else { grant });
+    }
+
+    pub(super) fn write(&mut self, path: &Path, grant: Grant) {
+        let settings = self.settings;
+        let path = settings.places.locate(path);
+        // An edit shows the lines around it, so what may not be read may not be changed.
+        self.check_denied(Kind::Read, &path);
+        self.check_denied(Kind::Edit, &path);
+        self.check_protected(&path, "changes");
+        if path.real.exists() {
+            self.check_secret(Kind::Edit, &path, grant);
+        }
+        if grant == Grant::Nothing && !settings.allows(Kind::Edit, &path.real) {
+            let is_inside = path.real.starts_with(&settings.places.workspace);
+            let place = if is_inside { "" } else { ", outside the workspace" };
+            let reason = format!("it writes to {}{place}", settings.places.show(&path.real));
+            self.findings.ask(reason, suggest::for_path(Kind::Edit, &path.real, &settings.places));
+        }
+    }
+
+    /// A command cannot be made to leave files out, so each one that it would read is judged.
+    pub(super) fn search(&mut self, root: &Path, search: &Search, grant: Grant) {
+        let settings = self.settings;
+        self.read(root, grant);
+        let root = settings.places.locate(root).real;
+        let asks_anyway = grant == Grant::Nothing && !self.may_read(&root);
+        if !root.is_dir() || asks_anyway && settings.deny.is_empty() {
+            return;
+        }
+        let shown = settings.places.show(&root);
+        for entry in search.walk(&root) {
+            if self.entries_left == 0 {
+                let reason = format!("it searches {shown}, which has too many files to check");
+                return self.ask_unless_approved(reason, grant);
+            }
+            self.entries_left -= 1;
+            let Some(file) = search.file_read(&entry) else { continue };
+            if let Some(rule) = file.forms().find_map(|path| settings.denies_reading(path)) {
+                return self.findings.deny(format!(
+                    "Denied: the search would read files that the user's rule {rule} forbids. \
+                     Use the grep tool, which leaves them out, or search a narrower folder."
+                ));
+            }
+            if file.forms().any(|path| settings.guards_secret(path)) {
+                let file = settings.places.show(&file.written);
+                let reason = format!("its search reads {file}, which usually holds secrets");
+                self.ask_unless_approved(reason, grant);
+            }
+            if grant == Grant::Nothing && search.misreads(&entry) {
+                let reason = format!("a name in {shown} could be taken for other arguments");
+                self.ask_unless_approved(reason, grant);
+            }
+            if file.real != file.written {
+                self.check_readable(&file, grant);
+            }
+        }
+    }
+
+    pub(super) fn ask_unless_approved(&mut self, reason: String, grant: Grant) {
+        if grant < Grant::Everything {
+            self.findings.ask(reason, Remedy::WholeLine);
+        }
+    }
+
+    fn check_denied(&mut self, kind: Kind, path: &Located) {
+        let Settings { deny, places, .. } = self.settings;
+        let denying = |form| deny.for_path(kind, form, &places.workspace).next();
+        if let Some((rule, _)) = path.forms().find_map(denying) {
+            self.deny_by(rule, &places.show(&path.written));
+        }
+    }
+
+    fn check_secret(&mut self, kind: Kind, path: &Located, grant: Grant) {
+        let settings = self.settings;
+        // The real form comes last, and is the one that a rule should name.
+        let Some(secret) = path.forms().filter(|form| is_secret(form)).last() else { return };
+        if grant < Grant::Everything && !settings.allows_secret(kind, secret) {
+            let reason = format!("{} usually holds secrets", settings.places.show(secret));
+            self.findings.ask(reason, suggest::for_path(kind, secret, &settings.places));
+        }
+    }
+
+    fn may_read(&self, real: &Path) -> bool {
+        self.settings.places.is_readable(real) || self.settings.allows(Kind::Read, real)
+    }
+
+    fn check_readable(&mut self, path: &Located, grant: Grant) {
+        if grant > Grant::Nothing || self.may_read(&path.real) {
+            return;
+        }
+        if self.settings.mode == Mode::ReadOnly {
+            return self.findings.deny(READ_ONLY_REASON.into());
+        }
+        let reason = format!("it reads {}, outside the workspace", path.real.display());
+        self.findings.ask(reason, suggest::for_path(Kind::Read, &path.real, &self.settings.places));
+    }
+
+    fn check_protected(&mut self, path: &Located, verb: &str) {
+        let Settings { places, mode, .. } = self.settings;
+        if *mode == Mode::Bypass {
+            return;
+        }
+        let protected = self.protected_paths.get_or_init(|| places.protected_paths());
+        if path.forms().any(|form| places.has_protected_name(form))
+            || protected.iter().any(|place| path.real.starts_with(place))
+        {
+            let shown = places.show(&path.written);
+            let reason = format!("it {verb} {shown}, which controls what git or the agent runs");
+            self.findings.ask(reason, Remedy::None);
+        }
+    }
+}

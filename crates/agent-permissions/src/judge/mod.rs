@@ -1,0 +1,118 @@
+//! Weighs each effect of one call against the mode and the rules.
+
+mod commands;
+mod files;
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use agent_tools::{Effect, Effects};
+use url::Url;
+
+use crate::policy::Settings;
+use crate::rule::Kind;
+use crate::search::MAX_WALKED_ENTRIES;
+use crate::verdict::{Findings, Remedy};
+use crate::{Mode, Rule, Verdict, suggest};
+
+const READ_ONLY_REASON: &str = "Denied: the session is in read-only mode, which permits only \
+    reading and searching files in the workspace, and no commands. Propose a plan instead; the \
+    user can then change the mode.";
+
+/// What has been granted to a call, or to a part of one, beyond the mode. No grant covers a
+/// denied or a protected path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Grant {
+    Nothing,
+    /// It may touch files anywhere, except secrets.
+    Anywhere,
+    /// The user has approved exactly this, or has turned questions off.
+    Everything,
+}
+
+pub(crate) struct Judge<'a> {
+    settings: &'a Settings,
+    tool: &'a str,
+    findings: Findings,
+    protected_paths: OnceCell<Vec<PathBuf>>,
+    entries_left: usize,
+}
+
+impl<'a> Judge<'a> {
+    pub(crate) fn new(settings: &'a Settings, tool: &'a str) -> Self {
+        Self {
+            settings,
+            tool,
+            findings: Findings::default(),
+            protected_paths: OnceCell::new(),
+            entries_left: MAX_WALKED_ENTRIES,
+        }
+    }
+
+    pub(crate) fn judge(mut self, effects: &Effects) -> Verdict {
+        let Settings { mode, allow, deny, .. } = self.settings;
+        if *mode == Mode::Bypass && deny.is_empty() {
+            return Verdict::Allow;
+        }
+        if let Some(rule) = deny.for_tool(self.tool) {
+            self.deny_by(rule, "this tool");
+        }
+        let grant = match mode {
+            Mode::Bypass => Grant::Everything,
+            _ if allow.for_tool(self.tool).is_some() => Grant::Anywhere,
+            _ => Grant::Nothing,
+        };
+        let mut whole_line = None;
+        for effect in effects.iter() {
+            match effect {
+                Effect::Internal => {}
+                // Judging a write covers reading the same file, so that one rule allows an edit.
+                Effect::Read(path) if effects.iter().any(|e| *e == Effect::Write(path.clone())) => {
+                }
+                Effect::Read(path) => self.read(path, grant),
+                _ if *mode == Mode::ReadOnly => self.findings.deny(READ_ONLY_REASON.into()),
+                Effect::Write(path) => self.write_by_tool(path, grant),
+                Effect::Command(line) | Effect::SandboxedCommand(line) => {
+                    let is_contained =
+                        *mode == Mode::Auto && matches!(effect, Effect::SandboxedCommand(_));
+                    let grant = if is_contained { grant.max(Grant::Anywhere) } else { grant };
+                    self.command_line(line, grant);
+                    whole_line = suggest::for_line(line);
+                }
+                Effect::Network(url) => self.network(url, grant),
+                _ => self.unknown(grant),
+            }
+        }
+        self.findings.into_verdict(whole_line)
+    }
+
+    fn network(&mut self, url: &str, grant: Grant) {
+        let Some(url) = Url::parse(url).ok().filter(Url::has_host) else {
+            if grant == Grant::Nothing {
+                self.findings.ask("its address is not a URL with a host".into(), Remedy::None);
+            }
+            return;
+        };
+        let host = url.host_str().unwrap_or_default();
+        if let Some((rule, _)) = self.settings.deny.for_url(&url).next() {
+            self.deny_by(rule, host);
+        } else if grant == Grant::Nothing && self.settings.allow.for_url(&url).next().is_none() {
+            self.findings.ask(format!("it connects to {host}"), suggest::for_url(&url));
+        }
+    }
+
+    /// Nothing narrower than the tool's name can be said of a call whose effects are unknown.
+    fn unknown(&mut self, grant: Grant) {
+        if grant == Grant::Nothing {
+            let remedy = Rule::new(Kind::Tool, self.tool).map_or(Remedy::None, Remedy::Rule);
+            self.findings.ask(format!("the tool {} could do anything", self.tool), remedy);
+        }
+    }
+
+    fn deny_by(&mut self, rule: &Rule, what: &str) {
+        self.findings.deny(format!(
+            "Denied: the user's rule {rule} forbids {what}. Do not try to get around it; go on \
+             without it, or tell the user what you need."
+        ));
+    }
+}

@@ -1,0 +1,28 @@
+//! What the pattern of each kind of rule matches.
+
+mod command;
+mod host;
+mod path;
+
+pub(crate) use command::{CommandPattern, Match};
+pub(crate) use host::HostPattern;
+pub(crate) use path::{PathPattern, check_path};
+
+pub(crate) fn check_tool(pattern: &str) -> Result<(), String> {
+    let name = pattern.strip_suffix('*').unwrap_or(pattern);
+    match name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+        true => Ok(()),
+        false => Err("a tool's name holds letters, digits, `_` and `-`, and may end in `*`".into()),
+    }
+}
+
+/// Case is ignored and `mcp__server` names all of that server's tools, so that a deny rule
+/// written for another agent does not silently name nothing.
+pub(crate) fn matches_tool(pattern: &str, tool: &str) -> bool {
+    let (pattern, tool) = (pattern.to_ascii_lowercase(), tool.to_ascii_lowercase());
+    if let Some(prefix) = pattern.strip_suffix('*') {
+        return tool.starts_with(prefix);
+    }
+    let is_server = pattern.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__"));
+    tool == pattern || is_server && tool.starts_with(&format!("{pattern}__"))
+}

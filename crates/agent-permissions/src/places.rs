@@ -1,0 +1,128 @@
+//! Where a path really leads, and what kind of place that is.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+/// Linux gives up on a path after as many links, so the call that follows fails too.
+const MAX_LINKS: usize = 40;
+
+/// How much of `.git/config` is searched for `hooksPath`.
+const MAX_GIT_CONFIG_BYTES: u64 = 1 << 20;
+
+/// Whoever writes to one of these, at any depth, chooses what git or the agent runs later.
+const PROTECTED_NAMES: &[&str] = &[".agents", ".git", ".gitconfig", ".mcp.json"];
+
+/// Places in the workspace that are protected wherever a link takes them.
+const PROTECTED_IN_WORKSPACE: &[&str] =
+    &[".agents", ".agents/config.toml", ".git/config", ".git/hooks", ".mcp.json"];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Places {
+    /// With links resolved.
+    pub(crate) workspace: PathBuf,
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) readable: Vec<PathBuf>,
+}
+
+/// A path in both of its forms. What forbids looks at both; what allows, at the real one.
+pub(crate) struct Located {
+    pub(crate) written: PathBuf,
+    pub(crate) real: PathBuf,
+}
+
+impl Located {
+    pub(crate) fn forms(&self) -> impl Iterator<Item = &Path> {
+        let written = (self.written != self.real).then_some(self.written.as_path());
+        written.into_iter().chain([self.real.as_path()])
+    }
+}
+
+impl Places {
+    pub(crate) fn locate(&self, path: &Path) -> Located {
+        let path = self.workspace.join(path);
+        Located { written: tidy(&path), real: resolve(&path) }
+    }
+
+    pub(crate) fn is_readable(&self, real: &Path) -> bool {
+        real.starts_with(&self.workspace)
+            || self.readable.iter().any(|folder| real.starts_with(resolve(folder)))
+    }
+
+    pub(crate) fn has_protected_name(&self, path: &Path) -> bool {
+        let path = path.strip_prefix(&self.workspace).unwrap_or(path);
+        path.iter().any(|name| PROTECTED_NAMES.iter().any(|held| name.eq_ignore_ascii_case(held)))
+    }
+
+    /// The protected paths that their names do not give away, as they are right now.
+    pub(crate) fn protected_paths(&self) -> Vec<PathBuf> {
+        let in_workspace = PROTECTED_IN_WORKSPACE.iter().map(|name| self.workspace.join(name));
+        let in_home = self.home.iter().flat_map(|home| {
+            [".config/git", ".gitconfig"].map(|name| home.join(name)) // git's own settings
+        });
+        let all = self.protected.iter().cloned().chain(in_workspace).chain(in_home);
+        all.chain(self.git_hooks_path()).map(|path| resolve(&path)).collect()
+    }
+
+    /// Tools such as husky move git's hooks into the working tree.
+    fn git_hooks_path(&self) -> Option<PathBuf> {
+        let path = Some(self.workspace.join(".git/config")).filter(|path| path.is_file())?;
+        let mut config = String::new();
+        File::open(path).ok()?.take(MAX_GIT_CONFIG_BYTES).read_to_string(&mut config).ok()?;
+        let mut settings = config.lines().filter_map(|line| line.split_once('='));
+        let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
+        let value = value.trim().trim_matches('"');
+        (!value.is_empty()).then(|| self.workspace.join(value))
+    }
+
+    /// The path as a person in the workspace would write it.
+    pub(crate) fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.workspace) {
+            Ok(rest) if rest.as_os_str().is_empty() => ".".into(),
+            Ok(rest) => rest.display().to_string(),
+            Err(_) => path.display().to_string(),
+        }
+    }
+}
+
+/// Removes `.` and `..` without looking at the disk.
+pub(crate) fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => _ = tidied.pop(),
+            Component::CurDir => {}
+            name => tidied.push(name),
+        }
+    }
+    tidied
+}
+
+/// Follows every link. Unlike `canonicalize` it works for a path that does not exist yet, and
+/// so for a dangling link, through which a write would create the target.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let names_of = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let mut pending = names_of(path);
+    let mut real = PathBuf::new();
+    let mut links = 0;
+    while let Some(name) = pending.pop() {
+        if name == ".." {
+            real.pop();
+        } else if name != "." {
+            real.push(name);
+        }
+        // Links in /proc lead elsewhere for a command than they do for this process.
+        if real == Path::new("/proc") {
+            real.extend(pending.iter().rev());
+            break;
+        }
+        if let Some(target) = fs::read_link(&real).ok().filter(|_| links < MAX_LINKS) {
+            links += 1;
+            real.pop();
+            pending.extend(names_of(&target));
+        }
+    }
+    real
+}

@@ -1,0 +1,163 @@
+//! The shared handle to the mode and the rules.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use agent_tools::{Effect, Effects};
+use url::Url;
+
+use crate::judge::Judge;
+use crate::places::{Places, resolve};
+use crate::rule_list::{RuleList, Stance};
+use crate::{Mode, Rule, Verdict};
+
+/// A mode, rules, and the places that they speak of. Clones share them, and see each change.
+#[derive(Clone, Debug)]
+pub struct Policy(Arc<RwLock<Arc<Settings>>>);
+
+/// The policy at one moment. A call is judged on one of these, with no lock held.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) places: Places,
+    pub(crate) mode: Mode,
+    pub(crate) allow: RuleList,
+    pub(crate) deny: RuleList,
+}
+
+impl Policy {
+    /// Starts a policy for this workspace, an absolute path. Commands are taken to start there.
+    pub fn builder(workspace: impl Into<PathBuf>) -> PolicyBuilder {
+        let workspace = resolve(&workspace.into());
+        let places = Places { workspace, home: None, protected: Vec::new(), readable: Vec::new() };
+        PolicyBuilder { places, mode: Mode::default(), allow: Vec::new(), deny: Vec::new() }
+    }
+
+    /// Whether a call of `tool` with these effects may run.
+    ///
+    /// It looks at the disk, and for a command that searches a folder it walks that folder, so
+    /// async code should judge commands on a blocking thread.
+    pub fn judge(&self, tool: &str, effects: &Effects) -> Verdict {
+        Judge::new(&self.settings(), tool).judge(effects)
+    }
+
+    /// Whether to leave this file out of search results, because a rule denies it or it usually
+    /// holds secrets. It makes no system call: give it an absolute path with links resolved.
+    pub fn hides(&self, path: &Path) -> bool {
+        let settings = self.settings();
+        settings.denies_reading(path).is_some()
+            || settings.mode != Mode::Bypass && settings.guards_secret(path)
+    }
+
+    /// Whether the mode or a rule lets `fetch` connect to this URL without asking.
+    pub fn allows_url(&self, url: &str) -> bool {
+        self.judge("fetch", &Effect::Network(url.to_owned()).into()) == Verdict::Allow
+    }
+
+    /// Whether an allow rule spells out this URL's host, as a private address requires.
+    /// Neither a wildcard nor a mode does.
+    pub fn names_host_of(&self, url: &str) -> bool {
+        let settings = self.settings();
+        Url::parse(url).is_ok_and(|url| settings.allow.for_url(&url).any(|(_, p)| !p.is_wild()))
+    }
+
+    /// The mode in force.
+    pub fn mode(&self) -> Mode {
+        self.settings().mode
+    }
+
+    /// Changes the mode.
+    pub fn set_mode(&self, mode: Mode) {
+        self.change(|settings| settings.mode = mode);
+    }
+
+    /// Adds an allow rule.
+    pub fn allow(&self, rule: Rule) {
+        self.change(|settings| settings.allow.add(rule, &settings.places));
+    }
+
+    /// Adds a deny rule.
+    pub fn deny(&self, rule: Rule) {
+        self.change(|settings| settings.deny.add(rule, &settings.places));
+    }
+
+    /// Takes this rule out of both lists, and tells whether it was in either.
+    pub fn remove(&self, rule: &Rule) -> bool {
+        self.change(|settings| settings.allow.remove(rule) | settings.deny.remove(rule))
+    }
+
+    /// The allow rules, oldest first.
+    pub fn allow_rules(&self) -> Vec<Rule> {
+        self.settings().allow.rules().cloned().collect()
+    }
+
+    /// The deny rules, oldest first.
+    pub fn deny_rules(&self) -> Vec<Rule> {
+        self.settings().deny.rules().cloned().collect()
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Settings) -> T) -> T {
+        change(Arc::make_mut(&mut self.0.write().unwrap_or_else(PoisonError::into_inner)))
+    }
+}
+
+/// Builds a [`Policy`]. Relative paths count from the workspace.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PolicyBuilder {
+    places: Places,
+    mode: Mode,
+    allow: Vec<Rule>,
+    deny: Vec<Rule>,
+}
+
+impl PolicyBuilder {
+    /// Says what `~` means. Without it, a command that reads from `~` asks.
+    pub fn home(mut self, home: impl AsRef<Path>) -> Self {
+        self.places.home = Some(self.places.workspace.join(home));
+        self
+    }
+
+    /// Makes every write to this file or folder ask, except in [`Mode::Bypass`]. `.git`,
+    /// `.agents`, `.mcp.json` and git's settings are protected already.
+    pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
+        self.places.protected.push(self.places.workspace.join(path));
+        self
+    }
+
+    /// Lets this folder be read as if it were in the workspace. It need not exist yet.
+    pub fn readable(mut self, folder: impl AsRef<Path>) -> Self {
+        self.places.readable.push(self.places.workspace.join(folder));
+        self
+    }
+
+    /// Sets the first mode. The default is [`Mode::Ask`].
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Adds allow rules.
+    pub fn allow(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        self.allow.extend(rules);
+        self
+    }
+
+    /// Adds deny rules.
+    pub fn deny(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        self.deny.extend(rules);
+        self
+    }
+
+    /// Makes the policy.
+    pub fn build(self) -> Policy {
+        let (allow, deny) = (RuleList::new(Stance::Allow), RuleList::new(Stance::Deny));
+        let settings = Settings { places: self.places, mode: self.mode, allow, deny };
+        let policy = Policy(Arc::new(RwLock::new(Arc::new(settings))));
+        self.allow.into_iter().for_each(|rule| policy.allow(rule));
+        self.deny.into_iter().for_each(|rule| policy.deny(rule));
+        policy
+    }
+}

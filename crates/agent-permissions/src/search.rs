@@ -1,0 +1,81 @@
+//! Which files a command that searches a folder would read.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use globset::{Glob, GlobMatcher};
+use ignore::{DirEntry, WalkBuilder};
+
+use crate::places::{Located, resolve};
+
+/// How many files and folders are looked at for one call.
+pub(crate) const MAX_WALKED_ENTRIES: usize = 200_000;
+
+/// The default reads every file, and follows no link.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Search {
+    pub(crate) skips_ignored: bool,
+    pub(crate) skips_hidden: bool,
+    pub(crate) follows_links: bool,
+    /// The names are handed to another program, as `xargs` does.
+    pub(crate) passes_names: bool,
+    /// If there are any, only files with such a name are read.
+    pub(crate) only_names: Vec<GlobMatcher>,
+    pub(crate) skipped_names: Vec<GlobMatcher>,
+    pub(crate) skipped_folders: Vec<GlobMatcher>,
+}
+
+/// A matcher for a file name, if the glob is one that every program reads in the same way.
+pub(crate) fn name_glob(glob: &str) -> Option<GlobMatcher> {
+    let is_simple = !glob.contains(['/', '{', '[', '\\', '!']);
+    Glob::new(glob).ok().filter(|_| is_simple).map(|glob| glob.compile_matcher())
+}
+
+fn any_match(globs: &[GlobMatcher], name: &OsStr) -> bool {
+    globs.iter().any(|glob| glob.is_match(name))
+}
+
+impl Search {
+    /// Every entry below `root`. What cannot be listed cannot be searched either.
+    pub(crate) fn walk(&self, root: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+        let skipped = self.skipped_folders.clone();
+        let mut builder = WalkBuilder::new(root);
+        builder.standard_filters(self.skips_ignored).git_global(false);
+        builder.hidden(self.skips_hidden).follow_links(self.follows_links);
+        builder.filter_entry(move |entry| {
+            !(is_folder(entry) && any_match(&skipped, entry.file_name()))
+        });
+        builder.build().flatten()
+    }
+
+    /// The file that the command reads at this entry, if it reads one.
+    pub(crate) fn file_read(&self, entry: &DirEntry) -> Option<Located> {
+        let name = entry.file_name();
+        let reads_links = self.follows_links || self.passes_names;
+        let is_read = !is_folder(entry)
+            && (reads_links || !entry.path_is_symlink())
+            && (self.only_names.is_empty() || any_match(&self.only_names, name))
+            && !any_match(&self.skipped_names, name);
+        is_read.then(|| {
+            let written = entry.path().to_owned();
+            let may_lead_away = self.follows_links || entry.path_is_symlink();
+            Located {
+                real: if may_lead_away { resolve(&written) } else { written.clone() },
+                written,
+            }
+        })
+    }
+
+    /// Whether `xargs` could split or unquote this entry's name into the names of other files.
+    pub(crate) fn misreads(&self, entry: &DirEntry) -> bool {
+        let is_odd = |name: &OsStr| {
+            let name = name.to_string_lossy();
+            name.starts_with('-') || name.contains([' ', '\t', '\n', '\'', '"', '\\'])
+        };
+        self.passes_names && entry.path().iter().rev().take(entry.depth()).any(is_odd)
+    }
+}
+
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}

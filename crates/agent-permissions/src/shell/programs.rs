@@ -1,0 +1,164 @@
+//! What one simple command does, once its words are known.
+
+use super::analysis::{Analysis, Stream};
+use super::arguments::{Arguments, is_option};
+use super::tables::{self, CHANGERS, COPIERS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS};
+use super::{Access, Command, Part, Touch, Word, is_listed, program_name};
+
+/// What the wrappers around a command have done to it.
+#[derive(Clone, Default)]
+pub(super) struct Wrapping {
+    spellings: Vec<Vec<Word>>,
+    /// One of them may change what it does, so that a rule must name that wrapper too.
+    pub(super) is_opaque: bool,
+}
+
+impl Analysis<'_> {
+    /// Takes a command as the shell finds it, and returns what it prints.
+    pub(super) fn run(&mut self, words: &[Word], input: Stream) -> Stream {
+        self.run_wrapped(words, Wrapping::default(), input)
+    }
+
+    pub(super) fn run_wrapped(
+        &mut self,
+        words: &[Word],
+        wrapping: Wrapping,
+        input: Stream,
+    ) -> Stream {
+        self.nested(|this| this.program(words, wrapping, input)).unwrap_or(Stream::Other)
+    }
+
+    fn program(&mut self, words: &[Word], mut wrapping: Wrapping, input: Stream) -> Stream {
+        let Some((program, arguments)) = words.split_first() else {
+            self.finish(wrapping, true, Vec::new());
+            return Stream::Other;
+        };
+        self.spend(words.len() / 8);
+        self.push(Part::MayRun(words.to_vec()));
+        if !wrapping.is_opaque {
+            wrapping.spellings.push(words.to_vec());
+        }
+        if let Some((name, value)) = as_assignment(program) {
+            wrapping.is_opaque |= program.known().is_none() || !tables::is_harmless(name, value);
+            return self.run_wrapped(arguments, wrapping, input);
+        }
+        let Some(path) = program.known() else {
+            self.hides_commands = true;
+            self.other_program("", arguments, wrapping);
+            return Stream::Other;
+        };
+
+        // `./ls` may be anything, but deny rules still look behind `./env`.
+        let name = program_name(path);
+        let folder = &path[..path.len() - name.len()];
+        wrapping.is_opaque |= !folder.is_empty() && !is_listed(SYSTEM_FOLDERS, folder);
+        if !folder.is_empty() && !wrapping.is_opaque {
+            wrapping.spellings.push([&[Word::new(name)], arguments].concat());
+        }
+
+        match name {
+            "cd" | "pushd" => self.cd(arguments, wrapping),
+            "eval" | "trap" => self.eval(name, arguments, wrapping),
+            "xargs" => self.xargs(arguments, wrapping, input),
+            "find" => return self.find(arguments, wrapping),
+            _ if is_listed(SHELLS, name) => self.shell(name, arguments, wrapping),
+            _ => return self.tabled_program(name, arguments, wrapping, input),
+        }
+        Stream::Other
+    }
+
+    fn tabled_program(
+        &mut self,
+        name: &str,
+        arguments: &[Word],
+        wrapping: Wrapping,
+        input: Stream,
+    ) -> Stream {
+        if let Some(reading) = self.reading(name, arguments, &input) {
+            self.finish(wrapping, true, reading.touches);
+            return reading.output;
+        }
+        if let Some(inner) = tables::wrapper(name).and_then(|wrapper| wrapper.unwrap(arguments)) {
+            return self.run_wrapped(inner, wrapping, input);
+        }
+        self.other_program(name, arguments, wrapping);
+        Stream::Other
+    }
+
+    pub(super) fn finish(&mut self, wrapping: Wrapping, only_reads: bool, touches: Vec<Touch>) {
+        self.spend(touches.len());
+        let only_reads = only_reads && !wrapping.is_opaque;
+        self.push(Part::Command(Command { spellings: wrapping.spellings, only_reads, touches }));
+    }
+
+    fn cd(&mut self, arguments: &[Word], wrapping: Wrapping) {
+        let operands = Arguments::new(arguments, "").operands;
+        let is_known = arguments.iter().all(|word| word.known().is_some());
+        let target = match operands[..] {
+            [] => self.variable("HOME").map(str::to_owned),
+            [target] => Some(target.text.clone()).filter(|text| !text.starts_with(['-', '+'])),
+            _ => None,
+        };
+        match target.filter(|_| is_known) {
+            Some(target) => self.change_folder(&target),
+            None => self.push(Part::Unclear("it changes to a folder that is not spelled out")),
+        }
+        self.finish(wrapping, true, Vec::new());
+    }
+
+    /// A program that is not known to only read. Any argument may be a path.
+    pub(super) fn other_program(&mut self, name: &str, arguments: &[Word], wrapping: Wrapping) {
+        let is_known = arguments.iter().all(|word| word.known().is_some());
+        self.hides_paths |= !is_known;
+        if is_listed(LAUNCHERS, name) || tables::wrapper(name).is_some() {
+            let texts: Vec<_> = arguments.iter().map(|word| word.text.as_str()).collect();
+            self.guess_commands(&texts.join(" "));
+            self.guess_paths(&texts.join(" "));
+            self.hides_commands |= !is_known;
+        }
+
+        let mut touches = Vec::new();
+        for text in arguments.iter().filter_map(Word::known) {
+            // `--file=x` and `if=x`; `@x` for curl; `HEAD:x` for git.
+            let inner = text.split_once(['=', '@', ':']).map(|(_, path)| path);
+            for path in inner.into_iter().chain([text]).filter(|path| is_path_like(path)) {
+                touches.extend(self.touches(&Access::Mention, path));
+            }
+        }
+        for path in changed_paths(name, arguments) {
+            touches.extend(self.touches(&Access::Write, &path));
+        }
+        self.finish(wrapping, false, touches);
+    }
+}
+
+/// The paths that a well-known program visibly changes.
+fn changed_paths(name: &str, words: &[Word]) -> Vec<String> {
+    let arguments = Arguments::new(words, "");
+    let operands: Vec<_> = arguments.operands.iter().filter_map(|word| word.known()).collect();
+    let edits_in_place = matches!(name, "sed" | "perl") && arguments.may_have("-i --in-place");
+    let paths = match (name, operands.as_slice()) {
+        ("git", _) if tables::changes_git_config(words) => vec![".git/config"],
+        ("git", ["rm" | "mv" | "restore", paths @ ..]) => paths.to_vec(),
+        ("dd", _) => operands.iter().filter_map(|operand| operand.strip_prefix("of=")).collect(),
+        (_, [sources @ .., target]) if is_listed(COPIERS, name) && !arguments.may_have("-t") => {
+            let inside = sources.iter().map(|path| format!("{target}/{}", program_name(path)));
+            let moved = sources.iter().filter(|_| name == "mv");
+            return moved.chain([target]).map(|path| path.to_string()).chain(inside).collect();
+        }
+        _ if edits_in_place || is_listed(CHANGERS, name) || is_listed(COPIERS, name) => operands,
+        _ => Vec::new(),
+    };
+    paths.into_iter().filter(|path| is_path_like(path)).map(str::to_owned).collect()
+}
+
+/// No path is longer than `PATH_MAX`.
+fn is_path_like(text: &str) -> bool {
+    (1..4096).contains(&text.len()) && !text.contains('\n') && !is_option(text)
+}
+
+pub(super) fn as_assignment(word: &Word) -> Option<(&str, &str)> {
+    let (name, value) = word.text.split_once('=')?;
+    let is_name = |c: char| c.is_ascii_alphanumeric() || "_+".contains(c);
+    (!name.is_empty() && name.chars().all(is_name)).then_some((name, value))
+}

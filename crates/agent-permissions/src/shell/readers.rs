@@ -1,0 +1,131 @@
+//! Decides from the tables whether a command only reads, and what it reads.
+
+use super::analysis::{Analysis, Stream};
+use super::arguments::Arguments;
+use super::tables::{self, Operands, Reader};
+use super::{Access, Touch, Word, is_listed};
+use crate::search::Search;
+
+pub(super) struct Reading {
+    pub(super) touches: Vec<Touch>,
+    pub(super) output: Stream,
+}
+
+impl Analysis<'_> {
+    /// `None` unless the command is certain to only read.
+    pub(super) fn reading(
+        &mut self,
+        name: &str,
+        words: &[Word],
+        input: &Stream,
+    ) -> Option<Reading> {
+        let plain = |touches| Reading { touches, output: Stream::Other };
+        if tables::asks_version(name, words) {
+            return Some(plain(Vec::new()));
+        }
+        if name == "git" {
+            return self.git(words);
+        }
+        self.read_by(tables::reader(name)?, words, input).map(plain)
+    }
+
+    fn git(&mut self, words: &[Word]) -> Option<Reading> {
+        let (first, rest) = words.split_first()?;
+        if is_listed(tables::GIT_HARMLESS_OPTIONS, first.known()?) {
+            return self.nested(|this| this.git(rest))?;
+        }
+        if first.is("-C") {
+            let (folder, rest) = rest.split_first()?;
+            let folders = self.destinations(folder.known()?);
+            let listed = self.touches(&Access::List, folder.known()?);
+            let reading = self.nested(|this| this.within(folders, |this| this.git(rest)))??;
+            return Some(Reading {
+                touches: [listed, reading.touches].concat(),
+                output: Stream::Other,
+            });
+        }
+
+        let (reader, words) = tables::git_reader(words)?;
+        let mut touches = self.read_by(reader, words, &Stream::Other)?;
+        // `HEAD:.env` and `-L1,9:.env` name files too.
+        if reader.operands == Operands::Contents {
+            for (_, path) in words.iter().filter_map(|word| word.text.rsplit_once(':')) {
+                if !path.is_empty() && !path.starts_with('/') {
+                    touches.extend(self.touches(&Access::Read, path));
+                }
+            }
+        }
+        let lists_names = first.is("ls-files")
+            && words
+                .iter()
+                .all(|word| word.is("-z") || !word.text.starts_with(['-', ':', '/', '.']));
+        let search = Search { skips_ignored: true, passes_names: true, ..Search::default() };
+        let output = match lists_names {
+            true => Stream::Names(self.touches(&Access::Search(search), ".")),
+            false => Stream::Other,
+        };
+        Some(Reading { touches, output })
+    }
+
+    fn read_by(&self, reader: &Reader, words: &[Word], input: &Stream) -> Option<Vec<Touch>> {
+        let arguments = Arguments::new(words, reader.valued);
+        let is_known = words.iter().all(|word| word.known().is_some());
+        let only_reads = (is_known || reader.operands == Operands::Anything)
+            && !arguments.may_have(reader.writing)
+            && reader.only.is_none_or(|options| arguments.has_only(options))
+            && (reader.check)(&arguments, words);
+        if !only_reads {
+            return None;
+        }
+        let search = (reader.search)(&arguments);
+        let access = match (reader.operands, search.clone()) {
+            (Operands::Anything | Operands::Text, _) => return Some(Vec::new()),
+            (Operands::Names, _) => Access::List,
+            (_, Some(search)) => Access::Search(search),
+            (_, None) => Access::Read,
+        };
+
+        let starts_with_pattern = reader.pattern_unless.is_some_and(|options| {
+            !arguments.may_have(options) && arguments.first_operand().is_some()
+        });
+        let operands = arguments.operands.iter().skip(usize::from(starts_with_pattern));
+        let mut paths: Vec<_> = operands.map(|word| word.text.as_str()).collect();
+        let reads_pipe = reader.prefers_pipe
+            && !matches!(input, Stream::Other)
+            && !arguments.may_have("-f --file");
+        if search.is_some() && !reads_pipe && !self.names_a_place(&paths, &arguments) {
+            paths.push(".");
+        }
+        let mut touches: Vec<_> =
+            paths.iter().flat_map(|path| self.touches(&access, path)).collect();
+        for path in arguments.maybe_paths.iter().filter(|path| self.exists(path)) {
+            touches.extend(self.touches(&access, path));
+        }
+        Some(touches)
+    }
+
+    /// Whether a search is told where to look. What seems to be a path may be the pattern, if
+    /// the pattern's place was taken by the value of an option that the table does not know.
+    fn names_a_place(&self, paths: &[&str], arguments: &Arguments) -> bool {
+        let is_certain = paths.len() > 1 || !arguments.has_unknown_long_option();
+        is_certain && paths.iter().any(|path| self.exists(path))
+    }
+
+    /// What a command reads if each `{}` in it is a name from `searches`, and if it only reads.
+    pub(super) fn reading_names(&self, words: &[Word], searches: Vec<Touch>) -> Option<Vec<Touch>> {
+        let (program, arguments) = words.split_first()?;
+        let name = program.known().filter(|name| is_listed(tables::TAKE_NAMES, name))?;
+        let (placeholders, others): (Vec<_>, Vec<_>) =
+            arguments.iter().cloned().partition(|word| word.text.contains("{}"));
+        let is_last = arguments.last().is_some_and(|word| word.is("{}"));
+        if placeholders.len() != 1 || !is_last {
+            return None;
+        }
+        let reader = tables::reader(name)?;
+        // With `-r`, a folder's name would lead to files that the search did not select.
+        if (reader.search)(&Arguments::new(&others, reader.valued)).is_some() {
+            return None;
+        }
+        Some([self.read_by(reader, &others, &Stream::Other)?, searches].concat())
+    }
+}

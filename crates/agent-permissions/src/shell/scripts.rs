@@ -1,0 +1,68 @@
+//! Whether a `sed` or `awk` script only prints. Both languages can write files and run commands.
+
+use super::Word;
+use super::arguments::Arguments;
+
+pub(super) fn sed_only_prints(arguments: &Arguments, _: &[Word]) -> bool {
+    let mut scripts: Vec<_> = arguments.values("-e --expression").collect();
+    if scripts.is_empty() {
+        scripts.extend(arguments.first_operand());
+    }
+    !scripts.is_empty() && scripts.iter().all(|script| !script.is_empty() && sed(script).is_some())
+}
+
+/// Accepts addresses, blocks, the commands that print or delete, and `s` without `w` or `e`.
+fn sed(script: &str) -> Option<()> {
+    let mut rest = script;
+    while let Some(command) = rest.chars().next() {
+        rest = &rest[command.len_utf8()..];
+        match command {
+            '/' => rest = after_pattern(rest, '/')?,
+            's' => {
+                let delimiter = rest.chars().next().filter(|c| "/|#,@:!%".contains(*c))?;
+                rest = after_part(after_pattern(&rest[1..], delimiter)?, delimiter)?;
+                rest = rest.trim_start_matches(['g', 'i', 'I', 'p']);
+            }
+            _ if command.is_ascii_digit() || " \n;,$!+~{}=dDgGhHnNpPqQx".contains(command) => {}
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+/// Versions of sed differ on whether a delimiter inside brackets ends a pattern.
+fn after_pattern(text: &str, delimiter: char) -> Option<&str> {
+    let rest = after_part(text, delimiter)?;
+    let pattern = &text[..text.len() - rest.len()];
+    let is_closed = |class: &str| class.trim_start_matches('^').chars().skip(1).any(|c| c == ']');
+    let pattern = ["[:space:]", "[:alpha:]", "[:digit:]", "[:alnum:]"]
+        .iter()
+        .fold(pattern.replace("\\\\", "x").replace("\\[", "x"), |text, class| {
+            text.replace(class, "x")
+        });
+    let is_nested = ["[:", "[.", "[="]
+        .iter()
+        .any(|opener| pattern.matches('[').count() > 1 && pattern.contains(opener));
+    (!is_nested && pattern.split('[').skip(1).all(is_closed)).then_some(rest)
+}
+
+fn after_part(text: &str, delimiter: char) -> Option<&str> {
+    let mut characters = text.chars();
+    loop {
+        match characters.next().filter(|c| *c != '\n')? {
+            '\\' => _ = characters.next(),
+            c if c == delimiter => return Some(characters.as_str()),
+            _ => {}
+        }
+    }
+}
+
+/// Looks at the text alone, strings included, so a harmless script may be turned down.
+pub(super) fn awk_only_prints(arguments: &Arguments, _: &[Word]) -> bool {
+    let Some(script) = arguments.first_operand() else { return false };
+    let reaches_out = ["system", "getline", "ARGV", "SYMTAB", "@", "|", "\\\n"];
+    let without_or = script.replace("||", " ");
+    // Before the first `print`, a `>` can only compare.
+    let redirects = script.split_once("print").is_some_and(|(_, after)| after.contains('>'));
+    !redirects && !reaches_out.iter().any(|word| without_or.contains(word))
+}

@@ -1,0 +1,67 @@
+//! Which options make a program search folders, and which files it then leaves out.
+
+use globset::GlobMatcher;
+
+use super::arguments::Arguments;
+use crate::search::{Search, name_glob};
+
+/// How many globs of one option are understood. Each costs a regular expression.
+const MAX_GLOBS: usize = 16;
+
+pub(super) fn grep(arguments: &Arguments) -> Option<Search> {
+    let follows_links = arguments.may_have("-R --dereference-recursive");
+    if !follows_links && !arguments.may_have("-r --recursive -d --directories") {
+        return None;
+    }
+    let mut search = Search { follows_links, ..Search::default() };
+    search.skipped_folders = some_globs(arguments.values("--exclude-dir"));
+    // Given both kinds, or abbreviated ones, grep lets their order decide.
+    let is_filter = |name: &str| name.starts_with("--inc") || name.starts_with("--exc");
+    let filters = || arguments.options.iter().map(|(name, _)| name).filter(|name| is_filter(name));
+    let has_only = |kind| filters().all(|name| name == kind || name == "--exclude-dir");
+    if has_only("--include") {
+        search.only_names = all_globs(arguments.values("--include"));
+    } else if has_only("--exclude") {
+        search.skipped_names = some_globs(arguments.values("--exclude"));
+    }
+    Some(search)
+}
+
+pub(super) fn ripgrep(arguments: &Arguments) -> Option<Search> {
+    if arguments.has("--files") {
+        return None;
+    }
+    // A glob or a type brings back files that would be left out.
+    let wanted = || arguments.values("-g --glob").filter(|glob| !glob.starts_with('!'));
+    let unusual_globs = arguments.has("--iglob --glob-case-insensitive --ignore-file");
+    let has_globs = wanted().next().is_some() || unusual_globs;
+    let no_ignore = arguments.options.iter().any(|(name, _)| name.starts_with("--no-ignore"));
+    let skips_ignored = !has_globs && !no_ignore && !arguments.has("-u --unrestricted");
+    Some(Search {
+        skips_ignored,
+        skips_hidden: skips_ignored && !arguments.has("-. --hidden -t --type"),
+        follows_links: arguments.has("-L --follow"),
+        only_names: if unusual_globs { Vec::new() } else { all_globs(wanted()) },
+        ..Search::default()
+    })
+}
+
+pub(super) fn git_grep(_: &Arguments) -> Option<Search> {
+    Some(Search { skips_ignored: true, ..Search::default() })
+}
+
+/// Given folders, `diff` prints the files in them.
+pub(super) fn diff(_: &Arguments) -> Option<Search> {
+    Some(Search { follows_links: true, ..Search::default() })
+}
+
+/// For files that are left out: a glob that is not understood leaves out none.
+fn some_globs<'a>(globs: impl Iterator<Item = &'a str>) -> Vec<GlobMatcher> {
+    globs.take(MAX_GLOBS).filter_map(name_glob).collect()
+}
+
+/// For files that are selected: a glob that is not understood selects them all.
+fn all_globs<'a>(globs: impl Iterator<Item = &'a str>) -> Vec<GlobMatcher> {
+    let understood = |(index, glob)| (index < MAX_GLOBS).then(|| name_glob(glob)).flatten();
+    globs.enumerate().map(understood).collect::<Option<_>>().unwrap_or_default()
+}

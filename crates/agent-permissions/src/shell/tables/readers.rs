@@ -1,0 +1,193 @@
+//! Data: the programs that only read, and the options that make them do more.
+
+use super::Operands::{Anything, Contents, Names, Text};
+use super::{Reader, no_operands, programs};
+use crate::shell::arguments::Arguments;
+use crate::shell::programs::as_assignment;
+use crate::shell::{Word, is_listed, scripts, searches};
+
+const READERS: &[Reader] = &[
+    programs("echo true false : basename dirname exit continue break", Anything),
+    programs("pwd whoami id groups uname arch nproc uptime free locale getconf tty", Text),
+    programs("which type whereis printenv seq sleep expr tr ps pgrep", Text),
+    Reader { check: prints_only, ..programs("printf", Anything) },
+    Reader { only: Some("-0"), check: no_operands, ..programs("env", Text) },
+    Reader { only: Some("-f -s -i -I"), check: no_operands, ..programs("hostname", Text) },
+    Reader { only: Some("-v -V"), check: looks_up, ..programs("command", Text) },
+    Reader {
+        only: Some("-e -u -x"),
+        valued: "-o",
+        check: sets_strictness,
+        ..programs("set", Text)
+    },
+    Reader { check: exports_harmless, ..programs("export", Text) },
+    Reader {
+        only: Some("-u -R -I --utc --iso-8601 --rfc-3339"),
+        valued: "-d --date",
+        check: |arguments, _| arguments.operands.iter().all(|word| word.text.starts_with('+')),
+        ..programs("date", Text)
+    },
+    // `-v` and, in `[[`, comparisons of numbers evaluate their operands as code.
+    Reader { check: |_, words| lacks(words, "-v -R"), ..programs("test [", Names) },
+    Reader {
+        check: |_, words| lacks(words, "-v -R -eq -ne -lt -le -gt -ge"),
+        ..programs("[[", Names)
+    },
+    Reader { writing: "-L --dereference", valued: "-I --ignore --hide", ..programs("ls", Names) },
+    programs("stat readlink realpath df", Names),
+    Reader {
+        writing: "-L --dereference --files0-from -X --exclude-from",
+        valued: "-d --max-depth --exclude",
+        ..programs("du", Names)
+    },
+    Reader { writing: "-o -R -l --fromfile --fromtabfile", ..programs("tree", Names) },
+    Reader {
+        writing: "-x -X --exec --exec-batch -l --list-details -L --follow",
+        valued: "-e --extension -t --type -d --max-depth -E --exclude",
+        ..programs("fd fdfind", Names)
+    },
+    programs("cat tac rev nl comm cmp fold expand od hexdump cksum", Contents),
+    Reader { valued: "-n -c --lines --bytes", ..programs("head tail", Contents) },
+    Reader { valued: "-d -f -c -b --delimiter --fields", ..programs("cut", Contents) },
+    Reader { valued: "-d", ..programs("paste", Contents) },
+    Reader { valued: "-t", ..programs("join", Contents) },
+    Reader { valued: "-s", ..programs("column", Contents) },
+    Reader {
+        check: |_, words| !words.iter().any(|w| w.text.starts_with('@')),
+        ..programs("strings", Contents)
+    },
+    Reader { writing: "--files0-from", ..programs("wc", Contents) },
+    Reader { writing: "-o --output", ..programs("base64", Contents) },
+    Reader {
+        writing: "-c --check",
+        ..programs("md5sum sha1sum sha256sum sha512sum shasum", Contents)
+    },
+    Reader {
+        writing: "-C --compile -f --files-from -m --magic-file -z -Z --uncompress",
+        ..programs("file", Contents)
+    },
+    Reader {
+        writing: "-o --output -T --temporary-directory --compress-program --files0-from",
+        valued: "-k -t --key --field-separator",
+        ..programs("sort", Contents)
+    },
+    Reader { valued: "-f -s -w", check: has_no_output_file, ..programs("uniq", Contents) },
+    Reader {
+        only: Some("-p -u -b -i"),
+        valued: "-l -s -c -g",
+        check: has_no_output_file,
+        ..programs("xxd", Contents)
+    },
+    Reader {
+        writing: "-l --paginate",
+        valued: "-U -C -x -I --exclude",
+        search: searches::diff,
+        ..programs("diff", Contents)
+    },
+    Reader {
+        valued: "-e -A -B -C -m -d -D --regexp --include --exclude --exclude-dir --max-count \
+            --context --after-context --before-context",
+        pattern_unless: Some("-e -f --regexp --file --exclude-from"),
+        search: searches::grep,
+        ..programs("grep egrep fgrep", Contents)
+    },
+    Reader {
+        writing: "--pre --hostname-bin -z --search-zip",
+        valued: "-e -A -B -C -m -M -d -g -t -T -r -j -E --regexp --glob --iglob --type --type-not \
+            --replace --max-count --max-depth --context --color --sort",
+        pattern_unless: Some("-e -f --regexp --file --files --ignore-file"),
+        prefers_pipe: true,
+        search: searches::ripgrep,
+        ..programs("rg", Contents)
+    },
+    Reader {
+        only: Some("-n -E -r -s -u -z --quiet --silent --regexp-extended"),
+        valued: "-e --expression",
+        pattern_unless: Some("-e --expression"),
+        check: scripts::sed_only_prints,
+        ..programs("sed", Contents)
+    },
+    Reader {
+        only: Some(""),
+        valued: "-F -v",
+        pattern_unless: Some(""),
+        check: scripts::awk_only_prints,
+        ..programs("awk gawk mawk", Contents)
+    },
+    Reader {
+        writing: "-f --from-file -L --library-path --run-tests",
+        pattern_unless: Some("--slurpfile --rawfile"),
+        check: |_, words| {
+            !words.iter().any(|w| w.text.contains("import") || w.text.contains("include"))
+        },
+        ..programs("jq", Contents)
+    },
+];
+
+/// Programs that do nothing else when `--version` is their one argument.
+const VERSIONED: &str = "bash cargo cc clang cmake curl docker g++ gcc git java javac jq make node \
+    npm perl pip pip3 python python3 rg ruby rustc rustup uv";
+
+/// The readers that `xargs` and `find -exec` may hand file names to.
+pub(crate) const TAKE_NAMES: &str =
+    "basename cat dirname du echo egrep fgrep file grep head ls md5sum sha256sum stat tail wc";
+
+/// The parts of a `find` expression that write, or that leave the folders it was given.
+pub(crate) const FIND_WRITING: &str = "-delete -fls -fprint -fprint0 -fprintf -execdir -ok -okdir \
+    -files0-from -follow -H -L -P -D -O0 -O1 -O2 -O3 -E -X -d -f -s -x --";
+
+pub(crate) const FIND_RUNNING: &str = "-exec -execdir -ok -okdir";
+
+pub(in crate::shell) fn reader(name: &str) -> Option<&'static Reader> {
+    READERS.iter().find(|reader| is_listed(reader.names, name))
+}
+
+pub(crate) fn asks_version(name: &str, words: &[Word]) -> bool {
+    let [word] = words else { return false };
+    word.is("--version") && is_listed(VERSIONED, name)
+        || word.is("-V") && is_listed("cargo python python3 rustc", name)
+        || word.is("-v") && is_listed("node npm", name)
+        || word.is("version") && is_listed("git go", name)
+}
+
+fn lacks(words: &[Word], forbidden: &str) -> bool {
+    !words.iter().any(|word| is_listed(forbidden, &word.text))
+}
+
+/// `printf -v` and `%n` assign to a variable.
+fn prints_only(_: &Arguments, words: &[Word]) -> bool {
+    let assigns = |spec: &str| {
+        spec.trim_start_matches(|c: char| !c.is_alphabetic() || "hjlLtz".contains(c))
+            .starts_with('n')
+    };
+    let format = words.first().and_then(Word::known);
+    format.is_some_and(|text| {
+        !text.starts_with('-')
+            && !text.split('%').skip(1).any(|spec| assigns(spec.split('\\').next().unwrap_or(spec)))
+    })
+}
+
+fn looks_up(_: &Arguments, words: &[Word]) -> bool {
+    words.first().is_some_and(|word| word.is("-v") || word.is("-V"))
+}
+
+fn sets_strictness(arguments: &Arguments, _: &[Word]) -> bool {
+    arguments.operands.is_empty()
+        && arguments.values("-o").all(|name| is_listed("errexit nounset pipefail xtrace", name))
+}
+
+fn exports_harmless(_: &Arguments, words: &[Word]) -> bool {
+    words.iter().all(|word| {
+        as_assignment(word).is_some_and(|(name, value)| super::is_harmless(name, value))
+    })
+}
+
+/// A second operand is a file to write, and so is anything after the first where options must
+/// come first.
+fn has_no_output_file(arguments: &Arguments, words: &[Word]) -> bool {
+    match arguments.operands[..] {
+        [] => true,
+        [only] => words.last().is_some_and(|last| std::ptr::eq(last, only)),
+        _ => false,
+    }
+}

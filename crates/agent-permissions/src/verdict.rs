@@ -1,0 +1,86 @@
+//! The answer, and how findings about the parts of a call add up to it.
+
+use crate::Rule;
+
+/// How many reasons one question lists.
+const MAX_REASONS: usize = 3;
+
+/// How many rules one question offers to save. Past it, the whole command line is offered.
+const MAX_RULES: usize = 5;
+
+/// Whether a call may run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It may run.
+    Allow,
+    /// It may run if the user agrees.
+    #[non_exhaustive]
+    Ask {
+        /// Why it needs approval, as a clause: "it reads /etc/hosts, outside the workspace".
+        reason: String,
+        /// The narrow rules that together would allow it. It is empty if no rule can.
+        rules: Vec<Rule>,
+    },
+    /// It may not run, whoever agrees.
+    #[non_exhaustive]
+    Deny {
+        /// What to tell the model.
+        reason: String,
+    },
+}
+
+/// What would spare the user a question the next time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    Rule(Rule),
+    /// Only a rule that spells out the whole command line.
+    WholeLine,
+    None,
+}
+
+/// Findings can only be added and the strictest decides, so no part can excuse another.
+#[derive(Default)]
+pub(crate) struct Findings {
+    denial: Option<String>,
+    reasons: Vec<String>,
+    remedies: Vec<Remedy>,
+}
+
+impl Findings {
+    pub(crate) fn deny(&mut self, reason: String) {
+        self.denial.get_or_insert(reason);
+    }
+
+    pub(crate) fn ask(&mut self, reason: String, remedy: Remedy) {
+        if self.reasons.len() < MAX_REASONS && !self.reasons.contains(&reason) {
+            self.reasons.push(reason);
+        }
+        let is_spare = matches!(remedy, Remedy::Rule(_)) && self.remedies.len() > MAX_RULES;
+        if !is_spare && !self.remedies.contains(&remedy) {
+            self.remedies.push(remedy);
+        }
+    }
+
+    /// `whole_line` is the rule for the call's command line, if it has one.
+    pub(crate) fn into_verdict(self, whole_line: Option<Rule>) -> Verdict {
+        if let Some(reason) = self.denial {
+            return Verdict::Deny { reason };
+        }
+        if self.reasons.is_empty() {
+            return Verdict::Allow;
+        }
+        let rules = if self.remedies.contains(&Remedy::None) {
+            Vec::new()
+        } else if self.remedies.contains(&Remedy::WholeLine) || self.remedies.len() > MAX_RULES {
+            whole_line.into_iter().collect()
+        } else {
+            let rules = self.remedies.into_iter().filter_map(|remedy| match remedy {
+                Remedy::Rule(rule) => Some(rule),
+                _ => None,
+            });
+            rules.collect()
+        };
+        Verdict::Ask { reason: self.reasons.join("; "), rules }
+    }
+}
