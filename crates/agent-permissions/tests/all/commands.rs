@@ -1,0 +1,355 @@
+//! Command lines against modes, rules and paths.
+
+use agent_permissions::Mode;
+
+use crate::fixture::Level::{Allow, Ask, Deny};
+use crate::fixture::{Project, check, check_with, judge, judge_sandboxed, offered};
+
+#[test]
+fn read_only_mode_runs_no_command_whatever_the_rules() {
+    let policy = Project::new().policy(Mode::ReadOnly, &["bash"], &[]);
+    check(&policy, Deny, &["ls", "touch x"]);
+    assert!(format!("{:?}", judge(&policy, "ls")).contains("Propose a plan"));
+}
+
+#[test]
+fn reading_commands_are_judged_on_what_they_read() {
+    let project = Project::new();
+    project.put(".env", "");
+    project.put(".env.example", "");
+    project.link("door", "../outside");
+    project.link("docs/plain.txt", "../.env");
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    check(
+        &policy,
+        Ask,
+        &[
+            "cat ../outside/notes.txt",
+            "cat door/notes.txt",
+            "cat door/../home/.bashrc",
+            "cat d*/notes.txt",
+            "cat ~/.bashrc",
+            "cat $HOME/.bashrc",
+            "cat ~root/.bashrc",
+            "cat < ../outside/notes.txt",
+            "ls ..",
+            "echo ../outside/*",
+            "cd .. && ls",
+            "cd door; cat notes.txt",
+            "cd; ls",
+            "cd $somewhere; ls",
+            "cd src | cat ../outside/notes.txt",
+            "false && cd src; cat ../outside/notes.txt",
+            "git -C ../outside status",
+            "find / -name x",
+            "cat $file",
+            "cat /proc/self/cwd/README.md",
+            "cat .env",
+            "cat .e*",
+            "cat .en?",
+            "cat .[e]nv",
+            "cat .{env,gitignore}",
+            "cat '.e'nv",
+            "cat docs/plain.txt",
+            "cd docs && cat plain.txt",
+            "grep -f.env README.md",
+            "grep --file=.env README.md",
+            "grep -e x .env",
+            "grep --reg=x .env",
+            "git show HEAD:.env",
+            "for f in .env; do cat $f; done",
+            "echo .env | xargs cat",
+        ],
+    );
+    check(
+        &policy,
+        Allow,
+        &[
+            "cat .env.example",
+            "cat *.md",
+            "ls -la .env",
+            "grep .env .gitignore",
+            "grep ../outside README.md",
+            "cat ~/agent/output/1.txt",
+            "cd src && cat ../README.md",
+        ],
+    );
+}
+
+#[test]
+fn searches_are_judged_on_the_files_that_they_reach() {
+    let project = Project::new();
+    project.put(".env", "");
+    project.put(".gitignore", ".env\n");
+    project.link("tests/door", "../../outside");
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    check(
+        &policy,
+        Ask,
+        &[
+            "grep -r KEY",
+            "grep -rn KEY .",
+            "grep -d recurse KEY .",
+            "grep -r --label x src",
+            "grep -R KEY tests",
+            "rg -uu KEY",
+            "rg -g .env KEY",
+            "diff -r . src",
+            "find . -type f | xargs cat",
+            "find . -exec cat {} +",
+            "find . -not -name '*.rs' -exec cat {} +",
+            "find . -name '*.rs' -o -type f | xargs cat",
+        ],
+    );
+    check(
+        &policy,
+        Allow,
+        &[
+            "grep -r KEY src tests",
+            "grep -r --include='*.rs' KEY .",
+            "grep -r --exclude=.env KEY .",
+            "rg KEY",
+            "rg --hidden KEY",
+            "git grep KEY",
+            "find . -name '*.rs' | xargs cat",
+        ],
+    );
+
+    let policy = project.policy(Mode::Bypass, &[], &["read(src/net/**)"]);
+    check(&policy, Deny, &["grep -r x src", "rg x", "cd src && git grep x", "ls src/net"]);
+    check(&policy, Allow, &["grep -r x docs", "git log | rg x", "ls src"]);
+}
+
+#[test]
+fn names_that_would_be_taken_for_arguments_ask() {
+    let project = Project::new();
+    project.put("-oREADME.md", "");
+    project.put("docs/a b.md", "");
+    check(&project.policy(Mode::Ask, &[], &[]), Ask, &["sort *", "find docs | xargs cat"]);
+}
+
+#[test]
+fn a_denied_command_is_seen_through_its_disguises_in_every_mode() {
+    let project = Project::new();
+    for mode in [Mode::Ask, Mode::Auto, Mode::Bypass] {
+        let policy = project.policy(mode, &["bash"], &["bash(rm -rf *)", "bash(git push *)"]);
+        check_with(
+            |line| judge_sandboxed(&policy, line),
+            Deny,
+            &[
+                "rm -rf x",
+                "rm -fr x",
+                "rm x -r -f",
+                "/bin/rm -rf x",
+                "./rm -rf x",
+                "\\rm '-rf' x",
+                "r''m -r\"f\" x",
+                "r\\\nm -rf x",
+                "$'rm' -rf x",
+                "{rm,-rf,x}",
+                "ls; rm -rf x",
+                "ls\n\\rm -rf x",
+                "echo $(rm -rf x)",
+                "echo \"`rm -rf x`\"",
+                "echo ${x:-$(rm -rf x)}",
+                "cat <(rm -rf x)",
+                "cat <<E\n$(rm -rf x)\nE",
+                "A=1 rm -rf x",
+                "env -i A=1 rm -rf x",
+                "env -S 'rm -rf x'",
+                "sudo -u root rm -rf x",
+                "timeout -s KILL 5 nice rm -rf x",
+                "command rm -rf x",
+                "time { rm -rf x; }",
+                "bash -c 'rm -rf x'",
+                "bash -o pipefail -ec \"sh -c 'rm -rf x'\"",
+                "zsh -c 'rm -rf x'",
+                "eval rm -rf x",
+                "trap 'rm -rf x' EXIT",
+                "echo 'rm -rf x' | sh",
+                "bash <<E\nrm -rf x\nE",
+                "ls | xargs rm -rf",
+                "ls | xargs -I{} sh -c 'rm -rf {}'",
+                "find . -exec rm -rf {} +",
+                "f() { rm -rf x; }; f",
+                "for c in rm; do $c -rf x; done",
+                "rm -rf x 'unclosed",
+                "git push",
+                "git -C src -c a=b push origin",
+                "git >/dev/null push",
+            ],
+        );
+        check(
+            &policy,
+            Ask,
+            &[
+                "$(printf r%s m) -rf x",
+                "$'\\x72m' -rf x",
+                "git $action",
+                "rm $options x",
+                "base64 -d README.md | sh",
+            ],
+        );
+        check(
+            &policy,
+            Allow,
+            &[
+                "rm x",
+                "echo rm -rf x",
+                "git log --grep push",
+                "git commit -m \"$(cat <<'E'\nDo not git push\nE\n)\"",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_denied_path_is_denied_to_commands() {
+    let project = Project::new();
+    project.put("private.txt", "");
+    project.link("alias", "private.txt");
+    let policy = project.policy(Mode::Bypass, &[], &["read(private.txt)", "edit(docs/**)"]);
+    check(
+        &policy,
+        Deny,
+        &[
+            "cat private.txt",
+            "cat priv*",
+            "cat alias",
+            "cd src; cat ../private.txt",
+            "cp private.txt x",
+            "python3 x.py --input=private.txt",
+            "wc < private.txt",
+            "cat $(echo private.txt)",
+            "f=private.txt; cat $f",
+            "sudo cat private.txt",
+            "echo x > docs/new.md",
+            "cd docs && touch new.md",
+            "rm -r docs",
+            "mv docs old",
+            "cp README.md docs",
+            "sed -i s/a/b/ docs/guide.md",
+        ],
+    );
+    check(&policy, Allow, &["cat docs/guide.md", "cp docs/guide.md x", "ls *", "echo private.txt"]);
+}
+
+#[test]
+fn an_allow_rule_covers_its_command_and_no_more() {
+    let project = Project::new();
+    let policy =
+        project.policy(Mode::Ask, &["bash(cargo test *)", "bash(make)", "bash(find *)"], &[]);
+    check(
+        &policy,
+        Allow,
+        &[
+            "cargo test",
+            "cargo  'test' --lib 2>&1 | tail",
+            "cd src && RUST_BACKTRACE=1 timeout 60 cargo test",
+            "bash -c 'cargo test'",
+            "cargo test $(cat README.md)",
+            "/usr/bin/make",
+        ],
+    );
+    check(
+        &policy,
+        Ask,
+        &[
+            "cargo testify",
+            "cargo 'test x'",
+            "cargo $x test",
+            "make install",
+            "make $target",
+            "./make",
+            "cargo test; rm x",
+            "cargo test\nrm x",
+            "cargo test | sh",
+            "cargo test $(rm x)",
+            "cargo test > x",
+            "cargo test < ../outside/notes.txt",
+            "RUSTC_WRAPPER=./x cargo test",
+            "sudo cargo test",
+            "cd ../outside && cargo test",
+            "find . -exec rm {} +",
+        ],
+    );
+}
+
+#[test]
+fn the_sandbox_lets_any_command_run_in_auto_mode_only() {
+    let project = Project::new();
+    project.put(".env", "");
+    let auto = project.policy(Mode::Auto, &[], &[]);
+    check_with(
+        |line| judge_sandboxed(&auto, line),
+        Allow,
+        &[
+            "cargo test > log",
+            "cp README.md ../outside/x",
+            "exec 3<>/dev/tcp/127.0.0.1/1",
+            "cat .git/config",
+            "git commit -am 'Ignore .env'",
+            "tar --exclude .git -cf x.tar src",
+            "cat > notes.md <<'E'\nCopy .env into .git/hooks\nE",
+        ],
+    );
+    check_with(
+        |line| judge_sandboxed(&auto, line),
+        Ask,
+        &[
+            "cat .env",
+            "cp .env x",
+            "cat ~/.ssh/id_rsa",
+            "echo x > .git/hooks/pre-commit",
+            "cd .git && echo x >> config",
+            "cp README.md .git/hooks/",
+            "cp docs/.mcp.json .",
+            "f=.git/config; echo x > $f",
+            "tee .mcp.json",
+            "rm -rf .git",
+            "mkdir .agents",
+            "git config core.hooksPath x",
+            "python3 x.py ~/agent/config.toml",
+        ],
+    );
+    check(&auto, Ask, &["touch x", "echo x > y"]);
+    let ask = project.policy(Mode::Ask, &[], &[]);
+    check_with(|line| judge_sandboxed(&ask, line), Ask, &["touch x"]);
+}
+
+#[test]
+fn questions_offer_narrow_rules() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    let cases: &[(&str, &[&str])] = &[
+        ("touch made", &["bash(touch *)"]),
+        ("timeout 9 cargo test -p x | tail", &["bash(cargo test *)"]),
+        ("npm run build && cargo fmt", &["bash(npm run build *)", "bash(cargo fmt *)"]),
+        ("rm -r docs", &["bash(rm -r docs)"]),
+        ("git push origin main", &["bash(git push origin main)"]),
+        ("python3 -c 'print(2 * 3)'", &["bash(python3 -c 'print(2 \\* 3)')"]),
+        ("ls > out.txt", &["edit(./out.txt)"]),
+        ("echo x > .git/config", &[]),
+    ];
+    for (line, rules) in cases {
+        assert_eq!(offered(judge(&policy, line)), *rules, "{line}");
+    }
+}
+
+#[test]
+fn lines_past_a_bound_ask_and_do_not_crash() {
+    let project = Project::new();
+    let lines = [
+        format!("echo {}", "a".repeat(200_000)),
+        format!("{}ls{}", "echo $(".repeat(5000), ")".repeat(5000)),
+        format!("{}ls", "env ".repeat(20_000)),
+        format!("{}ls", "ls && ".repeat(10_000)),
+        format!("{}ls{}", "for a in 1 2 3 4 5 6 7 8; do ".repeat(12), "; done".repeat(12)),
+    ];
+    let lines: Vec<_> = lines.iter().map(String::as_str).collect();
+    check(&project.policy(Mode::Bypass, &[], &["bash(rm *)"]), Ask, &lines);
+    let odd = ["(".repeat(60_000), "cat <<E ".repeat(2000), format!("cat {}", "{a,b}".repeat(50))];
+    let odd: Vec<_> =
+        odd.iter().map(String::as_str).chain(["cat {\u{10ffff}..1}", "ls\0"]).collect();
+    check(&project.policy(Mode::Ask, &[], &[]), Ask, &odd);
+}

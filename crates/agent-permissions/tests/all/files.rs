@@ -1,0 +1,135 @@
+//! Reads and writes by tools.
+
+use agent_permissions::{Mode, Policy};
+use agent_tools::Effect;
+
+use crate::fixture::Level::{self, Allow, Ask, Deny};
+use crate::fixture::{Project, check_with, offered};
+
+#[track_caller]
+fn reads(project: &Project, policy: &Policy, expected: Level, paths: &[&str]) {
+    let judge = |path: &str| policy.judge("read", &Effect::Read(project.path(path)).into());
+    check_with(judge, expected, paths);
+}
+
+#[track_caller]
+fn writes(project: &Project, policy: &Policy, expected: Level, paths: &[&str]) {
+    let effects = |path| [Effect::Write(project.path(path)), Effect::Read(project.path(path))];
+    for path in paths {
+        check_with(
+            |_| policy.judge("edit", &effects(path).into_iter().collect()),
+            expected,
+            &[path],
+        );
+    }
+}
+
+#[test]
+fn each_mode_allows_what_it_says() {
+    let project = Project::new();
+    let table = [
+        (Mode::ReadOnly, [Deny, Ask, Deny, Deny, Deny]),
+        (Mode::Ask, [Ask, Ask, Ask, Ask, Ask]),
+        (Mode::Auto, [Ask, Ask, Allow, Ask, Ask]),
+        (Mode::Bypass, [Allow, Allow, Allow, Allow, Allow]),
+    ];
+    for (mode, [read_outside, read_secret, write, write_outside, write_protected]) in table {
+        let policy = project.policy(mode, &[], &["read(unrelated)"]);
+        reads(&project, &policy, Allow, &["src/main.rs", "", "../home/agent/output/1.txt"]);
+        reads(&project, &policy, read_outside, &["../outside/notes.txt", "../work2/x"]);
+        reads(&project, &policy, read_secret, &[".env", "a/.env.local", "tls/server.KEY"]);
+        writes(&project, &policy, write, &["src/main.rs", "new/folder/file", ".gitignore"]);
+        writes(&project, &policy, write_outside, &["../outside/x", "new/../../x"]);
+        writes(&project, &policy, write_protected, &[".git/hooks/x", ".mcp.json", "a/.agents/x"]);
+    }
+}
+
+#[test]
+fn links_are_resolved_even_if_they_dangle() {
+    let project = Project::new();
+    project.link("door", "../outside");
+    project.link("dangling", "../outside/new.txt");
+    project.link("hook", ".git/hooks/new");
+    project.link("inner", "src");
+    project.link("circle", "circle");
+    let policy = project.policy(Mode::Auto, &["edit(door/**)"], &[]);
+    writes(&project, &policy, Ask, &["door/x", "dangling", "hook", "door/../x", "new/../door/x"]);
+    writes(&project, &policy, Allow, &["inner/x", "circle"]);
+}
+
+#[test]
+fn no_rule_allows_a_write_to_a_protected_place() {
+    let project = Project::new();
+    project.put(".git/config", "[core]\n\thooksPath = .husky\n");
+    project.link(".mcp.json", "docs/servers.json");
+    let policy = project.policy(Mode::Auto, &["edit", "edit(/**)", "edit(.git/config)"], &[]);
+    writes(
+        &project,
+        &policy,
+        Ask,
+        &[
+            ".git/config",
+            ".husky/pre-commit",
+            "docs/servers.json",
+            "../home/agent/config.toml",
+            "../home/.gitconfig",
+            "../home/.config/git/config",
+        ],
+    );
+    assert!(
+        offered(policy.judge("edit", &Effect::Write(project.path(".git/config")).into()))
+            .is_empty()
+    );
+}
+
+#[test]
+fn path_rules_match_as_in_gitignore_and_deny_wins() {
+    let project = Project::new();
+    project.link("alias", "docs");
+    let allow = ["edit(src/**)", "write(*.md)", "read(~/.bashrc)", "read(../outside)"];
+    let policy =
+        project.policy(Mode::Ask, &allow, &["edit(src/net)", "read(*.log)", "read(alias/g*)"]);
+    writes(&project, &policy, Allow, &["src/main.rs", "src/a/b.rs", "tests/a.md"]);
+    writes(&project, &policy, Ask, &["tests/src/x.rs", "srcs/x", "../outside/a.md"]);
+    writes(&project, &policy, Deny, &["src/net/tcp.rs", "src/a.log"]);
+    reads(&project, &policy, Allow, &["../home/.bashrc", "../outside/notes.txt", "src/net/tcp.rs"]);
+    reads(&project, &policy, Deny, &["a/b.log", "../outside/b.log", "docs/guide.md"]);
+}
+
+#[test]
+fn only_a_rule_that_spells_out_a_secret_allows_it() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Ask, &["read", "read(~/**)", "read(*.pem)"], &[]);
+    reads(&project, &policy, Ask, &[".env", "../home/.ssh/id_rsa"]);
+    reads(&project, &policy, Allow, &["tests/a.pem"]);
+    assert_eq!(
+        offered(policy.judge("read", &Effect::Read(project.path(".env")).into())),
+        ["read(./.env)"]
+    );
+}
+
+#[test]
+fn an_offered_path_rule_names_one_file_whatever_its_name() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    let names = ["app/[id]/*.tsx", "~", "a{b,c}", "back\\slash", "(group)"];
+    for name in names {
+        let rules = offered(policy.judge("write", &Effect::Write(project.path(name)).into()));
+        policy.allow(rules[0].parse().unwrap());
+    }
+    writes(&project, &policy, Allow, &names);
+    writes(&project, &policy, Ask, &["app/i/page.tsx", "app/[id]/page.tsx", "ab", "src/~"]);
+}
+
+#[test]
+fn denied_paths_and_secrets_are_hidden_from_searches() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Ask, &["read(*.pem)"], &["read(docs)"]);
+    let hidden =
+        || ["docs/a/b.md", ".env", "a.pem", "src/lib.rs"].map(|p| policy.hides(&project.path(p)));
+    assert_eq!(hidden(), [true, true, false, false]);
+    policy.clone().set_mode(Mode::Bypass);
+    assert_eq!(hidden(), [true, false, false, false]);
+    assert!(policy.remove(&"read(docs)".parse().unwrap()));
+    assert_eq!(hidden(), [false; 4]);
+}

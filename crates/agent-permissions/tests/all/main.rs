@@ -1,0 +1,9 @@
+//! Tests of verdicts. No command in them is ever run.
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+mod corpus;
+mod files;
+mod fixture;
+mod properties;
+mod rules;
