@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use agent_loop::{Agent, Provider, RunOptions};
 
+use crate::checkpoint::Checkpoints;
 use crate::journal::Journal;
 use crate::store::{Header, Log, SessionId, Store, StoreError};
 use crate::{Context, Session, SessionError};
@@ -16,6 +17,7 @@ pub struct SessionBuilder {
     provider: Arc<dyn Provider>,
     pub(crate) options: RunOptions,
     pub(crate) context: Option<Context>,
+    pub(crate) checkpoints: Option<Checkpoints>,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) owner: Option<String>,
     pub(crate) on_reset: Vec<Arc<dyn Fn() + Send + Sync>>,
@@ -27,6 +29,7 @@ impl SessionBuilder {
             provider,
             options: RunOptions::new(),
             context: None,
+            checkpoints: None,
             store: None,
             owner: None,
             on_reset: Vec::new(),
@@ -46,6 +49,11 @@ impl SessionBuilder {
     /// Saves sessions in `store`. Without one, nothing is saved.
     pub fn store(self, store: Arc<dyn Store>) -> Self {
         Self { store: Some(store), ..self }
+    }
+
+    /// Saves the workspace around each turn that may change it, so that a rewind can restore it.
+    pub fn checkpoints(self, checkpoints: Checkpoints) -> Self {
+        Self { checkpoints: Some(checkpoints), ..self }
     }
 
     /// Makes new sessions belong to `owner`, and those of any other owner seem not to exist.

@@ -7,6 +7,7 @@ use agent_loop::{
     Agent, Busy, Events, History, Idle, Input, Message, Outcome, Provider, Run, RunOptions, Start,
 };
 
+use crate::checkpoint::Checkpointer;
 use crate::compaction::Compactor;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
@@ -65,6 +66,9 @@ impl Session {
         // Saving comes first, and compaction last so that it counts what the others add.
         let mut all = RunOptions::new().hook(Recorder::new(journal.clone(), &start));
         all = all.and(recipe.options.clone()).and(options);
+        if let Some(checkpoints) = &recipe.checkpoints {
+            all = all.hook(Checkpointer::new(checkpoints.clone(), journal.clone()));
+        }
         if let Some(context) = &recipe.context {
             all = all.hook(context.clone());
         }
@@ -187,6 +191,11 @@ impl Session {
     /// there, and the branch that is left stays reachable. Files are not touched.
     pub async fn rewind(&self, turn: u32) -> Result<(), SessionError> {
         let _changing = self.between_turns().await?;
+        self.move_to(turn).await
+    }
+
+    /// The rewind itself, for a caller that is [`Self::between_turns`].
+    pub(crate) async fn move_to(&self, turn: u32) -> Result<(), SessionError> {
         let journal = self.journal();
         if !journal.with_log(|log| log.rewind(turn)) {
             return Err(SessionError::NoSuchTurn(turn));
@@ -223,7 +232,7 @@ impl Session {
         Ok(self.journal().close().await?)
     }
 
-    async fn between_turns(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Busy> {
+    pub(crate) async fn between_turns(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Busy> {
         let changing = self.0.changing.lock().await;
         self.0.agent.ready().await?;
         Ok(changing)

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 pub use self::sessions::list_line;
-use crate::{Session, lock};
+use crate::{Session, checkpoint, lock};
 
 /// Why a command failed, in words for the user. Any error or string converts into it.
 pub type CommandError = Box<dyn Error + Send + Sync>;
@@ -133,13 +133,17 @@ pub struct Commands(Arc<Mutex<Vec<Command>>>);
 
 impl Commands {
     /// The commands that need only a session: `/help`, `/clear`, `/compact`, `/context`, `/tree`,
-    /// `/sessions`, `/resume`, `/name`, `/exit` and `/quit`.
+    /// `/undo`, `/redo`, `/rewind`, `/diff`, `/sessions`, `/resume`, `/name`, `/exit` and `/quit`.
     pub fn new() -> Self {
         let help = Command::new("help", "List the commands", |it| async move {
             Ok(Action::Show(it.commands.help()))
         });
         let leave = |name| Command::new(name, "Leave", |_| async { Ok(Action::Exit) });
-        let all = [help].into_iter().chain(conversation::all()).chain(sessions::all());
+        let all = [help]
+            .into_iter()
+            .chain(conversation::all())
+            .chain(checkpoint::commands::all())
+            .chain(sessions::all());
         Self(Arc::new(Mutex::new(all.chain(["exit", "quit"].map(leave)).collect())))
     }
 

@@ -1,0 +1,142 @@
+//! `/undo`, `/redo`, `/rewind` and `/diff`.
+
+use super::Restore;
+use super::notes::parent_of;
+use crate::commands::{Action, Command, CommandError, Invocation, Picked};
+use crate::store::{Body, Log};
+use crate::tree::{REWIND, TURN};
+
+const KEEP_FILES: &str = "--keep-files";
+
+pub(crate) fn all() -> [Command; 4] {
+    [
+        Command::new("undo", "Take back the last turn, and its changes to files", undo),
+        Command::new("redo", "Reverse the last /undo or /rewind", redo),
+        Command::new(
+            "rewind [TURN]",
+            "Go to the end of a turn; --keep-files leaves the files",
+            rewind,
+        ),
+        Command::new("diff [last]", "Show what the agent changed, or only its last turn", diff),
+    ]
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Files {
+    Restore,
+    Keep,
+}
+
+/// Takes `--keep-files` out of the arguments.
+fn split_arguments(it: &Invocation) -> (Files, String) {
+    let (flags, rest): (Vec<_>, Vec<_>) =
+        it.arguments.split_whitespace().partition(|word| *word == KEEP_FILES);
+    (if flags.is_empty() { Files::Restore } else { Files::Keep }, rest.join(" "))
+}
+
+/// Someone who types `/undo 3` expects something else than one turn to go.
+fn only_flag(it: &Invocation) -> Result<Files, CommandError> {
+    match split_arguments(it) {
+        (files, rest) if rest.is_empty() => Ok(files),
+        _ => Err(format!("this takes only {KEEP_FILES}; /rewind goes to a turn by number").into()),
+    }
+}
+
+async fn undo(it: Invocation) -> Result<Action, CommandError> {
+    let files = only_flag(&it)?;
+    match it.session.current_turn() {
+        0 => Ok(Action::Show("There is nothing to undo.".into())),
+        turn => {
+            let done = format!("Undid turn {turn}; /redo brings it back.");
+            go(&it, parent_of(&it.session.turns(), turn), files, &done).await
+        }
+    }
+}
+
+async fn redo(it: Invocation) -> Result<Action, CommandError> {
+    let files = only_flag(&it)?;
+    match it.session.journal().with_log(|log| redo_target(log)) {
+        None => Ok(Action::Show("There is nothing to redo.".into())),
+        Some(turn) => go(&it, turn, files, &format!("Back at {}.", place(turn))).await,
+    }
+}
+
+/// The rewinds since the latest prompt form a stack, and one that goes back to the top pops it.
+fn redo_target(log: &Log) -> Option<u32> {
+    let kinds = log.records.iter().rev().filter_map(|record| match &record.body {
+        Body::Note(kind, _) => Some(kind),
+        Body::Entry(_) => None,
+    });
+    let recent = kinds.take_while(|kind| *kind != TURN).filter(|kind| *kind == REWIND).count();
+    let rewinds = log.notes(REWIND);
+    let mut stack = Vec::new();
+    for (to, note) in &rewinds[rewinds.len() - recent..] {
+        if stack.pop_if(|top| top == to).is_none() {
+            stack.extend(note["from"].as_u64().and_then(|from| u32::try_from(from).ok()));
+        }
+    }
+    stack.pop()
+}
+
+async fn rewind(it: Invocation) -> Result<Action, CommandError> {
+    let (files, number) = split_arguments(&it);
+    let turn = if number.is_empty() {
+        let turns = it.session.turns();
+        let mut choices = vec!["0. (start)".to_owned()];
+        choices.extend(turns.iter().map(|turn| format!("{}. {}", turn.number, turn.prompt)));
+        match it.ui.pick("Go to the end of which turn?", &choices).await {
+            Picked::Choice(position) => u32::try_from(position)?,
+            Picked::Cancelled => return Ok(Action::Nothing),
+            Picked::CannotAsk => {
+                return Ok(Action::Show(choices.join("\n") + "\nName one, as in /rewind 0."));
+            }
+        }
+    } else {
+        number
+            .parse()
+            .map_err(|_| format!("{number:?} is not a turn's number; /tree lists them"))?
+    };
+    if turn == it.session.current_turn() {
+        return Ok(Action::Show(format!("Already at {}.", place(turn))));
+    }
+    go(&it, turn, files, &format!("Rewound to {}; /redo goes back.", place(turn))).await
+}
+
+async fn go(it: &Invocation, turn: u32, files: Files, done: &str) -> Result<Action, CommandError> {
+    let plan = match files {
+        Files::Restore => it.session.plan_rewind(turn).await?,
+        Files::Keep => Restore::default(),
+    };
+    let question = format!("Go to {} and change these files?", place(turn));
+    if plan.changed().next().is_some()
+        && !it.ui.confirm(&question, plan.to_string().trim_end()).await
+    {
+        return Ok(Action::Show(format!(
+            "Nothing changed. {KEEP_FILES} moves only the conversation."
+        )));
+    }
+    let mut report = it.session.rewind_with_files(turn, plan).await?.to_string();
+    if files == Files::Restore && it.session.recipe().checkpoints.is_none() {
+        report += "Checkpoints are off, so no file was restored.";
+    }
+    Ok(Action::Switched(format!("{done}\n{report}").trim_end().into()))
+}
+
+fn place(turn: u32) -> String {
+    if turn == 0 { "the start".into() } else { format!("the end of turn {turn}") }
+}
+
+async fn diff(it: Invocation) -> Result<Action, CommandError> {
+    if it.session.recipe().checkpoints.is_none() {
+        return Err("checkpoints are off, so changes to files are not known".into());
+    }
+    let since = match &*it.arguments {
+        "" => 0,
+        "last" => parent_of(&it.session.turns(), it.session.current_turn()),
+        _ => return Err("use /diff, or /diff last".into()),
+    };
+    Ok(Action::Show(match it.session.diff_since(since).await? {
+        diff if diff.is_empty() => "No file was changed.".into(),
+        diff => diff.trim_end_matches('\n').into(),
+    }))
+}

@@ -1,0 +1,82 @@
+//! The changes between snapshots as a unified diff.
+
+use std::io;
+use std::time::Duration;
+
+use agent_builtins::decode_text;
+use similar::TextDiff;
+
+use super::changes::{State, changes, is_alike};
+use super::listing::Node;
+use super::restore::one_line;
+use super::{Job, Snapshot};
+
+/// Past this, the files that remain are only counted.
+const MAX_DIFF_BYTES: usize = 1024 * 1024;
+/// After this long a file's diff is still right, but no longer the shortest.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+
+pub(super) fn diff(job: &Job, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
+    let mut text = String::new();
+    let mut paths = changes(job, steps)?.into_iter();
+    while text.len() < MAX_DIFF_BYTES
+        && let Some((path, steps)) = paths.next()
+    {
+        job.check_is_wanted()?;
+        // Steps join up, unless somebody else changed the file between them.
+        for run in steps.chunk_by(|(_, left), (found, _)| is_alike(*left, *found)) {
+            let (from, to) = (run[0].0, run[run.len() - 1].1);
+            text += &describe(job, &one_line(&path), from, to)?;
+        }
+    }
+    if text.len() >= MAX_DIFF_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_DIFF_BYTES));
+        text += &format!("\n[The diff is cut here; {} more paths changed.]\n", paths.len());
+    }
+    Ok(text)
+}
+
+fn describe(job: &Job, name: &str, from: State, to: State) -> io::Result<String> {
+    let mut text = match (from, to) {
+        _ if is_alike(from, to) => return Ok(String::new()),
+        (Some(Node::LeftOut { reason, .. }), _) | (_, Some(Node::LeftOut { reason, .. })) => {
+            return Ok(format!("{name} cannot be compared ({reason})\n"));
+        }
+        (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. }))
+        | (Some(Node::Folder { mode: old, .. }), Some(Node::Folder { mode: new, .. }))
+            if old != new =>
+        {
+            format!("Mode of {name} changed from {old:o} to {new:o}\n")
+        }
+        _ => String::new(),
+    };
+    let (old, new) = (content(job, from)?, content(job, to)?);
+    if old == new {
+        return Ok(text);
+    }
+    let label = |side, content: &Option<_>| match content {
+        Some(_) => format!("{side}/{name}"),
+        None => "/dev/null".into(),
+    };
+    text += &format!("--- {}\n+++ {}\n", label("a", &old), label("b", &new));
+    let [old_text, new_text] =
+        [&old, &new].map(|it| decode_text(it.as_deref().unwrap_or_default()));
+    if old_text.contains('\0') || new_text.contains('\0') {
+        return Ok(text + "Binary files differ\n");
+    }
+    if old_text == new_text && old.is_some() && new.is_some() {
+        return Ok(text + "Only the encoding or the line endings differ\n");
+    }
+    let lines = TextDiff::configure().timeout(TIME_LIMIT).diff_lines(&old_text, &new_text);
+    Ok(text + &lines.unified_diff().to_string())
+}
+
+fn content(job: &Job, state: State) -> io::Result<Option<Vec<u8>>> {
+    Ok(match state {
+        Some(Node::File { content, .. }) => Some(job.objects.get(content)?),
+        Some(Node::Link { target }) => {
+            Some([b"link to ", &*job.objects.get(target)?, b"\n"].concat())
+        }
+        _ => None,
+    })
+}

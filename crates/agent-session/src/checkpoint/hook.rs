@@ -1,0 +1,148 @@
+//! The hook that takes a checkpoint around a run, if that may change the workspace.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use agent_loop::{
+    Effect, Hook, HookError, PreparedCall, StopReason, ToolCall, ToolResult, Turn, Verdict,
+};
+use agent_permissions::Policy;
+use async_trait::async_trait;
+use tokio::time::{sleep, timeout};
+
+use super::notes::Note;
+use super::{Checkpoints, Snapshot, changes};
+use crate::journal::Journal;
+use crate::lock;
+
+/// The user is told of a snapshot that takes longer than this.
+const NOTICEABLE: Duration = Duration::from_millis(300);
+/// How long an aborted turn waits for its last snapshot. Without it, the turn counts as cut off.
+const TIME_AFTER_ABORT: Duration = Duration::from_secs(2);
+/// The most written files that are checked for lying beyond the checkpoint.
+const MAX_WRITTEN_PATHS: usize = 1000;
+
+/// Watches one run.
+pub(crate) struct Checkpointer {
+    checkpoints: Checkpoints,
+    journal: Journal,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    has_tried: bool,
+    start: Option<Snapshot>,
+    /// What the latest call declared. A call that writes runs alone.
+    about_to_write: Vec<PathBuf>,
+    written: BTreeSet<PathBuf>,
+}
+
+impl Checkpointer {
+    pub(crate) fn new(checkpoints: Checkpoints, journal: Journal) -> Self {
+        Self { checkpoints, journal, state: Mutex::default() }
+    }
+
+    fn may_change_files(&self, effect: &Effect) -> bool {
+        match effect {
+            Effect::Read(_) | Effect::Network(_) => false,
+            // With no rules, the default mode allows exactly the commands that only read.
+            Effect::Command(line) | Effect::SandboxedCommand(line) => {
+                let policy = Policy::builder(&self.checkpoints.workspace).build();
+                let verdict = policy.judge("bash", &Effect::Command(line.clone()).into());
+                verdict != agent_permissions::Verdict::Allow
+            }
+            _ => true,
+        }
+    }
+
+    /// A checkpoint that fails does not stop the turn, but the user hears of it.
+    async fn begin(&self, turn: &Turn) -> Result<(), HookError> {
+        let taken = self.snapshot(turn, None).await;
+        let note = match &taken {
+            Ok(snapshot) => Note::Start { snapshot: *snapshot },
+            Err(error) => {
+                turn.notify(format!("No checkpoint, so /undo will not restore files: {error}"))
+                    .await;
+                Note::Failed { why: error.to_string() }
+            }
+        };
+        lock(&self.state).start = taken.ok();
+        Ok(note.save(&self.journal).await?)
+    }
+
+    async fn finish(&self, turn: &Turn, start: Snapshot) -> io::Result<Note> {
+        let snapshot = self.snapshot(turn, Some(start)).await?;
+        let written = std::mem::take(&mut lock(&self.state).written);
+        let checking = self.checkpoints.run(move |job| {
+            let unsaved = |path: &PathBuf| changes::beyond(job, snapshot, path).transpose();
+            written.iter().filter_map(unsaved).collect()
+        });
+        Ok(Note::End { snapshot, unsaved: checking.await? })
+    }
+
+    async fn snapshot(&self, turn: &Turn, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
+        let mut taking = pin!(self.checkpoints.snapshot(earlier));
+        if let Ok(taken) = timeout(NOTICEABLE, &mut taking).await {
+            return taken;
+        }
+        turn.waiting_for("checkpoint").await;
+        taking.await
+    }
+}
+
+#[async_trait]
+impl Hook for Checkpointer {
+    async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
+        let writes = call.effects().iter().filter_map(|effect| match effect {
+            Effect::Write(path) => Some(path.clone()),
+            _ => None,
+        });
+        let is_first = {
+            let mut state = lock(&self.state);
+            state.about_to_write = writes.collect();
+            let is_first =
+                !state.has_tried && call.effects().iter().any(|it| self.may_change_files(it));
+            state.has_tried |= is_first;
+            is_first
+        };
+        if is_first {
+            self.begin(turn).await?;
+        }
+        Ok(Verdict::Allow)
+    }
+
+    async fn after_tool(
+        &self,
+        _: &Turn,
+        _: &ToolCall,
+        result: &mut ToolResult,
+    ) -> Result<(), HookError> {
+        let mut state = lock(&self.state);
+        let paths = std::mem::take(&mut state.about_to_write);
+        if !result.is_error() && state.written.len() < MAX_WRITTEN_PATHS {
+            state.written.extend(paths);
+        }
+        Ok(())
+    }
+
+    async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
+        let Some(start) = lock(&self.state).start else { return Ok(()) };
+        let out_of_time = async {
+            turn.cancellation().cancelled().await;
+            sleep(TIME_AFTER_ABORT).await;
+        };
+        tokio::select! {
+            finished = self.finish(turn, start) => match finished {
+                Ok(note) => note.save(&self.journal).await?,
+                Err(error) => turn.notify(format!("No checkpoint after this turn: {error}")).await,
+            },
+            () = out_of_time => {}
+        }
+        Ok(())
+    }
+}

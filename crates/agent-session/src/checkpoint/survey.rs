@@ -1,0 +1,204 @@
+//! The first half of a snapshot: listing the workspace and deciding what to save. It reads no
+//! content, so a workspace that is past the limits costs no storage.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::ignores::Ignores;
+use super::listing::{self, Listing, Node, Reason, mode_of};
+use super::objects::ObjectId;
+use super::stat_cache::{Key, StatCache};
+use super::{Job, MAX_FILE_BYTES};
+
+/// The most files and folders that a workspace may have, not counting those in ignored folders.
+const MAX_ENTRIES: usize = 200_000;
+/// The most that one snapshot holds. Past it, the largest files are left out.
+const MAX_TOTAL_BYTES: u64 = 1024 * 1024 * 1024;
+/// A folder that lies deeper is left out.
+const MAX_DEPTH: usize = 100;
+const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+/// Build tools mark their output folders with this file, as Cargo does with `target`.
+const CACHE_MARKER: &str = "CACHEDIR.TAG";
+
+/// What is at a path, before its content is saved.
+pub(super) enum Found {
+    File {
+        metadata: Box<Metadata>,
+        key: Key,
+    },
+    Link,
+    Folder {
+        mode: u32,
+        entries: Vec<(OsString, Found)>,
+    },
+    /// There is nothing to save: it is left out.
+    Settled(Node),
+}
+
+pub(super) struct Survey<'a> {
+    job: &'a Job,
+    cache: &'a StatCache,
+    /// The device and inode of each folder that is no part of the workspace.
+    excluded: Vec<(u64, u64)>,
+    entries: usize,
+    sizes: Vec<u64>,
+}
+
+/// A folder that is being listed.
+struct Place<'a> {
+    path: &'a Path,
+    depth: usize,
+    is_ignored: bool,
+    /// Its listing in the earlier snapshot. What was saved then is saved again, ignored or not.
+    earlier: Option<ObjectId>,
+}
+
+impl<'a> Survey<'a> {
+    /// The entries of the workspace, and the size of the largest file that is to be saved.
+    pub(super) fn run(
+        job: &'a Job,
+        cache: &'a StatCache,
+        earlier: Option<ObjectId>,
+    ) -> io::Result<(Vec<(OsString, Found)>, u64)> {
+        let excluded = job.excluded.iter().filter_map(|folder| fs::metadata(folder).ok());
+        let excluded = excluded.map(|folder| (folder.dev(), folder.ino())).collect();
+        let mut survey = Self { job, cache, excluded, entries: 0, sizes: Vec::new() };
+        let root = Place { path: &job.root, depth: 0, is_ignored: false, earlier };
+        let listed = list(&job.root)?;
+        let entries = survey.entries_of(&root, listed, &Ignores::above(&job.root))?;
+        Ok((entries, largest_that_fits(survey.sizes, MAX_TOTAL_BYTES)))
+    }
+
+    fn entries_of(
+        &mut self,
+        folder: &Place,
+        listed: Vec<(OsString, Metadata)>,
+        above: &Ignores,
+    ) -> io::Result<Vec<(OsString, Found)>> {
+        self.entries += listed.len();
+        if self.entries > MAX_ENTRIES {
+            let why =
+                format!("the workspace has over {MAX_ENTRIES} files; list some in a .gitignore");
+            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, why));
+        }
+        let rules = above.within(folder.path, |name| find(&listed, name.as_ref()).is_some());
+        let mut earlier = Earlier { id: folder.earlier, listing: None };
+        let mut entries = Vec::with_capacity(listed.len());
+        for (name, metadata) in listed {
+            self.job.check_is_wanted()?;
+            if metadata.is_dir() && self.excluded.contains(&(metadata.dev(), metadata.ino())) {
+                continue;
+            }
+            let path = folder.path.join(&name);
+            let is_ignored = folder.is_ignored || rules.ignores(&path, metadata.is_dir());
+            let saved = (is_ignored || metadata.is_dir()).then(|| earlier.saved(self.job, &name));
+            let found = match saved.flatten() {
+                _ if VERSION_CONTROL.iter().any(|known| name == *known) => {
+                    left_out(Reason::VersionControl, &path, &metadata)
+                }
+                None if is_ignored => left_out(Reason::Ignored, &path, &metadata),
+                saved if metadata.is_dir() => {
+                    let earlier = saved.and_then(Node::listing);
+                    let place = Place { path: &path, depth: folder.depth + 1, is_ignored, earlier };
+                    self.folder(&place, &metadata, &rules)?
+                }
+                _ => self.leaf(&path, metadata),
+            };
+            entries.push((name, found));
+        }
+        Ok(entries)
+    }
+
+    fn folder(&mut self, place: &Place, metadata: &Metadata, above: &Ignores) -> io::Result<Found> {
+        if place.depth > MAX_DEPTH {
+            return Ok(left_out(Reason::TooLarge, place.path, metadata));
+        }
+        let Ok(listed) = list(place.path) else {
+            return Ok(left_out(Reason::Unreadable, place.path, metadata));
+        };
+        if place.earlier.is_none() && find(&listed, CACHE_MARKER.as_ref()).is_some() {
+            return Ok(left_out(Reason::Ignored, place.path, metadata));
+        }
+        Ok(Found::Folder {
+            mode: mode_of(metadata),
+            entries: self.entries_of(place, listed, above)?,
+        })
+    }
+
+    fn leaf(&mut self, path: &Path, metadata: Metadata) -> Found {
+        if metadata.is_symlink() {
+            Found::Link
+        } else if !metadata.is_file() {
+            left_out(Reason::Special, path, &metadata)
+        } else if metadata.len() > MAX_FILE_BYTES {
+            left_out(Reason::TooLarge, path, &metadata)
+        } else {
+            self.sizes.push(metadata.len());
+            Found::File { key: self.cache.key(path, &metadata), metadata: metadata.into() }
+        }
+    }
+}
+
+/// A folder's listing in the earlier snapshot, which is loaded only if it is needed.
+struct Earlier {
+    id: Option<ObjectId>,
+    listing: Option<Listing>,
+}
+
+impl Earlier {
+    fn saved(&mut self, job: &Job, name: &OsStr) -> Option<Node> {
+        let id = self.id?;
+        let load = || listing::load(&job.objects, id).unwrap_or_default();
+        let node = *find(self.listing.get_or_insert_with(load), name)?;
+        (!matches!(node, Node::LeftOut { .. })).then_some(node)
+    }
+}
+
+fn left_out(reason: Reason, path: &Path, metadata: &Metadata) -> Found {
+    Found::Settled(Node::left_out(reason, path, metadata))
+}
+
+fn find<'a, T>(sorted: &'a [(OsString, T)], name: &OsStr) -> Option<&'a T> {
+    sorted.binary_search_by(|(other, _)| other.as_os_str().cmp(name)).ok().map(|at| &sorted[at].1)
+}
+
+/// The entries of a folder in order of name, links not followed. It stops just past the limit.
+fn list(folder: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
+    let mut listed = Vec::new();
+    for entry in fs::read_dir(folder)?.take(MAX_ENTRIES + 1) {
+        let entry = entry?;
+        match entry.metadata() {
+            Ok(metadata) => listed.push((entry.file_name(), metadata)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    listed.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(listed)
+}
+
+/// The greatest size such that all the files up to it fit in `total` together.
+fn largest_that_fits(mut sizes: Vec<u64>, total: u64) -> u64 {
+    sizes.sort_unstable();
+    let mut sum = 0;
+    let first_too_many = sizes.into_iter().find(|size| {
+        sum += size;
+        sum > total
+    });
+    first_too_many.map_or(MAX_FILE_BYTES, |size| size - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_total_the_largest_files_are_left_out() {
+        assert_eq!(largest_that_fits(vec![50, 1, 9, 40], 100), MAX_FILE_BYTES);
+        assert_eq!(largest_that_fits(vec![50, 1, 9, 41], 100), 49);
+        assert_eq!(largest_that_fits(vec![60, 60, 1], 100), 59);
+    }
+}
