@@ -21,6 +21,10 @@ pub type HookError = Box<dyn Error + Send + Sync>;
 ///
 /// An abort drops a hook's future wherever it waits, except in [`Hook::after_tool`],
 /// [`Hook::on_entry`] and [`Hook::on_end`], which share 5 seconds to finish.
+///
+/// The calls of a sub-agent come to [`Hook::rewrite_call`], [`Hook::before_tool`] and
+/// [`Hook::after_tool`] too, with the sub-agent's turn, and several may come at once. Of the rest
+/// of its turn, a hook hears only [`Hook::before_sub_agent_request`].
 #[async_trait]
 #[allow(unused_variables)]
 pub trait Hook: Send + Sync + 'static {
@@ -38,6 +42,11 @@ pub trait Hook: Send + Sync + 'static {
     /// A request is about to be made, or made again. Returns messages or a rebase to log first.
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
         Ok(Vec::new())
+    }
+
+    /// A sub-agent is about to make a request, and `turn` is its turn. This is where to limit it.
+    async fn before_sub_agent_request(&self, turn: &Turn) -> Result<(), HookError> {
+        Ok(())
     }
 
     /// A request failed, for the `attempt`th time in this round. The first hook to return a

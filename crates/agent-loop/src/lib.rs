@@ -33,6 +33,7 @@
 //! This is layer 2. It re-exports all that an embedder needs from the layers below.
 
 mod agent;
+mod caller;
 mod channel;
 mod event;
 mod hook;
@@ -53,6 +54,7 @@ pub use agent_tools::{
     parse_arguments, schema_of, tool,
 };
 pub use async_trait::async_trait;
+pub use caller::Caller;
 pub use channel::{EventSender, Events, event_channel};
 pub use event::Event;
 pub use hook::{Hook, HookError, Recovery, Verdict};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use agent_tools::{Extensions, Meter, Tool, ToolContext, Toolset, ToolsetError};
 use tokio_util::sync::CancellationToken;
 
+use crate::caller::{Caller, Inherited};
 use crate::hook::Hooks;
 use crate::{Hook, Inbox};
 
@@ -98,8 +99,17 @@ impl RunOptions {
     }
 
     /// Makes the run part of a tool call: it shares the call's abort and typed context, and its
-    /// usage counts towards the caller's turn and budget.
+    /// usage counts towards the caller's turn and budget. The caller's hooks judge its calls, after
+    /// the hooks added so far, and the caller's limits hold unless others are set.
     pub fn within(mut self, cx: &ToolContext) -> Self {
+        if let Some(caller) = cx.get::<Caller>() {
+            for hook in caller.hooks.iter() {
+                self = self.hook(Inherited(hook.clone()));
+            }
+            self.max_rounds.get_or_insert(caller.max_rounds);
+            self.max_retries.get_or_insert(caller.max_retries);
+            self.trace_content.get_or_insert(caller.trace_content);
+        }
         self.extensions.extend(cx.extensions());
         Self { cancel: Some(cx.cancellation().clone()), meter: Some(cx.meter().clone()), ..self }
     }

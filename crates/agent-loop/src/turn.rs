@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::hooks::Backoff;
 use crate::outcome::Stop;
 use crate::query::query_from;
-use crate::{Event, EventSender, Hook, HookError, Inbox, Outcome, RunOptions, StopReason};
+use crate::{Caller, Event, EventSender, Hook, HookError, Inbox, Outcome, RunOptions, StopReason};
 
 const DEFAULT_MAX_ROUNDS: u32 = 16;
 const DEFAULT_MAX_RETRIES: u32 = 4;
@@ -221,6 +221,18 @@ impl Turn {
             () = deadline => Err(format!("a hook was still cleaning up {CLEAN_UP_TIME:?} after the abort").into()),
         };
         Ok(done?)
+    }
+
+    /// Lets tools find this turn as their [`Caller`], once its own tools are all known.
+    pub(crate) fn introduce_to_tools(&mut self) {
+        self.extensions.insert(Caller {
+            provider: self.provider.clone(),
+            tools: self.tools.clone(),
+            hooks: self.hooks.clone(),
+            max_rounds: self.max_rounds,
+            max_retries: self.max_retries,
+            trace_content: self.trace_content,
+        });
     }
 
     /// The context of a call that `cancel` stops.

@@ -1,6 +1,7 @@
 //! One conversation: the loop, with state and control around it.
 
 mod builder;
+mod delegate;
 mod run;
 
 use std::fmt;

@@ -91,4 +91,8 @@ impl Hook for Budget {
         }
         Ok(Vec::new())
     }
+
+    async fn before_sub_agent_request(&self, turn: &Turn) -> Result<(), HookError> {
+        self.before_request(turn).await.map(drop)
+    }
 }

@@ -85,6 +85,7 @@ async fn begin(turn: &mut Turn, start: Start, system: Option<Arc<str>>) -> Resul
         let more_tools = turn.unless_aborted(hook.on_start(turn)).await??;
         turn.tools.extend(&more_tools).map_err(misuse)?;
     }
+    turn.introduce_to_tools();
     // A rebase would deny the pending calls, so they are settled first.
     let prompted = matches!(start, Start::Prompt(_));
     if let Start::Resume(decisions) = start {

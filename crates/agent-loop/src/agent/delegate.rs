@@ -1,0 +1,113 @@
+//! An agent as a tool of another.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use agent_protocol::{Input, ToolCall};
+use agent_tools::{Effect, Timing, Tool, ToolContext, ToolError, ToolsetError, tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{AgentBuilder, Event, Outcome, StopReason};
+
+/// Rounds and budgets are the real limits. This only ends one that waits for ever.
+const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
+/// Just above the time that its hooks get to save after an abort.
+const GRACE: Duration = Duration::from_secs(6);
+/// How many of its latest calls are listed when it does not finish.
+const LISTED_CALLS: usize = 30;
+const MAX_LINE_CHARS: usize = 160;
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    /// The whole request: nothing else of this conversation is passed on.
+    prompt: String,
+}
+
+impl AgentBuilder {
+    /// Offers this agent as a tool that takes a `prompt`. Each call is a fresh conversation, run
+    /// as [`Self::delegate`] describes. This fails where [`Self::build`] would.
+    pub fn into_tool(
+        self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+    ) -> Result<impl Tool, ToolsetError> {
+        self.clone().build()?;
+        let run = move |request: Request, cx: ToolContext| {
+            let recipe = self.clone();
+            async move { recipe.delegate(request.prompt, &cx).await }
+        };
+        Ok(tool(name, description, run)
+            .with_effects(|_| Effect::Internal.into())
+            .with_timing(Self::delegate_timing()))
+    }
+
+    /// Runs one turn of a new agent as part of a tool call (see [`RunOptions::within`]), shows each
+    /// of its calls as a line of progress, and returns its answer. If it stops short, the error
+    /// says why, what it did and what it last said.
+    ///
+    /// [`RunOptions::within`]: crate::RunOptions::within
+    pub async fn delegate(
+        mut self,
+        prompt: impl Into<Input>,
+        cx: &ToolContext,
+    ) -> Result<String, ToolError> {
+        self.options = self.options.within(cx);
+        let mut run = self.build()?.run(prompt.into())?;
+        let mut calls = VecDeque::new();
+        while let Some(event) = run.next().await {
+            if let Some(line) = progress_line(&event) {
+                cx.progress(line + "\n").await;
+            }
+            if let Event::ToolFinished { call, result, .. } = event {
+                if calls.len() == LISTED_CALLS {
+                    calls.pop_front();
+                }
+                calls.push_back(format!("\n- {} ({:?})", call_line(&call), result.status));
+            }
+        }
+        report(&run.await, calls.into_iter().collect())
+    }
+
+    /// The timing that suits a tool which calls [`Self::delegate`].
+    pub fn delegate_timing() -> Timing {
+        Timing::default().timeout(TIME_LIMIT).grace(GRACE)
+    }
+}
+
+fn progress_line(event: &Event) -> Option<String> {
+    match event {
+        Event::ToolStarted { call } => Some(call_line(call)),
+        Event::ToolFinished { call, result, .. } if result.is_error() => {
+            Some(one_line(&format!("{}: {}", call.name, result.text())))
+        }
+        Event::Retry { reason, .. } => Some(one_line(&format!("retrying: {reason}"))),
+        Event::Notice { text } => Some(text.clone()),
+        _ => None,
+    }
+}
+
+fn call_line(call: &ToolCall) -> String {
+    one_line(&format!("{} {}", call.name, call.arguments))
+}
+
+fn one_line(text: &str) -> String {
+    let line: String = text.lines().next().unwrap_or("").chars().take(MAX_LINE_CHARS).collect();
+    if line.len() < text.len() { line + "…" } else { line }
+}
+
+fn report(outcome: &Outcome, calls: String) -> Result<String, ToolError> {
+    let text = outcome.text().trim();
+    let mut report = match (outcome.stop(), text) {
+        (StopReason::Completed, "") => "The sub-agent ended without a report.".to_owned(),
+        (StopReason::Completed, _) => return Ok(text.to_owned()),
+        _ => format!("The sub-agent did not finish: {}", outcome.explanation()),
+    };
+    if !calls.is_empty() {
+        report += &format!("\nIts latest calls, whose effects remain:{calls}");
+    }
+    if !text.is_empty() {
+        report += &format!("\nIts last words, which are not a final report:\n{text}");
+    }
+    Err(report.into())
+}
