@@ -113,7 +113,7 @@ impl SessionBuilder {
             self.read(id).await?;
         }
         let (lease, log) = store.open(id).await?;
-        Ok(Journal::opened(lease, log))
+        Ok(Journal::opened(store.clone(), lease, log))
     }
 
     async fn owns(&self, store: &dyn Store, id: &SessionId) -> Result<bool, StoreError> {

@@ -13,6 +13,7 @@ pub(crate) struct Journal(Arc<Shared>);
 
 struct Shared {
     log: Mutex<Log>,
+    store: Option<Arc<dyn Store>>,
     writer: tokio::sync::Mutex<Writer>,
 }
 
@@ -31,16 +32,21 @@ enum Writer {
 impl Journal {
     /// A log that is not in the store yet.
     pub(crate) fn new(store: Option<Arc<dyn Store>>, log: Log) -> Self {
-        Self::with(log, store.map_or(Writer::Off, Writer::NotCreated))
+        Self::with(log, store.clone(), store.map_or(Writer::Off, Writer::NotCreated))
     }
 
-    pub(crate) fn opened(lease: Box<dyn Lease>, log: Log) -> Self {
+    pub(crate) fn opened(store: Arc<dyn Store>, lease: Box<dyn Lease>, log: Log) -> Self {
         let saved = log.records.len();
-        Self::with(log, Writer::Open { lease, saved })
+        Self::with(log, Some(store), Writer::Open { lease, saved })
     }
 
-    fn with(log: Log, writer: Writer) -> Self {
-        Self(Arc::new(Shared { log: Mutex::new(log), writer: writer.into() }))
+    fn with(log: Log, store: Option<Arc<dyn Store>>, writer: Writer) -> Self {
+        Self(Arc::new(Shared { log: Mutex::new(log), store, writer: writer.into() }))
+    }
+
+    /// Another log, for the same store.
+    pub(crate) fn beside(&self, header: Header) -> Self {
+        Self::new(self.0.store.clone(), Log::new(header, Vec::new()))
     }
 
     pub(crate) fn id(&self) -> SessionId {

@@ -20,6 +20,7 @@
 pub mod checkpoint;
 pub mod commands;
 pub mod store;
+pub mod sub_agent;
 
 mod builder;
 mod compaction;

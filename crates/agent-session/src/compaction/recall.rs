@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::journal::Journal;
 use crate::store::{Body, Log};
+use crate::sub_agent::ChildJournal;
 
 pub(super) const NAME: &str = "recall";
 const MATCHES_PER_PAGE: usize = 10;
@@ -26,7 +27,8 @@ struct Search {
 pub fn recall() -> impl Tool {
     let description = "Search earlier messages and tool output that were dropped from the context.";
     tool(NAME, description, |search: Search, cx| async move {
-        let journal = cx.get::<Journal>().ok_or("`recall` works only in a session.")?;
+        let own = cx.get::<ChildJournal>().map(|child| &child.0);
+        let journal = own.or(cx.get::<Journal>()).ok_or("`recall` works only in a session.")?;
         if search.query.trim().is_empty() {
             return Err("`query` is empty; give the text to look for.".into());
         }
