@@ -34,8 +34,9 @@ const MAX_QUOTE: usize = 300;
 ///
 /// It keeps no state: like a real model, it decides from the history alone. `echo TEXT`,
 /// `read PATH`, `grep PATTERN`, `glob PATTERN` and `run COMMAND` call the tool of that name
-/// (`bash` for `run`), and the answer shows the result. A question is answered with the earlier
-/// turn that shares the most words with it.
+/// (`bash` for `run`), and the answer shows the result. `NAME TEXT` does the same for any other
+/// tool that needs just one string. A question is answered with the earlier turn
+/// that shares the most words with it.
 #[derive(Clone, Debug)]
 pub struct Demo {
     model: Model,
@@ -88,12 +89,22 @@ fn say(text: &str) -> Step {
 /// The call that `prompt` asks for, if it starts with a command word.
 fn command(request: &Request, prompt: &str) -> Option<Step> {
     let (word, rest) = prompt.split_once(char::is_whitespace)?;
-    let (_, tool, argument) = COMMANDS.iter().find(|row| row.0.eq_ignore_ascii_case(word))?;
-    Some(if request.tools().iter().any(|spec| spec.name == *tool) {
-        Step::call(*tool, json!({ *argument: rest.trim() }))
+    let built_in = COMMANDS.iter().find(|row| row.0.eq_ignore_ascii_case(word));
+    let (tool, argument) =
+        built_in.map(|row| (row.1, row.2)).or_else(|| own_tool(request, word))?;
+    Some(if request.tools().iter().any(|spec| spec.name == tool) {
+        Step::call(tool, json!({ argument: rest.trim() }))
     } else {
         say(&format!("That needs the `{tool}` tool, which I have not been offered."))
     })
+}
+
+/// The embedder's tool of this name and its argument, if it needs exactly one, a string.
+fn own_tool<'a>(request: &'a Request, name: &str) -> Option<(&'a str, &'a str)> {
+    let spec = request.tools().iter().find(|spec| spec.name == name)?;
+    let [argument] = spec.parameters["required"].as_array()?.as_slice() else { return None };
+    let argument = argument.as_str()?;
+    (spec.parameters["properties"][argument]["type"] == "string").then_some((&spec.name, argument))
 }
 
 fn report(calls: Option<&Message>, results: &Message) -> Step {

@@ -26,6 +26,7 @@ mod builder;
 mod compaction;
 mod context;
 mod error;
+mod jobs;
 mod journal;
 mod recorder;
 mod session;
@@ -35,6 +36,7 @@ pub use builder::SessionBuilder;
 pub use compaction::{WindowUse, recall};
 pub use context::Context;
 pub use error::SessionError;
+pub use jobs::JobNotices;
 pub use session::Session;
 pub use tree::TurnInfo;
 
