@@ -3,8 +3,15 @@
 #![allow(clippy::unwrap_used)]
 
 mod changing;
+mod commands;
 mod decoding;
 mod edit_properties;
+#[cfg(feature = "fetch")]
+mod fetching;
 mod folder;
+mod jobs;
+mod processes;
 mod reading;
+mod sandbox;
+mod scratch_shell;
 mod searching;
