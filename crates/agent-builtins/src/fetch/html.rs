@@ -10,6 +10,7 @@ use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{
     BufferQueue, Tag, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer, TokenizerOpts,
 };
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::markdown::Markdown;
@@ -24,12 +25,16 @@ const CHUNK_BYTES: usize = 4096;
 const MAX_LINK_BYTES: usize = 2048;
 
 /// The text of a page that came from `url`, and why, if it stops short.
-pub(super) fn to_markdown(mut html: &str, url: &Url) -> (String, Option<String>) {
+pub(super) fn to_markdown(
+    mut html: &str,
+    url: &Url,
+    cancel: &CancellationToken,
+) -> (String, Option<String>) {
     let reader = Reader { markdown: Markdown::default(), base: url.clone(), hidden: None };
     let tokenizer = Tokenizer::new(Sink(RefCell::new(reader)), TokenizerOpts::default());
     let (input, deadline) = (BufferQueue::default(), Instant::now() + TIME_LIMIT);
     let has_room = || tokenizer.sink.0.borrow().markdown.len() < MAX_MARKDOWN_BYTES;
-    while !html.is_empty() && has_room() && Instant::now() < deadline {
+    while !html.is_empty() && has_room() && Instant::now() < deadline && !cancel.is_cancelled() {
         let (chunk, rest) = html.split_at(html.floor_char_boundary(CHUNK_BYTES));
         input.push_back(chunk.into());
         // It stops early only if the sink asks it to.

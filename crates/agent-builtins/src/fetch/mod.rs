@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use page::Page;
@@ -73,10 +74,13 @@ impl Fetcher {
         cx: ToolContext,
     ) -> Result<String, ToolError> {
         let url = parse_url(&arguments.url)?;
-        let offset = arguments.offset.unwrap_or(0);
+        let (offset, cancel) = (arguments.offset.unwrap_or(0), cx.cancellation());
         let page = match self.remembered(&url).filter(|_| offset > 0) {
             Some(page) => page,
-            None => cx.cancellation().run_until_cancelled(self.load(url)).await.ok_or("")??,
+            // A cancelled call has no output so far.
+            None => {
+                cancel.run_until_cancelled(self.load(url, cancel.clone())).await.ok_or("")??
+            }
         };
         page.segment(offset)
     }
@@ -86,9 +90,10 @@ impl Fetcher {
         latest.as_ref().filter(|(asked, _)| asked == url).map(|(_, page)| page.clone())
     }
 
-    async fn load(&self, url: Url) -> Result<Arc<Page>, ToolError> {
+    async fn load(&self, url: Url, cancel: CancellationToken) -> Result<Arc<Page>, ToolError> {
         let download = download::get(url.clone(), &*self.gate).await?;
-        let page = Arc::new(tokio::task::spawn_blocking(|| Page::new(download)).await??);
+        let page =
+            Arc::new(tokio::task::spawn_blocking(move || Page::new(download, &cancel)).await??);
         let latest = page.has_several_segments().then(|| (url, page.clone()));
         *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = latest;
         Ok(page)

@@ -2,6 +2,7 @@
 
 use agent_tools::{ToolError, cap_text};
 use encoding_rs::Encoding;
+use tokio_util::sync::CancellationToken;
 
 use super::download::Download;
 use super::html::to_markdown;
@@ -22,7 +23,7 @@ pub(super) struct Page {
 
 impl Page {
     /// Decodes and converts a download. For a large page this takes a while.
-    pub(super) fn new(download: Download) -> Result<Self, ToolError> {
+    pub(super) fn new(download: Download, cancel: &CancellationToken) -> Result<Self, ToolError> {
         let Download { url, status, content_type, body, cut_because } = download;
         let start = String::from_utf8_lossy(&body[..body.len().min(SNIFFED_BYTES)]);
         let start = start.to_ascii_lowercase();
@@ -41,7 +42,7 @@ impl Page {
         let is_binary = kind == "application/pdf"
             || (!kind.starts_with("text/") && Format::detect_from_start(&body).is_binary);
         let (mut text, left_off) = match is_html {
-            true => to_markdown(&text, &url),
+            true => to_markdown(&text, &url, cancel),
             false if is_binary => (String::new(), None),
             false => (text, None),
         };

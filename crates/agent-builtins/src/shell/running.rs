@@ -16,7 +16,7 @@ use crate::process::{Child, read_forever, read_waiting};
 /// The time between TERM and KILL.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The same after an abort, when a person is waiting for the prompt.
-pub(super) const ABORT_PATIENCE: Duration = Duration::from_millis(50);
+pub(super) const ABORT_PATIENCE: Duration = Duration::from_millis(40);
 /// How long processes that outlast the shell get to end before they count as left running. This
 /// covers the likes of `> >(tee log)`, and a server that has just been sent `kill`.
 const STRAGGLER_WAIT: Duration = Duration::from_millis(100);

@@ -74,7 +74,9 @@ async fn tcp_is_refused_unless_the_call_asks_to_run_outside() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let line = format!("exec 3<>/dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
     let Some(shell) = sandboxed(&[], &[]) else { return };
-    assert!(shell.run(&line).await.contains(HINT));
+    let refused = shell.run(&line).await;
+    // It must be `socket` that fails: Landlock alone stops `connect`, but not for every protocol.
+    assert!(refused.contains("socket: Permission denied") && refused.contains(HINT), "{refused}");
 
     let outside = shell.prepare("bash", json!({"command": line, "outside_sandbox": true}));
     assert_eq!(*outside.effects(), Effect::Command(line).into());

@@ -1,4 +1,4 @@
-//! The sandbox on Linux: a Landlock ruleset, built here and applied between fork and exec.
+//! The sandbox on Linux: Landlock rules and a socket filter, applied between fork and exec.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,6 +9,8 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
+
+use super::sockets;
 
 /// Linux 6.7, the first that restricts TCP as well as files. Anything less is no sandbox.
 const REQUIRED: ABI = ABI::V4;
@@ -24,7 +26,9 @@ pub(super) fn try_out() -> Result<(), String> {
     let trial = || {
         let unsupported = |_| "it needs Linux 6.7 or later, with Landlock enabled".to_owned();
         let rules = empty_ruleset().map_err(unsupported)?;
-        enforce(rules).map_err(|error| format!("Landlock could not be applied: {error}"))?;
+        let filter = sockets::filter().map_err(|error| error.to_string())?;
+        enforce(rules, &filter)
+            .map_err(|error| format!("Landlock or seccomp could not be applied: {error}"))?;
         match std::fs::File::options().write(true).open("/dev/null") {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
             _ => Err("Landlock accepted the rules but did not enforce them".to_owned()),
@@ -42,9 +46,10 @@ pub(in crate::shell) fn confine(
     temporary_folder: &Path,
 ) -> io::Result<()> {
     let rules = ruleset(own_folders, temporary_folder).map_err(io::Error::other)?;
+    let filter = sockets::filter().map_err(io::Error::other)?;
     // SAFETY: between fork and exec, a lock that another thread held stays locked for ever. The
     // closure takes none and allocates nothing: it copies a descriptor and makes system calls.
-    unsafe { command.pre_exec(move || enforce(rules.try_clone()?)) };
+    unsafe { command.pre_exec(move || enforce(rules.try_clone()?, &filter)) };
     Ok(())
 }
 
@@ -74,11 +79,11 @@ fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
         .create()
 }
 
-/// Confines the calling thread for good.
-fn enforce(rules: RulesetCreated) -> io::Result<()> {
-    match rules.restrict_self() {
-        Ok(status) if status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs => Ok(()),
-        Ok(_) => Err(io::ErrorKind::Unsupported.into()),
-        Err(_) => Err(io::ErrorKind::PermissionDenied.into()),
+/// Confines the calling thread for good. Its errors carry no text, since that would allocate.
+fn enforce(rules: RulesetCreated, filter: seccompiler::BpfProgramRef<'_>) -> io::Result<()> {
+    let status = rules.restrict_self().map_err(|_| io::Error::last_os_error())?;
+    if status.ruleset == RulesetStatus::NotEnforced || !status.no_new_privs {
+        return Err(io::Error::from_raw_os_error(libc::ENOSYS));
     }
+    seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
 }

@@ -1,9 +1,17 @@
 //! Confining a command: no writes outside a few folders, and no network. `docs/sandbox.md` says
 //! exactly what that does and does not protect.
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
-mod platform;
+cfg_select! {
+    all(target_os = "linux", target_pointer_width = "64", target_endian = "little") => {
+        mod linux;
+        mod sockets;
+        use linux as platform;
+    }
+    _ => {
+        mod unsupported;
+        use unsupported as platform;
+    }
+}
 
 use std::sync::OnceLock;
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-const REASON: &str = "it needs Landlock, which only Linux has";
+const REASON: &str = "it needs Linux on x86-64, ARM64 or RISC-V 64";
 
 pub(super) fn try_out() -> Result<(), String> {
     Err(REASON.to_owned())
