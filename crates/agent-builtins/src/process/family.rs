@@ -26,6 +26,7 @@ impl Mark {
 #[derive(Debug)]
 pub(super) struct Family {
     pub(super) leader: Pid,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(super) mark: Mark,
 }
 

@@ -15,8 +15,8 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use bash::bash;
 use capture::Capture;
@@ -25,8 +25,8 @@ pub use job::job;
 use jobs::Jobs;
 use output_file::OutputFolder;
 use running::Running;
-use sandbox::Confinement;
 pub use sandbox::SandboxUnavailable;
+use sandbox::{Confinement, Writable};
 
 /// Where and how one conversation's commands run, and its background jobs. Clones share the jobs
 /// and the sandbox switch. When the last clone and the last tool are dropped, the jobs are stopped.
@@ -43,6 +43,8 @@ pub struct Shell {
     folder: Arc<Path>,
     environment: Arc<Environment>,
     writable_folders: Arc<[PathBuf]>,
+    /// Worked out before the first sandboxed command.
+    writable: Arc<OnceLock<Writable>>,
     wants_sandbox: Arc<AtomicBool>,
     outputs: Arc<OutputFolder>,
     jobs: Arc<Jobs>,
@@ -61,6 +63,7 @@ impl Shell {
             outputs: Arc::new(OutputFolder::under(environment.temporary_folder())),
             environment: Arc::new(environment),
             writable_folders: Arc::default(),
+            writable: Arc::default(),
             wants_sandbox: Arc::default(),
             jobs: Arc::default(),
         }
@@ -74,7 +77,7 @@ impl Shell {
         folders: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Self {
         let writable_folders = folders.into_iter().map(|path| self.folder.join(path)).collect();
-        Self { writable_folders, ..self }
+        Self { writable_folders, writable: Arc::default(), ..self }
     }
 
     /// Switches the sandbox on or off for later calls. Where it cannot be enforced, calls go on
@@ -121,9 +124,9 @@ impl Shell {
         command.args(["--noprofile", "--norc", "-c", "--", line]);
         command.current_dir(&self.folder).envs(self.environment.variables());
         if confinement == Confinement::Sandboxed {
-            let own = self.writable_folders.iter().map(PathBuf::as_path);
-            let own: Vec<_> = own.chain([&*self.folder]).collect();
-            sandbox::confine(&mut command, &own, self.environment.temporary_folder())
+            let temporary = self.environment.temporary_folder();
+            let resolve = || Writable::resolve(&self.folder, &self.writable_folders, temporary);
+            sandbox::confine(&mut command, self.writable.get_or_init(resolve))
                 .map_err(|error| format!("Not run: the sandbox could not be set up: {error}."))?;
         }
         let capture = Capture::new(self.outputs.clone(), confinement);
@@ -152,6 +155,6 @@ impl fmt::Debug for Shell {
 }
 
 /// Locks data that is valid after every step, so that another thread's panic does not matter.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -110,7 +110,7 @@ async fn an_aborted_wait_leaves_the_job_running() {
     let shell = ScratchShell::new();
     start(&shell, "sleep 300").await;
     let call = shell.prepare("job", json!({"id": 1, "action": "wait"}));
-    assert!(call.is_polled() && *call.effects() == Effect::Internal.into());
+    assert!(shell.tools.is_polled("job") && *call.effects() == Effect::Internal.into());
     let abort = CancellationToken::new();
     let cx = ToolContext::new("call").with_cancellation(abort.clone());
     let (result, ()) = tokio::join!(result_of(&call, cx), async { abort.cancel() });

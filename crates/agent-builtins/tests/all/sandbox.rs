@@ -70,6 +70,17 @@ async fn nothing_else_is_writable_and_the_refusal_is_explained() {
 }
 
 #[tokio::test]
+async fn a_link_in_place_of_a_writable_folder_widens_nothing() {
+    let outside = plain_folder();
+    let variables = [("OUT", outside.path().to_str().unwrap())];
+    let Some(shell) = sandboxed(&variables, &["cache".as_ref()]) else { return };
+    let plant = "rmdir $TMPDIR && ln -s $OUT $TMPDIR && ln -s $OUT cache";
+    assert_eq!(shell.run(plant).await, "[exit status 0]");
+    assert!(shell.run("touch $OUT/new").await.contains(HINT));
+    assert!(!outside.path().join("new").exists());
+}
+
+#[tokio::test]
 async fn tcp_is_refused_unless_the_call_asks_to_run_outside() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let line = format!("exec 3<>/dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());

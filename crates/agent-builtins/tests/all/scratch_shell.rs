@@ -13,7 +13,7 @@ use tokio::net::unix::pipe::{OpenOptions, Receiver};
 
 pub(crate) struct ScratchShell {
     pub(crate) shell: Shell,
-    tools: Toolset,
+    pub(crate) tools: Toolset,
     pub(crate) folder: TempDir,
 }
 

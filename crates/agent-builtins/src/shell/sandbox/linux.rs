@@ -1,23 +1,24 @@
 //! The sandbox on Linux: Landlock rules and a socket filter, applied between fork and exec.
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 use std::{io, thread};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, PathBeneath, Compatible, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
-use super::sockets;
+use super::{Writable, sockets};
 
 /// Linux 6.7, the first that restricts TCP as well as files. Anything less is no sandbox.
 const REQUIRED: ABI = ABI::V4;
 /// Newer kernels add signals, Unix sockets, device control and UDP, as far as each can.
 const WANTED: ABI = ABI::V10;
 
-const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// Terminals are left out, or a command could write control codes to the user's.
 const HARMLESS_DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
@@ -42,10 +43,9 @@ pub(super) fn try_out() -> Result<(), String> {
 #[allow(unsafe_code)]
 pub(in crate::shell) fn confine(
     command: &mut Command,
-    own_folders: &[&Path],
-    temporary_folder: &Path,
+    writable: &Writable,
 ) -> io::Result<()> {
-    let rules = ruleset(own_folders, temporary_folder).map_err(io::Error::other)?;
+    let rules = ruleset(writable).map_err(io::Error::other)?;
     let filter = sockets::filter().map_err(io::Error::other)?;
     // SAFETY: between fork and exec, a lock that another thread held stays locked for ever. The
     // closure takes none and allocates nothing: it copies a descriptor and makes system calls.
@@ -53,17 +53,25 @@ pub(in crate::shell) fn confine(
     Ok(())
 }
 
-/// Folders that do not exist are skipped.
-fn ruleset(own_folders: &[&Path], temporary_folder: &Path) -> Result<RulesetCreated, RulesetError> {
+fn ruleset(writable: &Writable) -> Result<RulesetCreated, RulesetError> {
     // For root, a new device node would be a way to write to any disk.
     let in_own = AccessFs::from_write(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     // Temporary folders hold the sockets of tmux, X and ssh-agent, which would act for the command.
     let in_temporary = in_own & !AccessFs::ResolveUnix;
-    let temporary_folders = TEMPORARY_FOLDERS.map(Path::new).into_iter().chain([temporary_folder]);
     empty_ruleset()?
-        .add_rules(path_beneath_rules(own_folders, in_own))?
-        .add_rules(path_beneath_rules(temporary_folders, in_temporary))?
+        .add_rules(folder_rules(&writable.own, in_own))?
+        .add_rules(folder_rules(&writable.temporary, in_temporary))?
         .add_rules(path_beneath_rules(HARMLESS_DEVICES, in_temporary))
+}
+
+/// Skips a folder that does not exist, or whose path now leads through a link.
+fn folder_rules(
+    folders: &[PathBuf],
+    access: BitFlags<AccessFs>,
+) -> impl Iterator<Item = Result<PathBeneath<OwnedFd>, RulesetError>> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let open = move |path| openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok();
+    folders.iter().filter_map(open).map(move |folder| Ok(PathBeneath::new(folder, access)))
 }
 
 /// Rules that refuse all that Landlock can refuse, except reading and running files.

@@ -13,9 +13,12 @@ cfg_select! {
     }
 }
 
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub(super) use platform::confine;
+
+const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 /// How programs report what the sandbox refuses, in lower case. A name that fails to resolve is
 /// among them because the look-up itself needs the network.
@@ -46,6 +49,23 @@ const HINT: &str = "[The sandbox may have caused an error above: it blocks the n
 pub(super) enum Confinement {
     None,
     Sandboxed,
+}
+
+/// Where sandboxed commands may write. Links are resolved once and never followed again, or one
+/// command could put a link in a folder's place and so widen the sandbox of the next.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(super) struct Writable {
+    own: Vec<PathBuf>,
+    temporary: Vec<PathBuf>,
+}
+
+impl Writable {
+    pub(super) fn resolve(workspace: &Path, configured: &[PathBuf], temporary: &Path) -> Self {
+        let resolve = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let own = configured.iter().map(PathBuf::as_path).chain([workspace]);
+        let temporary = TEMPORARY_FOLDERS.map(Path::new).into_iter().chain([temporary]);
+        Self { own: own.map(resolve).collect(), temporary: temporary.map(resolve).collect() }
+    }
 }
 
 /// Why this system cannot enforce the sandbox.

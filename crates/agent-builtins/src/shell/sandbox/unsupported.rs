@@ -1,8 +1,9 @@
 //! Systems for which there is no sandbox.
 
 use std::io;
-use std::path::Path;
 use std::process::Command;
+
+use super::Writable;
 
 const REASON: &str = "it needs Linux on x86-64, ARM64 or RISC-V 64";
 
@@ -12,8 +13,7 @@ pub(super) fn try_out() -> Result<(), String> {
 
 pub(in crate::shell) fn confine(
     _command: &mut Command,
-    _own_folders: &[&Path],
-    _temporary_folder: &Path,
+    _writable: &Writable,
 ) -> io::Result<()> {
     Err(io::Error::other(REASON))
 }
