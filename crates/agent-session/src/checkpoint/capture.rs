@@ -11,15 +11,15 @@ use rustix::fs::{Mode, OFlags};
 use super::listing::{self, Listing, Node, Reason};
 use super::objects::ObjectId;
 use super::stat_cache::{Key, StatCache};
-use super::survey::{Found, Survey};
+use super::survey::{Found, Scope, Survey};
 use super::{Job, MAX_FILE_BYTES};
 
 /// Saves the workspace, and returns the id of its listing.
-pub(super) fn capture(job: &Job, earlier: Option<ObjectId>) -> io::Result<ObjectId> {
+pub(super) fn capture(job: &Job, scope: Scope) -> io::Result<ObjectId> {
     // The storage may lie inside the workspace, and must exist to be told from the rest of it.
     job.objects.put(b"")?;
     let cache = StatCache::load(job.objects.stat_cache_path());
-    let (entries, largest) = Survey::run(job, &cache, earlier)?;
+    let (entries, largest) = Survey::run(job, &cache, scope)?;
     let mut capture = Capture { job, cache, largest };
     let id = capture.folder(&job.root, entries)?;
     capture.cache.save()?;
@@ -39,7 +39,7 @@ impl Capture<'_> {
             self.job.check_is_wanted()?;
             let path = || folder.join(&name);
             let node = match found {
-                Found::Settled(node) => node,
+                Found::LeftOut(node) => node,
                 Found::File { metadata, key } => self.file(path, &metadata, key)?,
                 Found::Folder { mode, entries } => {
                     Node::Folder { mode, listing: self.folder(&path(), entries)? }

@@ -8,13 +8,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use agent_loop::{
-    Effect, Hook, HookError, PreparedCall, StopReason, ToolCall, ToolResult, Turn, Verdict,
+    Effect, Hook, HookError, PreparedCall, StopReason, ToolCall, ToolResult, Toolset, Turn, Verdict,
 };
 use agent_permissions::Policy;
 use async_trait::async_trait;
 use tokio::time::{sleep, timeout};
 
-use super::notes::Note;
+use super::notes::{Note, end_killed_run};
 use super::{Checkpoints, Snapshot, changes};
 use crate::journal::Journal;
 use crate::lock;
@@ -97,6 +97,12 @@ impl Checkpointer {
 
 #[async_trait]
 impl Hook for Checkpointer {
+    async fn on_start(&self, _: &Turn) -> Result<Toolset, HookError> {
+        // If this fails, the next snapshot ends the killed run instead.
+        _ = end_killed_run(&self.checkpoints, &self.journal).await;
+        Ok(Toolset::new())
+    }
+
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
         let writes = call.effects().iter().filter_map(|effect| match effect {
             Effect::Write(path) => Some(path.clone()),

@@ -65,11 +65,19 @@ pub(super) enum Reason {
     Unreadable = 2,
     Special = 3,
     VersionControl = 4,
+    /// It changed after the moment that the snapshot stands for.
+    TooRecent = 5,
 }
 
 impl Reason {
-    const ALL: [Self; 5] =
-        [Self::Ignored, Self::TooLarge, Self::Unreadable, Self::Special, Self::VersionControl];
+    const ALL: [Self; 6] = [
+        Self::Ignored,
+        Self::TooLarge,
+        Self::Unreadable,
+        Self::Special,
+        Self::VersionControl,
+        Self::TooRecent,
+    ];
 }
 
 impl fmt::Display for Reason {
@@ -80,6 +88,7 @@ impl fmt::Display for Reason {
             Self::Unreadable => "unreadable, so not saved",
             Self::Special => "not a regular file",
             Self::VersionControl => "version control's own data",
+            Self::TooRecent => "changed since",
         })
     }
 }

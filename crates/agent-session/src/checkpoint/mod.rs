@@ -29,6 +29,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub(crate) use hook::Checkpointer;
 use objects::{ObjectId, Objects};
 pub use restore::Restore;
+use survey::Scope;
 
 /// A larger file is left out.
 const MAX_FILE_BYTES: u64 = 10 * 1024 * 1024;
@@ -81,7 +82,7 @@ impl Checkpoints {
     ///
     /// If the storage cannot be written, or the workspace cannot be read or has too many files.
     pub async fn snapshot(&self, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
-        self.run(move |job| capture::capture(job, earlier.map(|it| it.0)).map(Snapshot)).await
+        self.capture(Scope { earlier: earlier.map(|it| it.0), until: None }).await
     }
 
     /// What it would take to make the change of each `(from, to)` step, one after another. A path
@@ -113,6 +114,10 @@ impl Checkpoints {
     pub async fn diff(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
         let steps = steps.to_vec();
         self.run(move |job| diff::diff(job, &steps)).await
+    }
+
+    async fn capture(&self, scope: Scope) -> io::Result<Snapshot> {
+        self.run(move |job| capture::capture(job, scope).map(Snapshot)).await
     }
 
     async fn run<T: Send + 'static>(

@@ -2,14 +2,18 @@
 
 use std::path::PathBuf;
 
+use agent_loop::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
-use crate::TurnInfo;
+use super::survey::Scope;
+use super::{Checkpoints, Snapshot};
 use crate::journal::Journal;
-use crate::store::{Log, StoreError};
+use crate::store::{Body, Log, StoreError};
+use crate::{SessionError, TurnInfo};
 
 const KIND: &str = "checkpoint";
+/// How long a call that never ended is taken to have gone on changing files.
+const KILLED_CALL_MILLIS: u64 = 10 * 60 * 1000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "at", rename_all = "snake_case")]
@@ -30,18 +34,35 @@ impl Note {
     }
 
     /// Every note that this release knows, with its turn.
-    pub(super) fn all(log: &Log) -> impl DoubleEndedIterator<Item = (u32, Self)> + use<> {
+    fn all(log: &Log) -> impl Iterator<Item = (u32, Self)> + use<> {
         let parse = |(turn, data)| Some((turn, serde_json::from_value(data).ok()?));
         log.notes(KIND).into_iter().filter_map(parse)
     }
 }
 
-/// The start of the last run, if it still has no end.
-pub(super) fn unended(log: &Log) -> Option<Snapshot> {
-    match Note::all(log).rfind(|(_, note)| !matches!(note, Note::Failed { .. })) {
-        Some((_, Note::Start { snapshot })) => Some(snapshot),
+/// Gives an end to the last run, if it was killed before it could take its own snapshot. Files that
+/// changed later than the run can have changed them are left out, so that an undo spares them.
+pub(super) async fn end_killed_run(
+    checkpoints: &Checkpoints,
+    journal: &Journal,
+) -> Result<(), SessionError> {
+    let Some(scope) = journal.with_log(|log| killed_run(log)) else { return Ok(()) };
+    let snapshot = checkpoints.capture(scope).await.map_err(SessionError::Checkpoint)?;
+    Ok(Note::Late { snapshot }.save(journal).await?)
+}
+
+fn killed_run(log: &Log) -> Option<Scope> {
+    let latest_first = || log.records.iter().rev();
+    let last_note = latest_first().find_map(|record| match &record.body {
+        Body::Note(kind, data) if kind == KIND => Some(data),
         _ => None,
-    }
+    })?;
+    let Note::Start { snapshot } = Note::deserialize(last_note).ok()? else { return None };
+    let last = latest_first().find(|record| matches!(record.body, Body::Entry(_)))?;
+    let was_in_call = matches!(last.body, Body::Entry(Entry::CallStarted(_)));
+    let until =
+        last.time.as_millis().saturating_add(if was_in_call { KILLED_CALL_MILLIS } else { 0 });
+    Some(Scope { earlier: Some(snapshot.0), until: Some(until) })
 }
 
 /// What lies between the ends of two turns.
@@ -97,7 +118,7 @@ impl Route {
                             .extend(unsaved.iter().map(|(path, why)| (path.into(), why.clone())));
                     }
                     _ => route.warnings.push(format!(
-                        "Turn {started_in} was cut off, so changes made after it count as its own."
+                        "Turn {started_in} was cut off, so a change made soon after it may count as its own."
                     )),
                 }
             }

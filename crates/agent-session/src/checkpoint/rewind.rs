@@ -1,6 +1,6 @@
 //! Moving a session to another turn together with its files.
 
-use super::notes::{Note, Route, unended};
+use super::notes::{Route, end_killed_run};
 use super::{Checkpoints, Restore};
 use crate::{Session, SessionError};
 
@@ -58,11 +58,7 @@ impl Session {
         self.check_has_turn(from.max(to))?;
         let Some(checkpoints) = &self.recipe().checkpoints else { return Ok(None) };
         let journal = self.journal();
-        if let Some(start) = journal.with_log(|log| unended(log)) {
-            let snapshot =
-                checkpoints.snapshot(Some(start)).await.map_err(SessionError::Checkpoint)?;
-            Note::Late { snapshot }.save(&journal).await?;
-        }
+        end_killed_run(checkpoints, &journal).await?;
         Ok(Some((checkpoints, journal.with_log(|log| Route::between(log, from, to)))))
     }
 

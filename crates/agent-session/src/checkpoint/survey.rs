@@ -25,17 +25,10 @@ const CACHE_MARKER: &str = "CACHEDIR.TAG";
 
 /// What is at a path, before its content is saved.
 pub(super) enum Found {
-    File {
-        metadata: Box<Metadata>,
-        key: Key,
-    },
+    File { metadata: Box<Metadata>, key: Key },
     Link,
-    Folder {
-        mode: u32,
-        entries: Vec<(OsString, Found)>,
-    },
-    /// There is nothing to save: it is left out.
-    Settled(Node),
+    Folder { mode: u32, entries: Vec<(OsString, Found)> },
+    LeftOut(Node),
 }
 
 pub(super) struct Survey<'a> {
@@ -43,8 +36,17 @@ pub(super) struct Survey<'a> {
     cache: &'a StatCache,
     /// The device and inode of each folder that is no part of the workspace.
     excluded: Vec<(u64, u64)>,
+    until: Option<u64>,
     entries: usize,
     sizes: Vec<u64>,
+}
+
+/// What a snapshot is compared with, and which moment it stands for.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    pub(super) earlier: Option<ObjectId>,
+    /// Files that changed after this time, in milliseconds since 1970, are left out.
+    pub(super) until: Option<u64>,
 }
 
 /// A folder that is being listed.
@@ -61,11 +63,11 @@ impl<'a> Survey<'a> {
     pub(super) fn run(
         job: &'a Job,
         cache: &'a StatCache,
-        earlier: Option<ObjectId>,
+        Scope { earlier, until }: Scope,
     ) -> io::Result<(Vec<(OsString, Found)>, u64)> {
         let excluded = job.excluded.iter().filter_map(|folder| fs::metadata(folder).ok());
         let excluded = excluded.map(|folder| (folder.dev(), folder.ino())).collect();
-        let mut survey = Self { job, cache, excluded, entries: 0, sizes: Vec::new() };
+        let mut survey = Self { job, cache, excluded, until, entries: 0, sizes: Vec::new() };
         let root = Place { path: &job.root, depth: 0, is_ignored: false, earlier };
         let listed = list(&job.root)?;
         let entries = survey.entries_of(&root, listed, &Ignores::above(&job.root))?;
@@ -129,7 +131,10 @@ impl<'a> Survey<'a> {
     }
 
     fn leaf(&mut self, path: &Path, metadata: Metadata) -> Found {
-        if metadata.is_symlink() {
+        let changed_at = metadata.ctime().saturating_mul(1000) + metadata.ctime_nsec() / 1_000_000;
+        if self.until.is_some_and(|until| changed_at > until.cast_signed()) {
+            left_out(Reason::TooRecent, path, &metadata)
+        } else if metadata.is_symlink() {
             Found::Link
         } else if !metadata.is_file() {
             left_out(Reason::Special, path, &metadata)
@@ -158,7 +163,7 @@ impl Earlier {
 }
 
 fn left_out(reason: Reason, path: &Path, metadata: &Metadata) -> Found {
-    Found::Settled(Node::left_out(reason, path, metadata))
+    Found::LeftOut(Node::left_out(reason, path, metadata))
 }
 
 fn find<'a, T>(sorted: &'a [(OsString, T)], name: &OsStr) -> Option<&'a T> {

@@ -1,0 +1,5 @@
+//! Sessions, through their public API.
+
+#![allow(clippy::unwrap_used)]
+
+mod checkpoint;
