@@ -21,11 +21,13 @@ pub enum Verdict {
         reason: String,
         /// The narrow rules that together would allow it. It is empty if no rule can.
         rules: Vec<Rule>,
+        /// Whether it changes a protected path, which only a person may approve.
+        is_protected: bool,
     },
     /// It may not run, whoever agrees.
     #[non_exhaustive]
     Deny {
-        /// What to tell the model.
+        /// What to tell the model, after the word "Denied".
         reason: String,
     },
 }
@@ -45,6 +47,7 @@ pub(crate) struct Findings {
     denial: Option<String>,
     reasons: Vec<String>,
     remedies: Vec<Remedy>,
+    is_protected: bool,
 }
 
 impl Findings {
@@ -59,6 +62,22 @@ impl Findings {
         let is_spare = matches!(remedy, Remedy::Rule(_)) && self.remedies.len() > MAX_RULES;
         if !is_spare && !self.remedies.contains(&remedy) {
             self.remedies.push(remedy);
+        }
+    }
+
+    /// Its reason comes first, so that others cannot crowd it out.
+    pub(crate) fn ask_protected(&mut self, reason: String) {
+        if !self.is_protected {
+            self.reasons.insert(0, reason);
+            self.remedies.push(Remedy::None);
+        }
+        self.is_protected = true;
+    }
+
+    /// Adds a reason to a question, if there is one.
+    pub(crate) fn remark(&mut self, reason: &str) {
+        if !self.reasons.is_empty() {
+            self.reasons.push(reason.to_owned());
         }
     }
 
@@ -81,6 +100,6 @@ impl Findings {
             });
             rules.collect()
         };
-        Verdict::Ask { reason: self.reasons.join("; "), rules }
+        Verdict::Ask { reason: self.reasons.join("; "), rules, is_protected: self.is_protected }
     }
 }

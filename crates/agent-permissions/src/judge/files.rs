@@ -105,7 +105,7 @@ impl Judge<'_> {
             let Some(file) = search.file_read(&entry) else { continue };
             if let Some(rule) = file.forms().find_map(|path| settings.denies_reading(path)) {
                 return self.findings.deny(format!(
-                    "Denied: the search would read files that the user's rule {rule} forbids. \
+                    "the search would read files that the user's rule {rule} forbids. \
                      Use the grep tool, which leaves them out, or search a narrower folder."
                 ));
             }
@@ -174,7 +174,7 @@ impl Judge<'_> {
         {
             let shown = places.show(&path.written);
             let reason = format!("it {verb} {shown}, which controls what git or the agent runs");
-            self.findings.ask(reason, Remedy::None);
+            self.findings.ask_protected(reason);
         }
     }
 }

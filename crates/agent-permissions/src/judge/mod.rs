@@ -15,7 +15,7 @@ use crate::search::MAX_WALKED_ENTRIES;
 use crate::verdict::{Findings, Remedy};
 use crate::{Mode, Rule, Verdict, suggest};
 
-const READ_ONLY_REASON: &str = "Denied: the session is in read-only mode, which permits only \
+const READ_ONLY_REASON: &str = "the session is in read-only mode, which permits only \
     reading and searching files in the workspace, and no commands. Propose a plan instead; the \
     user can then change the mode.";
 
@@ -77,6 +77,9 @@ impl<'a> Judge<'a> {
                         *mode == Mode::Auto && matches!(effect, Effect::SandboxedCommand(_));
                     let grant = if is_contained { grant.max(Grant::Anywhere) } else { grant };
                     self.command_line(line, grant);
+                    if *mode == Mode::Auto && !is_contained {
+                        self.findings.remark("it would run outside the sandbox");
+                    }
                     whole_line = suggest::for_line(line);
                 }
                 Effect::Network(url) => self.network(url, grant),
@@ -111,7 +114,7 @@ impl<'a> Judge<'a> {
 
     fn deny_by(&mut self, rule: &Rule, what: &str) {
         self.findings.deny(format!(
-            "Denied: the user's rule {rule} forbids {what}. Do not try to get around it; go on \
+            "the user's rule {rule} forbids {what}. Do not try to get around it; go on \
              without it, or tell the user what you need."
         ));
     }
