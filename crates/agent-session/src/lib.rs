@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+pub mod approval;
 pub mod checkpoint;
 pub mod commands;
 pub mod store;

@@ -1,0 +1,93 @@
+//! The question about one call, and its answers.
+
+use std::sync::Arc;
+
+use agent_loop::{Effect, PreparedCall, ToolCall};
+use async_trait::async_trait;
+use serde::Serialize;
+
+use super::Rule;
+
+/// Whoever decides about the calls that the policy asks about.
+#[async_trait]
+pub trait Approver: Send + Sync + 'static {
+    /// Answers one question. The next waits until then, and an abort drops this future.
+    async fn approve(&self, request: &ApprovalRequest) -> Approval;
+}
+
+#[async_trait]
+impl<T: Approver + ?Sized> Approver for Arc<T> {
+    async fn approve(&self, request: &ApprovalRequest) -> Approval {
+        (**self).approve(request).await
+    }
+}
+
+/// A question about one call. Its texts come from the model: make them safe before showing them.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// The tool's name, and the arguments that it would run with.
+    #[serde(skip)]
+    pub call: ToolCall,
+    /// What to show.
+    pub subject: Subject,
+    /// Why it needs approval, as a clause: "it writes to src/main.rs".
+    pub reason: String,
+    /// What [`Approval::Always`] would save. If there is none, do not offer that answer.
+    pub rules: Vec<Rule>,
+}
+
+impl ApprovalRequest {
+    /// A question, as the tests of an [`Approver`] need one.
+    pub fn new(
+        call: ToolCall,
+        subject: Subject,
+        reason: impl Into<String>,
+        rules: Vec<Rule>,
+    ) -> Self {
+        Self { call, subject, reason: reason.into(), rules }
+    }
+}
+
+/// What a call would do, in the form that is best to judge it by.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Subject {
+    /// The exact command line.
+    Command(String),
+    /// The change, as a unified diff.
+    Diff(String),
+    /// A path to read, a URL, or else the arguments as JSON.
+    Other(String),
+}
+
+impl Subject {
+    pub(super) async fn of(call: &PreparedCall) -> Self {
+        let effects: Vec<_> = call.effects().iter().collect();
+        match effects[..] {
+            [Effect::Command(line) | Effect::SandboxedCommand(line)] => Self::Command(line.clone()),
+            [Effect::Read(path)] => Self::Other(path.display().to_string()),
+            [Effect::Network(url)] => Self::Other(url.clone()),
+            _ => match call.preview().await {
+                Some(diff) => Self::Diff(diff),
+                None => Self::Other(format!("{:#}", call.call().arguments)),
+            },
+        }
+    }
+}
+
+/// The answer to an [`ApprovalRequest`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Approval {
+    /// Run it this time.
+    Once,
+    /// Run it, and keep the request's rules.
+    Always,
+    /// Do not run it. The model is given this reason, which may be empty.
+    No(String),
+    /// Pause the run. The pending call's detail holds the request's `subject`, `reason` and
+    /// `rules` as JSON.
+    Defer,
+}

@@ -1,0 +1,61 @@
+//! `/permissions`: shows and changes the mode and the rules.
+
+use super::{Mode, Permissions, Rule, joined};
+use crate::commands::{Action, Command, CommandError};
+
+const USAGE: &str = "\
+/permissions read-only|ask|auto|bypass   change the mode
+/permissions allow|deny|remove RULE      change the rules, as in: allow bash(cargo test *)
+These changes last until you leave.";
+
+impl Permissions {
+    /// The `/permissions` command.
+    pub fn command(&self) -> Command {
+        let permissions = self.clone();
+        Command::new("permissions [CHANGE]", "Show or change the mode and rules", move |it| {
+            std::future::ready(permissions.run_command(&it.arguments).map(Action::Show))
+        })
+    }
+
+    fn run_command(&self, arguments: &str) -> Result<String, CommandError> {
+        let (verb, rest) = arguments.split_once(char::is_whitespace).unwrap_or((arguments, ""));
+        match (verb, rest.trim()) {
+            ("", _) => return Ok(format!("{}\n\n{USAGE}", self.summary())),
+            ("allow", rule) => self.policy().allow(parse_rule(rule)?),
+            ("deny", rule) => self.policy().deny(parse_rule(rule)?),
+            ("remove", rule) => {
+                if !self.policy().remove(&parse_rule(rule)?) {
+                    return Err(format!("there is no rule {rule}; /permissions lists them").into());
+                }
+            }
+            ("mode", mode) | (mode, "") => self.set_mode(mode.parse()?),
+            _ => return Err(format!("/permissions does not know {verb:?}\n{USAGE}").into()),
+        }
+        Ok(self.summary())
+    }
+
+    fn summary(&self) -> String {
+        let policy = self.policy();
+        let list = |rules: Vec<Rule>| match rules.is_empty() {
+            true => "(no rules)".to_owned(),
+            false => joined(&rules, "\n       "),
+        };
+        let (mode, allow, deny) = (policy.mode(), policy.allow_rules(), policy.deny_rules());
+        format!("Mode:  {mode} ({})\nAllow: {}\nDeny:  {}", meaning(mode), list(allow), list(deny))
+    }
+}
+
+/// People quote a rule here as they must in a shell.
+fn parse_rule(text: &str) -> Result<Rule, CommandError> {
+    let unquoted = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    Ok(unquoted('\'').or_else(|| unquoted('"')).unwrap_or(text).parse()?)
+}
+
+fn meaning(mode: Mode) -> &'static str {
+    match mode {
+        Mode::ReadOnly => "reads in the workspace run; all else is denied",
+        Mode::Auto => "edits in the workspace and sandboxed commands run too",
+        Mode::Bypass => "everything runs that no deny rule names",
+        _ => "reads in the workspace and commands that only read run; all else asks",
+    }
+}

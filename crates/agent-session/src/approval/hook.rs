@@ -1,0 +1,148 @@
+//! What permissions do during a turn: judge each call, ask about it, and tell the model its mode.
+
+use agent_loop::{
+    Effect, Entry, Hook, HookError, Message, PreparedCall, Source, Toolset, Turn, Verdict,
+};
+use agent_permissions::Verdict as Ruling;
+use async_trait::async_trait;
+
+use super::{Approval, ApprovalRequest, Mark, Mode, Permissions, Rule, Subject, Unapproved};
+
+/// Compaction keeps the latest notice of each topic that starts with `context:`.
+const MODE_TOPIC: &str = "context:permissions";
+
+const READ_ONLY_BEGINS: &str = "The session is in read-only mode. You can read and search files \
+    in the workspace; edits, commands and all else will be denied. Propose a plan instead.";
+
+const READ_ONLY_ENDS: &str = "Read-only mode is over. You can change files and run commands again.";
+
+/// What is left to do about a call, given the policy and any mark.
+enum Step {
+    Done(Verdict),
+    Ask { reason: String, rules: Vec<Rule> },
+}
+
+#[async_trait]
+impl Hook for Permissions {
+    async fn on_start(&self, _turn: &Turn) -> Result<Toolset, HookError> {
+        self.take_unapproved();
+        Ok(Toolset::new())
+    }
+
+    /// The mode is told in a message, since a changed system prompt would cost the cache. The
+    /// history says what the model knows, so this is right after a resume or a rewind too.
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        let is_notice = |message: &&Message| match message.source() {
+            Source::Notice { topic, .. } => topic == MODE_TOPIC,
+            _ => false,
+        };
+        let last_told = turn.history().messages().iter().rfind(is_notice);
+        let was_read_only = last_told.is_some_and(|message| message.text() != READ_ONLY_ENDS);
+        let news = match (was_read_only, self.policy().mode() == Mode::ReadOnly) {
+            (false, true) => READ_ONLY_BEGINS,
+            (true, false) => READ_ONLY_ENDS,
+            _ => return Ok(Vec::new()),
+        };
+        Ok(vec![Message::notice(MODE_TOPIC, news).into()])
+    }
+
+    async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
+        let mark = self.take_mark(call.call());
+        if let Step::Done(verdict) = self.next_step(call, mark.as_ref()).await? {
+            return Ok(verdict);
+        }
+        if turn.is_approved(&call.call().id) {
+            return Ok(Verdict::Allow);
+        }
+        // The answer to a question that is open now may settle this one, so it is judged again.
+        let _only_question = self.shared.question.lock().await;
+        match self.next_step(call, mark.as_ref()).await? {
+            Step::Done(verdict) => Ok(verdict),
+            Step::Ask { reason, rules } => self.ask(turn, call, reason, rules).await,
+        }
+    }
+}
+
+impl Permissions {
+    async fn next_step(&self, call: &PreparedCall, mark: Option<&Mark>) -> Result<Step, HookError> {
+        Ok(match (self.judge(call).await?, mark) {
+            (Ruling::Deny { reason, .. }, _) => Step::Done(Verdict::Deny(reason)),
+            (Ruling::Allow, Some(Mark::MustAsk(why))) => {
+                Step::Ask { reason: why.clone(), rules: Vec::new() }
+            }
+            (Ruling::Ask { reason, .. }, Some(Mark::MustAsk(why))) => {
+                Step::Ask { reason: format!("{why}; {reason}"), rules: Vec::new() }
+            }
+            (Ruling::Allow, _)
+            | (Ruling::Ask { is_protected: false, .. }, Some(Mark::Approved)) => {
+                Step::Done(Verdict::Allow)
+            }
+            (Ruling::Ask { reason, rules, .. }, _) => Step::Ask { reason, rules },
+            _ => Step::Done(Verdict::Deny("the policy did not allow it".into())),
+        })
+    }
+
+    /// Judging a command may walk a large folder, which must not hold up an abort.
+    async fn judge(&self, call: &PreparedCall) -> Result<Ruling, HookError> {
+        let is_command = |e: &Effect| matches!(e, Effect::Command(_) | Effect::SandboxedCommand(_));
+        if !call.effects().iter().any(is_command) {
+            return Ok(self.policy().judge(&call.call().name, call.effects()));
+        }
+        let (policy, call) = (self.policy().clone(), call.clone());
+        let judge = move || policy.judge(&call.call().name, call.effects());
+        Ok(tokio::task::spawn_blocking(judge).await?)
+    }
+
+    async fn ask(
+        &self,
+        turn: &Turn,
+        call: &PreparedCall,
+        reason: String,
+        rules: Vec<Rule>,
+    ) -> Result<Verdict, HookError> {
+        let Some(approver) = &self.approver else {
+            let tool = call.call().name.clone();
+            return Ok(self.deny_unasked(turn, Unapproved { tool, reason, rules }).await);
+        };
+        let request =
+            ApprovalRequest::new(call.call().clone(), Subject::of(call).await, reason, rules);
+        match approver.approve(&request).await {
+            Approval::Once => {}
+            Approval::Always => self.keep_all(turn, &request.rules).await,
+            Approval::No(why) => return Ok(Verdict::Deny(refusal(why.trim()))),
+            Approval::Defer => return Ok(Verdict::Defer(serde_json::to_value(&request)?)),
+        }
+        // A question can stay open for long, while rules, the mode or links change.
+        Ok(match self.judge(call).await? {
+            Ruling::Deny { reason, .. } => Verdict::Deny(reason),
+            _ => Verdict::Allow,
+        })
+    }
+
+    async fn deny_unasked(&self, turn: &Turn, call: Unapproved) -> Verdict {
+        if self.remember_unapproved(&call) {
+            turn.notify(call.to_string()).await;
+        }
+        Verdict::Deny(format!(
+            "this needs approval ({}), and nobody can be asked. Do not try to get around that; do \
+             what you can without it, and say what is left.",
+            call.reason
+        ))
+    }
+
+    async fn keep_all(&self, turn: &Turn, rules: &[Rule]) {
+        for rule in rules {
+            if let Err(error) = self.keep(rule) {
+                turn.notify(format!("{rule} holds until you leave, but was not saved: {error}"))
+                    .await;
+            }
+        }
+    }
+}
+
+fn refusal(why: &str) -> String {
+    match why {
+        "" => "the user said no. Do not try it in another way; ask what they want instead.".into(),
+        _ => format!("the user said no: {why}"),
+    }
+}

@@ -1,0 +1,34 @@
+//! Joins a permission [`Policy`] to the loop, and puts its questions to an [`Approver`].
+//!
+//! ```
+//! use agent_loop::{Agent, async_trait, providers::Demo};
+//! use agent_session::approval::{Approval, ApprovalRequest, Approver, Permissions, Policy};
+//!
+//! /// Pauses the run, so that someone can decide later.
+//! struct Later;
+//!
+//! #[async_trait]
+//! impl Approver for Later {
+//!     async fn approve(&self, _request: &ApprovalRequest) -> Approval {
+//!         Approval::Defer
+//!     }
+//! }
+//!
+//! let permissions = Permissions::new(Policy::builder("/srv/project").build()).with_approver(Later);
+//! let agent = Agent::builder(Demo::new()).hook(permissions).build()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod approver;
+mod command;
+mod hook;
+mod permissions;
+
+pub use agent_permissions::{Mode, Policy, Rule};
+pub use approver::{Approval, ApprovalRequest, Approver, Subject};
+pub use permissions::{Mark, Permissions, Unapproved};
+
+/// The rules, with `separator` between them.
+fn joined(rules: &[Rule], separator: &str) -> String {
+    rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(separator)
+}

@@ -1,0 +1,160 @@
+//! The handle that a front end keeps: how it is set up, and what it remembers between calls.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::{fmt, io, mem};
+
+use agent_loop::ToolCall;
+
+use super::{Approver, Mode, Policy, Rule, joined};
+use crate::lock;
+
+/// How many marks are kept. A mark is left over only if another hook denied its call.
+const MAX_MARKS: usize = 256;
+
+/// How many different calls that nobody could approve are remembered in one turn.
+const MAX_UNAPPROVED: usize = 32;
+
+type Saver = dyn Fn(&Rule) -> io::Result<()> + Send + Sync;
+
+/// The [`Hook`](agent_loop::Hook) that lets a call run only if the policy or an approver allows it.
+///
+/// Add it after the hooks that may deny or [mark](Self::mark) a call. Set it up before cloning it:
+/// clones share the policy and ask one question at a time, so a service gives each conversation
+/// its own.
+#[derive(Clone)]
+pub struct Permissions {
+    policy: Policy,
+    pub(super) approver: Option<Arc<dyn Approver>>,
+    saver: Option<Arc<Saver>>,
+    mode_listener: Option<Arc<dyn Fn(Mode) + Send + Sync>>,
+    pub(super) shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Held while a question is open.
+    pub(super) question: tokio::sync::Mutex<()>,
+    marks: Mutex<VecDeque<(ToolCall, Mark)>>,
+    unapproved: Mutex<Vec<Unapproved>>,
+}
+
+/// What an earlier hook has decided about one call. Deny rules and read-only mode still win.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mark {
+    /// It needs no question, unless it changes a protected path.
+    Approved,
+    /// It needs a question whatever the mode and rules, for this reason.
+    MustAsk(String),
+}
+
+/// A call that was denied only because nobody could be asked. It displays as one sentence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unapproved {
+    /// The tool's name.
+    pub tool: String,
+    /// Why it needed approval.
+    pub reason: String,
+    /// The rules that together would allow it. It is empty if no narrow rule can.
+    pub rules: Vec<Rule>,
+}
+
+impl fmt::Display for Unapproved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} needed approval, and nobody could be asked: {}. ", self.tool, self.reason)?;
+        match self.rules.len() {
+            0 => write!(f, "No narrow rule allows it; it needs a person, or another mode."),
+            1 => write!(f, "This rule would allow it: {}", self.rules[0]),
+            _ => write!(f, "These rules would allow it: {}", joined(&self.rules, " and ")),
+        }
+    }
+}
+
+impl Permissions {
+    /// Enforces `policy`. Without an approver, a call that needs approval is denied.
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, approver: None, saver: None, mode_listener: None, shared: Arc::default() }
+    }
+
+    /// Sets who is asked.
+    #[must_use]
+    pub fn with_approver(self, approver: impl Approver) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Sets where the rules of an "always" answer are kept for later runs.
+    #[must_use]
+    pub fn with_saver(
+        self,
+        save: impl Fn(&Rule) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { saver: Some(Arc::new(save)), ..self }
+    }
+
+    /// Sets who hears of each [`Self::set_mode`], for instance to turn a sandbox on or off.
+    #[must_use]
+    pub fn with_mode_listener(self, listen: impl Fn(Mode) + Send + Sync + 'static) -> Self {
+        Self { mode_listener: Some(Arc::new(listen)), ..self }
+    }
+
+    /// The policy that it enforces.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// Changes the policy's mode, and tells the listener.
+    pub fn set_mode(&self, mode: Mode) {
+        self.policy.set_mode(mode);
+        if let Some(listen) = &self.mode_listener {
+            listen(mode);
+        }
+    }
+
+    /// Marks a call that is about to be judged. [`Mark::MustAsk`] wins over [`Mark::Approved`].
+    pub fn mark(&self, call: &ToolCall, mark: Mark) {
+        let mut marks = lock(&self.shared.marks);
+        if marks.len() == MAX_MARKS {
+            marks.pop_front();
+        }
+        marks.push_back((call.clone(), mark));
+    }
+
+    /// The calls of the latest turn, its sub-agents included, that were denied only because
+    /// nobody could be asked. Denials by a rule, by the mode or by a person are not among them.
+    pub fn take_unapproved(&self) -> Vec<Unapproved> {
+        mem::take(&mut lock(&self.shared.unapproved))
+    }
+
+    /// Call ids repeat across sub-agents, so the whole call is compared.
+    pub(super) fn take_mark(&self, call: &ToolCall) -> Option<Mark> {
+        let mut marks = lock(&self.shared.marks);
+        let own = marks.iter().filter(|(marked, _)| marked == call).map(|(_, mark)| mark);
+        let strictest = own.max_by_key(|mark| **mark != Mark::Approved).cloned();
+        marks.retain(|(marked, _)| marked != call);
+        strictest
+    }
+
+    /// Returns whether this is news to the user.
+    pub(super) fn remember_unapproved(&self, call: &Unapproved) -> bool {
+        let mut calls = lock(&self.shared.unapproved);
+        let is_new = !calls.contains(call);
+        if is_new && calls.len() < MAX_UNAPPROVED {
+            calls.push(call.clone());
+        }
+        is_new
+    }
+
+    /// The rule holds from now on, even if it cannot be saved.
+    pub(super) fn keep(&self, rule: &Rule) -> io::Result<()> {
+        self.policy.allow(rule.clone());
+        self.saver.as_ref().map_or(Ok(()), |save| save(rule))
+    }
+}
+
+impl fmt::Debug for Permissions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permissions").field("policy", &self.policy).finish_non_exhaustive()
+    }
+}
