@@ -20,6 +20,7 @@
 pub mod approval;
 pub mod checkpoint;
 pub mod commands;
+pub mod skills;
 pub mod store;
 pub mod sub_agent;
 
