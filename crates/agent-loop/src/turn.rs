@@ -2,11 +2,13 @@
 
 use std::any::Any;
 use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use agent_protocol::{CallId, Entry, History, Input, Provider, Usage};
-use agent_tools::{Extensions, Meter, ToolContext, Toolset};
+use agent_tools::{Extensions, Meter, ToolContext, Toolset, panic_message};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +16,9 @@ use tokio_util::sync::CancellationToken;
 use crate::hooks::Backoff;
 use crate::outcome::Stop;
 use crate::query::query_from;
-use crate::{Caller, Event, EventSender, Hook, HookError, Inbox, Outcome, RunOptions, StopReason};
+use crate::{
+    Caller, Event, EventSender, Hook, HookError, Inbox, Outcome, RunError, RunOptions, StopReason,
+};
 
 const DEFAULT_MAX_ROUNDS: u32 = 16;
 const DEFAULT_MAX_RETRIES: u32 = 4;
@@ -200,7 +204,7 @@ impl Turn {
     pub(crate) async fn unless_aborted<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
         tokio::select! {
             biased;
-            done = work => Ok(done),
+            done = without_panic(work) => done,
             () = self.cancel.cancelled() => Err(self.abort_reason()),
         }
     }
@@ -217,7 +221,7 @@ impl Turn {
         };
         let done = tokio::select! {
             biased;
-            done = work => done,
+            done = without_panic(work) => done?,
             () = deadline => Err(format!("a hook was still cleaning up {CLEAN_UP_TIME:?} after the abort").into()),
         };
         Ok(done?)
@@ -247,6 +251,12 @@ impl Turn {
                 async move { events.send(Event::ToolProgress { call_id, text }, &abort).await }
             })
     }
+}
+
+/// Makes a panic an ending like any other, so that the calls still running get their results.
+pub(crate) async fn without_panic<T>(work: impl Future<Output = T>) -> Result<T, Stop> {
+    let caught = AssertUnwindSafe(work).catch_unwind().await;
+    caught.map_err(|panic| RunError::Crash(panic_message(&*panic).into()).into())
 }
 
 impl Drop for Turn {

@@ -1,17 +1,15 @@
 //! The two ends of a turn: getting ready for its first round, and making its outcome.
 
 use std::mem;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use agent_protocol::{History, Input, Provider, Rebase};
-use agent_tools::panic_message;
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tracing::Instrument;
 
 use super::{batch, deliver_input, run_rounds, spans};
 use crate::outcome::Stop;
+use crate::turn::without_panic;
 use crate::{EventSender, Outcome, RunError, RunOptions, Start, StopReason, Turn, event_channel};
 
 /// Runs one turn: asks the model, runs the tools that it calls, and repeats until it answers.
@@ -43,7 +41,7 @@ pub async fn query(
         begin(turn, start, system).await?;
         run_rounds(turn).await
     };
-    let stopped = without_panic(work).instrument(span.clone()).await.err();
+    let stopped = without_panic(work).instrument(span.clone()).await.flatten().err();
     let stop = stopped.unwrap_or_else(|| Stop::new(StopReason::Completed, "completed"));
 
     let outcome = Outcome { session_id, ..end(turn, stop).instrument(span.clone()).await };
@@ -123,8 +121,7 @@ fn new_epoch(turn: &Turn, system: Option<Arc<str>>) -> Option<Rebase> {
 async fn end(turn: &mut Turn, mut stop: Stop) -> Outcome {
     let undelivered = turn.inbox.close();
     for hook in turn.hooks.iter().rev() {
-        let ending = async { turn.despite_abort(hook.on_end(turn, stop.reason)).await };
-        match without_panic(ending).await {
+        match turn.despite_abort(hook.on_end(turn, stop.reason)).await {
             Err(failure) if stop.reason != StopReason::Error => stop = failure,
             _ => {}
         }
@@ -137,11 +134,6 @@ async fn end(turn: &mut Turn, mut stop: Stop) -> Outcome {
         undelivered,
         ..stop.into_outcome()
     }
-}
-
-async fn without_panic(work: impl Future<Output = Result<(), Stop>>) -> Result<(), Stop> {
-    let caught = AssertUnwindSafe(work).catch_unwind().await;
-    caught.unwrap_or_else(|panic| Err(RunError::Crash(panic_message(&*panic).into()).into()))
 }
 
 pub(super) fn misuse(why: impl ToString) -> Stop {

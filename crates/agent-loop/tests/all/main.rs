@@ -1,0 +1,13 @@
+//! Tests of the loop, through its public API and against the strict scripted provider.
+#![allow(clippy::unwrap_used)]
+
+mod answers;
+mod control;
+mod faults;
+mod hooks;
+mod limits;
+mod pause;
+mod rounds;
+mod spans;
+mod support;
+mod wedge;

@@ -1,0 +1,132 @@
+use agent_protocol::*;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::json;
+
+fn assistant(blocks: Vec<Block>) -> Message {
+    Message::assistant(ModelId::new("test", "test"), blocks, Usage::default())
+}
+
+fn call(id: &str) -> ToolCall {
+    ToolCall::new(id, "tool", json!({}))
+}
+
+fn calling(ids: &[&str]) -> Entry {
+    assistant(ids.iter().map(|id| Block::ToolCall(call(id))).collect()).into()
+}
+
+fn finished(id: &str, text: &str) -> Entry {
+    Entry::CallFinished(ToolResult::from_text(id.into(), ResultStatus::Ok, text))
+}
+
+fn edit(edit: Edit) -> Entry {
+    let mut rebase = Rebase::new("test");
+    rebase.edits.push(edit);
+    rebase.into()
+}
+
+fn statuses(history: &History) -> Vec<ResultStatus> {
+    history.messages().iter().flat_map(Message::results).map(|result| result.status).collect()
+}
+
+#[test]
+fn a_log_that_ends_mid_batch_tells_the_truth_about_each_call() {
+    let mut history = History::from_iter([
+        Message::user("go").into(),
+        calling(&["done", "running", "waiting", "queued"]),
+        Entry::CallDeferred(PendingCall::new(call("waiting"), "why")),
+        Entry::CallStarted("running".into()),
+        Entry::CallStarted("done".into()),
+        finished("done", "42"),
+    ]);
+    use ResultStatus::*;
+    assert_eq!(statuses(&history), [Ok, Unknown, Denied, NotStarted]);
+    assert_eq!(history.pending().len(), 1);
+
+    history.apply(&Message::user("never mind").into());
+    assert_eq!(history.pending(), []);
+    history.apply(&finished("running", "too late"));
+    assert_eq!(statuses(&history), [Ok, Unknown, Denied, NotStarted]);
+}
+
+#[test]
+fn a_rebase_drops_reasoning_and_vendor_data() {
+    let mut signed = call("a");
+    signed.vendor_data = Some(Box::new(json!("signature")));
+    let reply = assistant(vec![Block::Reasoning(Reasoning::new("hmm")), Block::ToolCall(signed)]);
+    let history = History::from_iter::<[Entry; 3]>([
+        Message::user("go").into(),
+        reply.into(),
+        Rebase::new("test").into(),
+    ]);
+    assert_eq!(history.messages()[1].blocks(), [Block::ToolCall(call("a"))]);
+}
+
+#[test]
+fn clearing_results_spares_those_shorter_than_the_placeholder() {
+    let history = History::from_iter([
+        calling(&["a", "b"]),
+        finished("a", "a long, long output"),
+        finished("b", "ok"),
+        edit(Edit::ClearResults(0..2, "[gone]".into())),
+    ]);
+    let texts: Vec<String> = history.messages()[1].results().map(ToolResult::text).collect();
+    assert_eq!(texts, ["[gone]", "ok"]);
+}
+
+#[test]
+fn validation_rejects_what_providers_reject() {
+    let Entry::Message(unanswered) = calling(&["a"]) else { unreachable!() };
+    let user = || Message::user("go");
+    for messages in [
+        vec![],
+        vec![Message::user(" ")],
+        vec![user(), unanswered, user()],
+        vec![user(), assistant(vec![Block::text("prefill")])],
+    ] {
+        assert!(Request::new("", vec![], messages.clone()).validate().is_err(), "{messages:?}");
+    }
+}
+
+fn any_entry() -> impl Strategy<Value = Entry> {
+    let id = || prop::sample::select(vec!["a", "b", "c", ""]);
+    let message = prop_oneof![
+        "[ a]{0,2}".prop_map(Message::user),
+        ("[ a]{0,2}", prop::collection::vec(id(), 0..4)).prop_map(|(text, ids)| {
+            let calls = ids.into_iter().map(|id| Block::ToolCall(call(id)));
+            assistant(
+                [Block::Reasoning(Reasoning::new("hmm")), Block::text(text)]
+                    .into_iter()
+                    .chain(calls)
+                    .collect(),
+            )
+        }),
+    ];
+    let range = || (0..9usize, 0..9usize).prop_map(|(start, end)| start..end);
+    prop_oneof![
+        4 => message.clone().prop_map(Entry::from),
+        1 => id().prop_map(|id| Entry::CallStarted(id.into())),
+        2 => id().prop_map(|id| finished(id, "some output")),
+        1 => id().prop_map(|id| Entry::CallDeferred(PendingCall::new(call(id), "why"))),
+        1 => range().prop_map(|range| edit(Edit::Remove(range))),
+        1 => range().prop_map(|range| edit(Edit::ClearResults(range, "-".into()))),
+        1 => (0..9usize, message).prop_map(|(at, message)| edit(Edit::Insert(at, message))),
+    ]
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_entries_fold_to_a_valid_history_that_survives_serialising(entries in prop::collection::vec(any_entry(), 0..24)) {
+        let mut history = History::from_iter(&entries);
+        let reloaded: History = serde_json::from_str(&serde_json::to_string(&history).unwrap()).unwrap();
+        prop_assert_eq!(reloaded.messages(), history.messages());
+        prop_assert_eq!(reloaded.pending(), history.pending());
+        let refolded = History::from_iter(&entries);
+        prop_assert_eq!(refolded.messages(), history.messages());
+
+        history.apply(&Message::user("next").into());
+        prop_assert_eq!(history.request().validate(), Ok(()));
+    }
+}
