@@ -2,6 +2,7 @@
 
 use std::fs::FileType;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_tools::ToolError;
@@ -20,7 +21,7 @@ pub(super) struct Tree {
     pub(super) real: PathBuf,
     /// As the model is told it; empty for the workspace itself.
     shown: PathBuf,
-    unreadable: AtomicUsize,
+    unreadable: Arc<AtomicUsize>,
 }
 
 /// Something in the tree that is not a folder.
@@ -35,7 +36,7 @@ impl Tree {
     pub(super) fn open(workspace: &Workspace, path: &Path) -> Result<Self, ToolError> {
         let real = path.canonicalize().map_err(|why| explain(workspace.shorten(path), &why))?;
         let shown = path.strip_prefix(workspace.root()).unwrap_or(path).to_owned();
-        Ok(Self { real, shown, unreadable: AtomicUsize::new(0) })
+        Ok(Self { real, shown, unreadable: Arc::default() })
     }
 
     /// The path that the model can use for `leaf`.
@@ -50,16 +51,7 @@ impl Tree {
         stop: &Stop,
         visitor: impl Fn() -> V,
     ) {
-        // Outside a repository a `.gitignore` still counts. Inside one, none above its top does.
-        let is_in_repository = self.real.ancestors().any(|folder| folder.join(".git").exists());
-        let walk = WalkBuilder::new(&self.real)
-            .current_dir(&self.real)
-            .hidden(false)
-            .require_git(is_in_repository)
-            .max_depth(max_depth)
-            .filter_entry(|entry| !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name))
-            .build_parallel();
-        walk.run(|| {
+        self.walker().max_depth(max_depth).build_parallel().run(|| {
             let mut visit = visitor();
             Box::new(move |entry| {
                 match &entry {
@@ -70,6 +62,27 @@ impl Tree {
                 if stop.is_due() { WalkState::Quit } else { WalkState::Continue }
             })
         });
+    }
+
+    fn walker(&self) -> WalkBuilder {
+        // Outside a repository a `.gitignore` still counts. Inside one, none above its top does.
+        let is_in_repository = self.real.ancestors().any(|folder| folder.join(".git").exists());
+        let unreadable = self.unreadable.clone();
+        let mut walker = WalkBuilder::new(&self.real);
+        walker
+            .current_dir(&self.real)
+            .standard_filters(!self.real.ancestors().any(has_endless_rules))
+            .hidden(false)
+            .require_git(is_in_repository)
+            .filter_entry(move |entry| {
+                let is_folder = entry.file_type().is_some_and(|file_type| file_type.is_dir());
+                if is_folder && has_endless_rules(entry.path()) {
+                    unreadable.fetch_add(1, Ordering::Relaxed);
+                    return false;
+                }
+                !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name)
+            });
+        walker
     }
 
     fn leaf<'a>(&self, entry: &'a ignore::DirEntry) -> Option<Leaf<'a>> {
@@ -95,4 +108,10 @@ impl Tree {
         }
         Ok(report)
     }
+}
+
+/// The walker reads an ignore file to its end, which a pipe or a link to a device may not have.
+fn has_endless_rules(folder: &Path) -> bool {
+    let rules = [".gitignore", ".ignore"].map(|name| folder.join(name).metadata());
+    rules.iter().flatten().any(|rules| !rules.is_file() && !rules.is_dir())
 }

@@ -132,3 +132,14 @@ fn a_cancelled_search_is_not_taken_for_a_complete_one() {
     let result = project().call_in(cx, "grep", json!({"pattern": "Needle"}));
     assert_eq!(result.status, ResultStatus::Interrupted);
 }
+
+#[test]
+fn an_ignore_file_that_is_a_pipe_is_not_waited_for() {
+    let folder = Folder::new();
+    folder.put("a", "x");
+    folder.put("odd/b", "x");
+    folder.put_pipe("odd/.gitignore");
+    let expected = "a:1:x\n[1 files or folders could not be read in full.]\n";
+    assert_eq!(folder.ok("grep", json!({"pattern": "x"})), expected);
+    assert_eq!(folder.ok("grep", json!({"pattern": "x", "path": "odd"})), "odd/b:1:x\n");
+}
