@@ -10,19 +10,30 @@ use crate::{CallId, Message, ModelId, ToolCall, ToolResult, ToolSpec};
 
 /// One thing that happened. [`History`](crate::History) folds these into a request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(tag = "kind", content = "data", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Entry {
     /// The user, the program or the model said something.
     Message(Message),
     /// A call is about to run. From here on it may have had its effect.
-    CallStarted(CallId),
+    #[non_exhaustive]
+    CallStarted {
+        /// Which call.
+        call_id: CallId,
+    },
     /// A call ended, or was refused.
     CallFinished(ToolResult),
     /// A call waits for a decision from outside the run.
     CallDeferred(PendingCall),
     /// The next request will not extend the last one.
     Rebase(Rebase),
+}
+
+impl Entry {
+    /// Says that a call is about to run.
+    pub fn call_started(call_id: CallId) -> Self {
+        Self::CallStarted { call_id }
+    }
 }
 
 impl From<Message> for Entry {
@@ -86,13 +97,46 @@ impl Rebase {
 /// A change to the messages, by position. A position between calls and their results counts as
 /// the one after the results, so no edit can part the two.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Edit {
+    /// Takes messages out.
+    #[non_exhaustive]
+    Remove {
+        /// Which.
+        range: Range<usize>,
+    },
+    /// Puts a message in.
+    #[non_exhaustive]
+    Insert {
+        /// The position that it takes.
+        at: usize,
+        /// The message.
+        message: Message,
+    },
+    /// Puts a text in place of each result that is longer than it.
+    #[non_exhaustive]
+    ClearResults {
+        /// The messages to look among.
+        range: Range<usize>,
+        /// What stands for a cleared result.
+        text: String,
+    },
+}
+
+impl Edit {
     /// Takes these messages out.
-    Remove(Range<usize>),
-    /// Puts a message at this position.
-    Insert(usize, Message),
-    /// Puts this text in place of each result among these messages that is longer than it.
-    ClearResults(Range<usize>, String),
+    pub fn remove(range: Range<usize>) -> Self {
+        Self::Remove { range }
+    }
+
+    /// Puts `message` at this position.
+    pub fn insert(at: usize, message: Message) -> Self {
+        Self::Insert { at, message }
+    }
+
+    /// Puts `text` in place of each result among these messages that is longer than it.
+    pub fn clear_results(range: Range<usize>, text: impl Into<String>) -> Self {
+        Self::ClearResults { range, text: text.into() }
+    }
 }

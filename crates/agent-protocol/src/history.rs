@@ -44,9 +44,9 @@ impl History {
     pub fn apply(&mut self, entry: &Entry) {
         match entry {
             Entry::Message(message) => self.push(message),
-            Entry::CallStarted(id) => {
+            Entry::CallStarted { call_id } => {
                 self.settle(ToolResult::from_text(
-                    id.clone(),
+                    call_id.clone(),
                     ResultStatus::Unknown,
                     OUTCOME_UNKNOWN,
                 ));
@@ -193,11 +193,11 @@ fn with_open_results(message: &Message) -> Vec<Message> {
 
 fn apply_edit(messages: &mut Vec<Message>, edit: &Edit) {
     match edit {
-        Edit::Remove(range) => drop(messages.drain(whole_rounds(messages, range))),
-        Edit::Insert(at, message) => {
+        Edit::Remove { range } => drop(messages.drain(whole_rounds(messages, range))),
+        Edit::Insert { at, message } => {
             drop(messages.splice(whole_rounds(messages, &(*at..*at)), with_open_results(message)));
         }
-        Edit::ClearResults(range, text) => {
+        Edit::ClearResults { range, text } => {
             let range = whole_rounds(messages, range);
             for message in &mut messages[range] {
                 clear_results(message, text);

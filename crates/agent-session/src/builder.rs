@@ -83,7 +83,8 @@ impl SessionBuilder {
     /// Goes on in a copy of a stored session, which may be open elsewhere.
     pub async fn fork(self, id: &SessionId) -> Result<Session, SessionError> {
         let mut log = self.read(id).await?;
-        log.header = Header { title: log.header.title, ..Header::new(log.header.owner) };
+        log.header = log.header.forked();
+        log.rebase_over_holes();
         let journal = Journal::new(self.store.clone(), log);
         journal.sync().await?;
         self.finish(journal)
@@ -92,12 +93,8 @@ impl SessionBuilder {
     /// Reads a stored session without taking its lease.
     pub async fn read(&self, id: &SessionId) -> Result<Log, SessionError> {
         let log = self.store.as_ref().ok_or(SessionError::NoStore)?.read(id).await?;
-        match &self.owner {
-            Some(owner) if *owner != log.header.owner => {
-                Err(StoreError::NotFound(id.to_string()).into())
-            }
-            _ => Ok(log),
-        }
+        self.check_owner(&log.header)?;
+        Ok(log)
     }
 
     pub(crate) fn new_journal(&self) -> Journal {
@@ -108,18 +105,22 @@ impl SessionBuilder {
     pub(crate) async fn open_journal(&self, id: &SessionId) -> Result<Journal, SessionError> {
         let store = self.store.as_ref().ok_or(SessionError::NoStore)?;
         // The owner is checked first, so that a stranger can neither hold the lease nor see it held.
-        if self.owner.is_some() && !self.owns(store.as_ref(), id).await? {
-            // A session that cannot be listed may still have a better error to give.
-            self.read(id).await?;
+        if self.owner.is_some() {
+            self.check_owner(&store.describe(id).await?.header)?;
         }
         let (lease, log) = store.open(id).await?;
-        Ok(Journal::opened(store.clone(), lease, log))
+        let journal = Journal::opened(store.clone(), lease, log);
+        journal.with_log(Log::rebase_over_holes);
+        Ok(journal)
     }
 
-    async fn owns(&self, store: &dyn Store, id: &SessionId) -> Result<bool, StoreError> {
-        let mut query = crate::store::ListQuery::new(1);
-        (query.owner, query.id_prefix) = (self.owner.clone(), id.to_string());
-        Ok(store.list(&query).await?.iter().any(|found| found.header.id == *id))
+    fn check_owner(&self, header: &Header) -> Result<(), StoreError> {
+        match &self.owner {
+            Some(owner) if *owner != header.owner => {
+                Err(StoreError::NotFound(header.id.to_string()))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn finish(self, journal: Journal) -> Result<Session, SessionError> {

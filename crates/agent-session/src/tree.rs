@@ -3,7 +3,7 @@
 //! The current branch ends at the last record. A rewind is a record whose parent is an earlier
 //! one, so nothing is ever rewritten, and every branch stays reachable.
 
-use agent_loop::{Entry, History, Timestamp};
+use agent_loop::{Entry, History, Rebase, Timestamp};
 use serde_json::{Value, json};
 
 use crate::store::{Body, Log, Record};
@@ -75,6 +75,18 @@ impl Log {
     pub(crate) fn push(&mut self, body: Body) {
         let seq = self.records.len() as u64;
         self.records.push(Record::new(seq, seq.checked_sub(1), body));
+    }
+
+    /// Starts a new epoch if damage changed what earlier requests held, since reasoning is bound
+    /// to those. The same damage is met at every opening, and needs only one.
+    pub(crate) fn rebase_over_holes(&mut self) {
+        if !self.has_holes {
+            return;
+        }
+        let rebase = Entry::from(Rebase::new("part of the saved session is damaged"));
+        if !self.entries().any(|entry| *entry == rebase) {
+            self.push(Body::Entry(rebase));
+        }
     }
 
     /// Makes the end of `turn` the end of the current branch. Returns whether there is such a turn.

@@ -185,7 +185,7 @@ impl Batch<'_> {
     async fn start(&mut self, prepared: PreparedCall) -> Result<(), Stop> {
         self.turn.check_abort()?;
         let call = prepared.call().clone();
-        let saved = self.turn.log(Entry::CallStarted(call.id.clone())).await;
+        let saved = self.turn.log(Entry::call_started(call.id.clone())).await;
         if saved.is_ok() {
             self.turn.emit(Event::ToolStarted { call: call.clone() }).await;
         }

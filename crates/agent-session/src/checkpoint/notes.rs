@@ -59,7 +59,7 @@ fn killed_run(log: &Log) -> Option<Scope> {
     })?;
     let Note::Start { snapshot } = Note::deserialize(last_note).ok()? else { return None };
     let last = latest_first().find(|record| matches!(record.body, Body::Entry(_)))?;
-    let was_in_call = matches!(last.body, Body::Entry(Entry::CallStarted(_)));
+    let was_in_call = matches!(last.body, Body::Entry(Entry::CallStarted { .. }));
     let until =
         last.time.as_millis().saturating_add(if was_in_call { KILLED_CALL_MILLIS } else { 0 });
     Some(Scope { earlier: Some(snapshot.0), until: Some(until) })

@@ -142,7 +142,7 @@ impl<'a> Draft<'a> {
     async fn make_room(&mut self) {
         let (messages, room) = (self.turn.history().messages(), self.room());
         let recent = plan::recent_start(messages, room / 4).min(plan::unanswered_start(messages));
-        self.try_edits(vec![Edit::ClearResults(
+        self.try_edits(vec![Edit::clear_results(
             0..recent,
             self.placeholder("dropped to make room"),
         )]);
@@ -183,7 +183,7 @@ impl<'a> Draft<'a> {
     /// The last resort, since the model has not read this output yet.
     fn drop_latest_output(&mut self) {
         let text = self.placeholder("too large for the window; ask for less at a time");
-        self.try_edits(vec![Edit::ClearResults(0..self.history.messages().len(), text)]);
+        self.try_edits(vec![Edit::clear_results(0..self.history.messages().len(), text)]);
     }
 
     /// Keeps `edits` if they free a tenth of the messages. Less is not worth a cold cache.

@@ -68,13 +68,13 @@ pub(super) fn carried(messages: &[Message], end: usize, user_tokens: u64) -> Vec
 /// The edits that put `summary` in place of all that is not carried over. They name positions and
 /// copy nothing, which keeps the log small.
 pub(super) fn replace_with(summary: Message, carried: &[bool]) -> Vec<Edit> {
-    let mut edits = vec![Edit::Insert(carried.len(), summary)];
+    let mut edits = vec![Edit::insert(carried.len(), summary)];
     // Last first, so that each edit leaves the positions of the next as they were.
     let mut end = carried.len();
     for run in carried.chunk_by(|a, b| a == b).rev() {
         let start = end - run.len();
         if !run[0] {
-            edits.push(Edit::Remove(start..end));
+            edits.push(Edit::remove(start..end));
         }
         end = start;
     }

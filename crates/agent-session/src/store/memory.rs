@@ -62,13 +62,12 @@ impl Store for MemoryStore {
         self.with_slot(id, |slot| Ok(slot.log.clone()))
     }
 
+    async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {
+        self.with_slot(id, |slot| Ok(Summary::of(&slot.log)))
+    }
+
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError> {
-        let summarise = |Slot { log, .. }: &Slot| {
-            Summary::new(
-                log.header.clone(),
-                log.records.last().map_or(log.header.created, |last| last.time),
-            )
-        };
+        let summarise = |slot: &Slot| Summary::of(&slot.log);
         let key = |summary: &Summary| (summary.updated, summary.header.id.clone());
         let mut page: Vec<Summary> = lock(&self.0).values().map(summarise).collect();
         page.retain(|summary| {
@@ -97,7 +96,7 @@ struct MemoryLease {
 impl Lease for MemoryLease {
     async fn append(&mut self, records: &[Record]) -> Result<(), StoreError> {
         self.store.with_slot(&self.id, |Slot { log, .. }| {
-            if records.first().is_some_and(|first| first.seq != log.records.len() as u64) {
+            if !Record::continue_from(log.records.len() as u64, records) {
                 return Err(StoreError::Conflict(self.id.clone()));
             }
             log.records.extend_from_slice(records);

@@ -1,13 +1,21 @@
 //! Where sessions are kept.
 //!
 //! A stored session is a [`Header`] and an append-only list of [`Record`]s. Only the holder of its
-//! [`Lease`] can add to it.
+//! [`Lease`] can add to it. [`FileStore`] and [`MemoryStore`] are here, and `agent-store-postgres`
+//! has a third.
+//!
+//! A store of your own keeps the text of [`Header::to_line`] and [`Record::to_line`].
 
+pub mod export;
+
+mod file;
+mod line;
 mod memory;
 mod record;
 
 use async_trait::async_trait;
 
+pub use self::file::FileStore;
 pub use self::memory::MemoryStore;
 pub use self::record::{Body, Header, InvalidSessionId, Log, Record, SessionId};
 use agent_loop::Timestamp;
@@ -24,6 +32,11 @@ pub trait Store: Send + Sync + 'static {
     /// Reads a session without its lease, even while another writes to it.
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError>;
 
+    /// A session as a list would show it. The default reads all of it: do better if you can.
+    async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {
+        Ok(Summary::of(&self.read(id).await?))
+    }
+
     /// One page of sessions, the latest to change first.
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError>;
 
@@ -34,9 +47,9 @@ pub trait Store: Send + Sync + 'static {
 /// The sole right to write to one session. Dropping it gives that up, as does the holder's death.
 #[async_trait]
 pub trait Lease: Send + 'static {
-    /// Adds records, all or none, so that they survive the death of this process. The first one's
-    /// `seq` must be the number of records stored so far; otherwise this is a
-    /// [`StoreError::Conflict`].
+    /// Adds records so that they survive the death of this process. Their `seq` must count on from
+    /// the number stored so far; otherwise this is a [`StoreError::Conflict`]. After any other
+    /// error, or if the future was dropped, the same records can be offered again.
     async fn append(&mut self, records: &[Record]) -> Result<(), StoreError>;
 
     /// Makes what was appended survive a power cut.
@@ -85,6 +98,11 @@ impl Summary {
     pub fn new(header: Header, updated: Timestamp) -> Self {
         Self { header, updated }
     }
+
+    fn of(log: &Log) -> Self {
+        let updated = log.records.last().map_or(log.header.created, |last| last.time);
+        Self::new(log.header.clone(), updated)
+    }
 }
 
 /// Why a store failed or refused.
@@ -111,8 +129,13 @@ pub enum StoreError {
     Failed(String),
 }
 
-/// The one session whose id starts with `prefix`.
+/// The session with this id, or else the only one whose id starts so.
 pub async fn find(store: &dyn Store, prefix: &str) -> Result<Summary, StoreError> {
+    let Ok(id) = prefix.parse() else { return Err(StoreError::NotFound(prefix.into())) };
+    match store.describe(&id).await {
+        Err(StoreError::NotFound(_)) => {}
+        exact => return exact,
+    }
     let query = ListQuery { id_prefix: prefix.into(), ..ListQuery::new(2) };
     let mut found = store.list(&query).await?;
     match (found.pop(), found.is_empty()) {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use agent_loop::{Entry, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Names a session. It is always safe to use as a file name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl fmt::Display for SessionId {
 }
 
 /// What is known of a session without reading its records.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Header {
     /// Its id.
@@ -68,6 +68,8 @@ pub struct Header {
     pub created: Timestamp,
     /// One line to know it by: its name, or the start of its first prompt.
     pub title: String,
+    /// Fields from a later release.
+    pub(crate) unknown: Map<String, Value>,
 }
 
 impl Header {
@@ -78,7 +80,13 @@ impl Header {
             owner: owner.into(),
             created: Timestamp::now(),
             title: String::new(),
+            unknown: Map::new(),
         }
+    }
+
+    /// The header of a copy of this session that begins now.
+    pub(crate) fn forked(self) -> Self {
+        Self { id: SessionId::random(), created: Timestamp::now(), ..self }
     }
 }
 
@@ -94,12 +102,20 @@ pub struct Record {
     pub time: Timestamp,
     /// What it says.
     pub body: Body,
+    /// What it was read from, if that held fields from a later release.
+    pub(super) original: Option<Box<Value>>,
 }
 
 impl Record {
     /// A record made now.
     pub fn new(seq: u64, parent: Option<u64>, body: Body) -> Self {
-        Self { seq, parent, time: Timestamp::now(), body }
+        Self { seq, parent, time: Timestamp::now(), body, original: None }
+    }
+
+    /// Whether `records` are numbered to follow the `stored` ones, with none left out. A store
+    /// answers [`Conflict`](super::StoreError::Conflict) if they are not.
+    pub fn continue_from(stored: u64, records: &[Self]) -> bool {
+        records.iter().zip(stored..).all(|(record, seq)| record.seq == seq)
     }
 }
 
@@ -124,11 +140,14 @@ pub struct Log {
     pub records: Vec<Record>,
     /// What had to be left out, such as a torn last line, in words for the user.
     pub dropped: Option<String>,
+    /// Whether something is missing before the last record, so that earlier requests cannot be
+    /// repeated.
+    pub(crate) has_holes: bool,
 }
 
 impl Log {
     /// A session that was read whole.
     pub fn new(header: Header, records: Vec<Record>) -> Self {
-        Self { header, records, dropped: None }
+        Self { header, records, dropped: None, has_holes: false }
     }
 }

@@ -1,0 +1,205 @@
+//! Writes to a session file, under its lock.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use agent_loop::Timestamp;
+use async_trait::async_trait;
+
+use super::blobs;
+use super::disk::{self, Locked, Place, blocking, failed};
+use super::read::{self, MAX_HEADER_BYTES, MAX_RECORD_BYTES};
+use crate::store::{Header, Lease, Log, Record, StoreError};
+
+pub(super) struct FileLease {
+    place: Place,
+    file: Locked,
+    records: u64,
+    /// The length of the file after our last good write.
+    length: u64,
+    /// A write failed, and what it left could not be cut off yet.
+    is_torn: bool,
+    is_synced: bool,
+    /// Other files and folders that changed since the last sync.
+    unsynced: Vec<PathBuf>,
+}
+
+impl FileLease {
+    pub(super) fn create(place: Place, header: &Header) -> Result<Self, StoreError> {
+        let line = header.to_line() + "\n";
+        let cannot_save = failed("save the session to", &place.file);
+        check_size("its header", &line, MAX_HEADER_BYTES).map_err(&cannot_save)?;
+        let changed_folders = disk::make_folder(&place.folder).map_err(&cannot_save)?;
+        let file = match disk::open(&place.file, File::options().append(true).create_new(true)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(StoreError::Conflict(header.id.clone()));
+            }
+            file => file.map_err(&cannot_save)?,
+        };
+        let created = place.lock(file).and_then(|file| {
+            let mut lease = Self::new(place.clone(), file, 0);
+            lease.unsynced.extend(changed_folders);
+            lease.write(&line).map_err(&cannot_save)?;
+            Ok(lease)
+        });
+        // An empty file left here would stand in the way of the next try.
+        if let Err(StoreError::Failed(_)) = created {
+            let _ = fs::remove_file(&place.file);
+        }
+        created
+    }
+
+    /// Locks and reads a file, and mends its end so that it can be added to.
+    pub(super) fn open(place: Place) -> Result<(Self, Log), StoreError> {
+        let file = place.lock(place.open(File::options().read(true).append(true))?)?;
+        let contents = read::whole(&place, &file)?;
+        let mut lease = Self::new(place.clone(), file, contents.good_bytes);
+        let cannot_mend = failed("mend the end of", &place.file);
+        let tail = (contents.tail_bytes > 0).then(|| lease.set_tail_aside());
+        let tail = tail.transpose().map_err(&cannot_mend)?;
+        if contents.good_bytes == 0 {
+            lease.write(&(contents.header.to_line() + "\n")).map_err(&cannot_mend)?;
+        } else if contents.lacks_line_break {
+            lease.write("\n").map_err(&cannot_mend)?;
+        }
+        let log = contents.into_log(tail.as_deref());
+        lease.records = log.records.len() as u64;
+        Ok((lease, log))
+    }
+
+    fn new(place: Place, file: Locked, length: u64) -> Self {
+        // Whoever made the file may have died before syncing its name.
+        let unsynced = vec![place.folder.clone()];
+        Self { place, file, records: 0, length, is_torn: false, is_synced: true, unsynced }
+    }
+
+    /// Moves what follows the last good line to a file of its own, and returns that file's path.
+    fn set_tail_aside(&mut self) -> io::Result<PathBuf> {
+        let name = format!("dropped-{}-{:04x}", Timestamp::now().as_millis(), fastrand::u16(..));
+        let path = self.place.beside.join(name);
+        let changed_folders = disk::make_folder(&self.place.beside)?;
+        let mut aside = disk::open(&path, File::options().write(true).create_new(true))?;
+        let mut file: &File = &self.file;
+        file.seek(SeekFrom::Start(self.length))?;
+        io::copy(&mut file, &mut aside)?;
+        for changed in [&path, &self.place.beside].into_iter().chain(&changed_folders) {
+            disk::sync_path(changed)?;
+        }
+        file.set_len(self.length)?;
+        Ok(path)
+    }
+
+    /// Adds `lines` to the file, or leaves it as it was.
+    fn write(&mut self, lines: &str) -> io::Result<()> {
+        let mut file: &File = &self.file;
+        if let Err(error) = file.write_all(lines.as_bytes()) {
+            self.is_torn = file.set_len(self.length).is_err();
+            return Err(error);
+        }
+        self.length += lines.len() as u64;
+        self.is_synced = false;
+        Ok(())
+    }
+
+    /// The lock binds only those who ask for it. After an editor or `rm`, a write would succeed
+    /// and save nothing.
+    fn check_untouched(&mut self) -> io::Result<()> {
+        if self.is_torn {
+            self.file.set_len(self.length)?;
+            self.is_torn = false;
+        }
+        let now = self.file.metadata()?;
+        if now.nlink() == 0 || now.len() != self.length { Err(tampered()) } else { Ok(()) }
+    }
+
+    fn add(&mut self, records: &[Record]) -> io::Result<()> {
+        self.check_untouched()?;
+        let mut lines = String::new();
+        for record in records {
+            let line = blobs::move_out(record, &self.place.beside, &mut self.unsynced)? + "\n";
+            check_size("an entry", &line, MAX_RECORD_BYTES)?;
+            if lines.is_empty() {
+                lines = line;
+            } else {
+                lines += &line;
+            }
+        }
+        self.write(&lines)?;
+        self.records += records.len() as u64;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Lease for FileLease {
+    /// This writes on the caller's thread: the page cache takes a line faster than another thread
+    /// could be woken.
+    async fn append(&mut self, records: &[Record]) -> Result<(), StoreError> {
+        if !Record::continue_from(self.records, records) {
+            return Err(StoreError::Conflict(self.place.id.clone()));
+        }
+        self.add(records).map_err(failed("save the session to", &self.place.file))
+    }
+
+    async fn sync(&mut self) -> Result<(), StoreError> {
+        if self.is_synced {
+            return Ok(());
+        }
+        self.unsynced.sort();
+        self.unsynced.dedup();
+        let (place, others) = (self.place.clone(), self.unsynced.clone());
+        // A handle of its own, so that a sync that nobody waits for does not keep the lease.
+        let file = self.file.try_clone().map_err(failed("sync", &place.file))?;
+        blocking(move || {
+            let synced = if place.names(&file) { file.sync_data() } else { Err(tampered()) };
+            synced.map_err(failed("save the session to", &place.file))?;
+            others.iter().try_for_each(|path| match disk::sync_path(path) {
+                // A folder above ours may be closed to reading, and a blob may have been deleted.
+                Err(error) if is_out_of_reach(&error) => Ok(()),
+                synced => synced.map_err(failed("sync", path)),
+            })
+        })
+        .await?;
+        self.unsynced.clear();
+        self.is_synced = true;
+        Ok(())
+    }
+
+    /// The file only grows, and a list reads only its start, so a new title goes beside it.
+    async fn set_title(&mut self, title: &str) -> Result<(), StoreError> {
+        let (place, title) = (self.place.clone(), title.to_owned());
+        blocking(move || save_title(&place, &title).map_err(failed("write", &place.title()))).await
+    }
+
+    async fn release(self: Box<Self>) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+fn save_title(place: &Place, title: &str) -> io::Result<()> {
+    check_size("the title", title, MAX_HEADER_BYTES)?;
+    let changed_folders = disk::make_folder(&place.beside)?;
+    let draft = place.title().with_extension("new");
+    let mut file = disk::replace(&draft)?;
+    file.write_all(title.as_bytes())?;
+    file.sync_data()?;
+    fs::rename(draft, place.title())?;
+    changed_folders.iter().chain([&place.beside]).try_for_each(|folder| disk::sync_path(folder))
+}
+
+fn check_size(what: &str, text: &str, limit: u64) -> io::Result<()> {
+    if text.len() as u64 > limit {
+        return Err(io::Error::other(format!("{what} is longer than {limit} bytes")));
+    }
+    Ok(())
+}
+
+fn is_out_of_reach(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
+}
+
+fn tampered() -> io::Error {
+    io::Error::other("another program changed, moved or deleted the file; open the session again")
+}

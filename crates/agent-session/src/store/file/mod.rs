@@ -1,0 +1,114 @@
+//! A store that keeps each session in a JSONL file.
+
+mod blobs;
+mod disk;
+mod lease;
+mod read;
+mod salvage;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use agent_loop::Timestamp;
+use async_trait::async_trait;
+
+use self::disk::{Place, blocking, failed};
+use self::lease::FileLease;
+use super::{Header, Lease, ListQuery, Log, SessionId, Store, StoreError, Summary};
+
+/// Keeps each session in `ID.jsonl` in one folder, readable by its owner alone. Images, large
+/// outputs and a changed title go in `ID.files/` beside it.
+///
+/// A lease is a lock on the file, so it ends the moment its holder dies. A damaged file opens
+/// with all that can be saved of it, and [`Log::dropped`] says what could not.
+#[derive(Clone, Debug)]
+pub struct FileStore {
+    folder: PathBuf,
+}
+
+impl FileStore {
+    /// A store in `folder`, which is made when the first session is.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// The file that holds this session, or would.
+    pub fn path_of(&self, id: &SessionId) -> PathBuf {
+        self.place(id).file
+    }
+
+    fn place(&self, id: &SessionId) -> Place {
+        Place::new(&self.folder, id)
+    }
+
+    /// File names and times give the order, so only as many headers are read as fill the page.
+    fn page(&self, query: &ListQuery) -> io::Result<Vec<Summary>> {
+        let mut candidates = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let path = entry?.path();
+            if let Some(id) = id_of(&path).filter(|id| id.as_str().starts_with(&query.id_prefix))
+                && let Ok(changed) = fs::metadata(&path).and_then(|file| file.modified())
+            {
+                candidates.push((Timestamp::from(changed), id));
+            }
+        }
+        candidates.retain(|key| query.after.as_ref().is_none_or(|after| key < after));
+        candidates.sort_unstable_by(|a, b| b.cmp(a));
+        let summarise = |(updated, id)| {
+            let header = read::summary(&self.place(&id)).ok()?.header;
+            let is_wanted = query.owner.as_ref().is_none_or(|owner| *owner == header.owner);
+            is_wanted.then(|| Summary::new(header, updated))
+        };
+        Ok(candidates.into_iter().filter_map(summarise).take(query.limit).collect())
+    }
+}
+
+fn id_of(path: &Path) -> Option<SessionId> {
+    path.file_name()?.to_str()?.strip_suffix(".jsonl")?.parse().ok()
+}
+
+#[async_trait]
+impl Store for FileStore {
+    async fn create(&self, header: &Header) -> Result<Box<dyn Lease>, StoreError> {
+        Ok(Box::new(FileLease::create(self.place(&header.id), header)?))
+    }
+
+    async fn open(&self, id: &SessionId) -> Result<(Box<dyn Lease>, Log), StoreError> {
+        let place = self.place(id);
+        let (lease, log) = blocking(move || FileLease::open(place)).await?;
+        Ok((Box::new(lease), log))
+    }
+
+    async fn read(&self, id: &SessionId) -> Result<Log, StoreError> {
+        let place = self.place(id);
+        blocking(move || Ok(read::whole(&place, &place.open_to_read()?)?.into_log(None))).await
+    }
+
+    async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {
+        read::summary(&self.place(id))
+    }
+
+    async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError> {
+        let (store, query) = (self.clone(), query.clone());
+        blocking(move || match store.page(&query) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            page => page.map_err(failed("list", &store.folder)),
+        })
+        .await
+    }
+
+    async fn delete(&self, id: &SessionId) -> Result<(), StoreError> {
+        let place = self.place(id);
+        blocking(move || {
+            // Whatever else has such a name is not ours to delete.
+            read::summary(&place)?;
+            let _locked = place.lock(place.open_to_read()?)?;
+            fs::remove_file(&place.file).map_err(failed("delete", &place.file))?;
+            match fs::remove_dir_all(&place.beside) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                removed => removed.map_err(failed("delete", &place.beside)),
+            }
+        })
+        .await
+    }
+}
