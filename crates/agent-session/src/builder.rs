@@ -86,6 +86,8 @@ impl SessionBuilder {
         log.header = log.header.forked();
         log.rebase_over_holes();
         let journal = Journal::new(self.store.clone(), log);
+        // `sync` alone would not create the copy of an empty session.
+        journal.save().await?;
         journal.sync().await?;
         self.finish(journal)
     }
