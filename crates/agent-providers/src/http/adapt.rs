@@ -136,7 +136,8 @@ impl Adapter {
         for block in message.blocks() {
             match block {
                 Block::Text(text) if !text.text.trim().is_empty() => {
-                    said.push(Said::Text { text: &text.text, data: own(&text.vendor_data) });
+                    let at = place_for_text(&said);
+                    said.insert(at, Said::Text { text: &text.text, data: own(&text.vendor_data) });
                 }
                 Block::Reasoning(reasoning) => said.extend(
                     own(&reasoning.vendor_data)
@@ -167,6 +168,12 @@ impl Adapter {
         self.open_calls.push((call.id.clone(), id.clone()));
         id
     }
+}
+
+/// Strict hosts want nothing between calls and their results, so text goes before any calls that
+/// it directly follows. It never passes reasoning, whose place is signed.
+fn place_for_text(said: &[Said<'_>]) -> usize {
+    said.iter().rposition(|part| !matches!(part, Said::Call { .. })).map_or(0, |at| at + 1)
 }
 
 fn text_part(text: &str) -> Option<Part<'_>> {

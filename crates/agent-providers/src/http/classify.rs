@@ -44,6 +44,7 @@ const OVERFLOW_CODES: &[&str] =
 const OVERFLOW_WORDS: &[&str] = &[
     "context window exceeds",
     "exceeds the context window",
+    "exceeds the context length",
     "maximum context length",
     "maximum prompt length",
     "maximum model length",

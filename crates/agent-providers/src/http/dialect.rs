@@ -10,6 +10,8 @@ use super::{Api, Settings, anthropic, chat, responses};
 
 /// A reply with more blocks or calls than this is refused.
 const MAX_BLOCKS: usize = 4096;
+/// Deeper vendor data is dropped: once wrapped in a log entry, it might not be read back.
+const MAX_VENDOR_DATA_DEPTH: usize = 32;
 
 /// One wire format.
 pub(super) trait Dialect: Sync {
@@ -37,8 +39,17 @@ impl Api {
 
     /// Files `data` under this dialect's name, so that no other dialect reads it.
     pub(super) fn vendor_data(self, data: Value) -> Option<Box<Value>> {
-        Some(Box::new(json!({ self.as_str(): data })))
+        (depth(&data) <= MAX_VENDOR_DATA_DEPTH).then(|| Box::new(json!({ self.as_str(): data })))
     }
+}
+
+fn depth(value: &Value) -> usize {
+    let deepest_child = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    1 + deepest_child.unwrap_or(0)
 }
 
 /// Assembles a reply from its events.
@@ -46,7 +57,7 @@ pub(super) trait Decoder: Send {
     /// Takes in one event, a JSON object, and adds any new text to `deltas`.
     fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault>;
 
-    /// Whether `[DONE]` closes a stream of this dialect. In others, a gateway may add it to a cut one.
+    /// Whether `[DONE]` closes this dialect's stream. To others a gateway may add it after a cut.
     fn ends_with_done(&self) -> bool {
         false
     }

@@ -37,8 +37,8 @@ impl Exchange {
     async fn next(&mut self) -> Option<Result<StreamEvent, ProviderError>> {
         while self.ready.is_empty() {
             self.phase = match mem::replace(&mut self.phase, Phase::Over) {
-                Phase::Prepare(request) => Box::pin(self.prepare(request)).await,
                 // Boxed, so that a stream does not carry these large futures while it reads.
+                Phase::Prepare(request) => Box::pin(self.prepare(request)).await,
                 Phase::Send(request) => Box::pin(self.send(request)).await,
                 Phase::Read(reader, usage) => self.read(reader, usage).await,
                 Phase::Over => return None,

@@ -1,4 +1,4 @@
-//! The built-in presets. No other file knows a vendor by name.
+//! The built-in presets. No other file chooses what to do by a vendor's name.
 //!
 //! A row's context window is a cautious figure for the vendor's current models: too small costs an
 //! early compaction, too large a rejected request.

@@ -3,7 +3,6 @@
 //! Each item arrives up to three times: as deltas, whole in `output_item.done`, and again in the
 //! last event. The second is the one to trust; the others fill in for hosts that leave it out.
 
-use std::collections::BTreeMap;
 use std::mem;
 
 use agent_protocol::{Block, Finish, Reasoning, Reply, Text, ToolCall, Usage};
@@ -68,6 +67,7 @@ enum Kind {
 
 #[derive(Default)]
 struct Item {
+    index: u64,
     kind: Kind,
     id: String,
     phase: String,
@@ -82,7 +82,7 @@ struct Item {
 
 #[derive(Default)]
 pub(super) struct Assembler {
-    items: BTreeMap<u64, Item>,
+    items: Vec<Item>,
     is_refusal: bool,
     is_cut: bool,
     usage: Option<Usage>,
@@ -91,8 +91,7 @@ pub(super) struct Assembler {
 impl Decoder for Assembler {
     fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault> {
         let event: Event<'_> = parse(json)?;
-        let latest = || self.items.last_key_value().map(|(&index, _)| index);
-        let index = event.output_index.number().or_else(latest).unwrap_or(0);
+        let index = event.output_index.number().unwrap_or(0);
         let kind = event.r#type.text();
         match kind.strip_prefix("response.").unwrap_or(&kind) {
             "output_text.delta" => self.extend(index, Kind::Message, &event.delta.text(), deltas),
@@ -111,7 +110,7 @@ impl Decoder for Assembler {
             }
             stage @ ("output_item.added" | "output_item.done") => {
                 let is_done = stage == "output_item.done";
-                self.describe(self.place(index, is_done), event.item, is_done, deltas)?;
+                self.describe(index, event.item, is_done, deltas)?;
             }
             ending @ ("completed" | "incomplete" | "failed") => {
                 let response = event.response.unwrap_or_default();
@@ -139,7 +138,8 @@ impl Decoder for Assembler {
     }
 
     fn finish(&mut self) -> Result<Reply, Fault> {
-        let blocks = mem::take(&mut self.items).into_values().filter_map(Item::into_block);
+        self.items.sort_by_key(|item| item.index);
+        let blocks = mem::take(&mut self.items).into_iter().filter_map(Item::into_block);
         let finish = match (self.is_refusal, self.is_cut) {
             (true, _) => Finish::Refusal,
             (_, true) => Finish::MaxTokens,
@@ -151,31 +151,21 @@ impl Decoder for Assembler {
 
 impl Assembler {
     fn extend(&mut self, index: u64, kind: Kind, more: &str, deltas: &mut Deltas) {
-        let mut item = self.items.entry(index).or_default();
-        if item.kind != kind && item.kind != Kind::Unknown {
-            // The host reuses an index, as Ollama does for a call after text.
-            let next = self.next_index();
-            let latest = self.items.iter().rev().find(|(_, it)| it.kind == kind && !it.is_done);
-            item = self.items.entry(latest.map_or(next, |(&index, _)| index)).or_default();
-        }
-        item.kind = kind;
-        item.text.push_str(more);
+        let at = self.open_item(index, kind).unwrap_or_else(|| self.start(index, kind));
+        self.items[at].text.push_str(more);
         show(kind, more, deltas);
     }
 
-    /// Where an item belongs: at its index, unless the host has used that for another already.
-    fn place(&self, index: u64, is_done: bool) -> u64 {
-        match self.items.get(&index) {
-            Some(item) if item.is_done || (!is_done && item.kind != Kind::Unknown) => {
-                let open = self.items.iter().rev().find(|(_, item)| is_done && !item.is_done);
-                open.map_or(self.next_index(), |(&index, _)| index)
-            }
-            _ => index,
-        }
+    /// The unfinished item that an event is about. Compatible servers may reuse or omit an index,
+    /// so its kind must match too.
+    fn open_item(&self, index: u64, kind: Kind) -> Option<usize> {
+        let is_open = |item: &Item| item.kind == kind && !item.is_done;
+        self.items.iter().rposition(|item| item.index == index && is_open(item))
     }
 
-    fn next_index(&self) -> u64 {
-        self.items.last_key_value().map_or(0, |(index, _)| index.saturating_add(1))
+    fn start(&mut self, index: u64, kind: Kind) -> usize {
+        self.items.push(Item { index, kind, ..Item::default() });
+        self.items.len() - 1
     }
 
     /// Takes what an item says of itself: at its start only its names, at its end its content too.
@@ -187,7 +177,13 @@ impl Assembler {
         deltas: &mut Deltas,
     ) -> Result<(), Fault> {
         let wire: WireItem<'_> = parse(json.json())?;
-        let item = self.items.entry(index).or_default();
+        let kind = wire.kind();
+        let id = wire.id.text();
+        let same_id = |item: &Item| !id.is_empty() && item.id == id && item.kind == kind;
+        let by_id = self.items.iter().position(|item| same_id(item) && !item.is_done);
+        let known = if is_done { by_id.or(self.open_item(index, kind)) } else { None };
+        let at = known.unwrap_or_else(|| self.start(index, kind));
+        let item = &mut self.items[at];
         item.take_names(&wire);
         if !is_done {
             return Ok(());
@@ -200,7 +196,9 @@ impl Assembler {
         if !whole.is_empty() {
             item.text = whole;
         }
-        item.verbatim = if item.kind == Kind::Reasoning { json.parse() } else { None };
+        if kind == Kind::Reasoning {
+            item.verbatim = json.parse().filter(Value::is_object);
+        }
         self.is_refusal |=
             wire.content.iter().flatten().any(|part| !part.refusal.text().is_empty());
         self.is_cut |= item.kind == Kind::Call && wire.status.text() == "incomplete";
@@ -218,24 +216,31 @@ impl Assembler {
         self.is_cut |= is_incomplete;
         let output: Vec<Field<'_>> = response.output.parse().unwrap_or_default();
         check_block_count(output.len())?;
-        if !self.items.values().any(|item| item.is_done) && !output.is_empty() {
+        if !self.items.iter().any(|item| item.is_done) && !output.is_empty() {
             // What was streamed has been shown already.
-            let has_shown = !mem::take(&mut self.items).values().all(|item| item.text.is_empty());
+            let has_shown = !mem::take(&mut self.items).iter().all(|item| item.text.is_empty());
             let mut unseen = Deltas::default();
             let deltas = if has_shown { &mut unseen } else { deltas };
             return (0..)
                 .zip(output)
                 .try_for_each(|(at, item)| self.describe(at, item, true, deltas));
         }
-        // Azure may give a reasoning item's encrypted content only here.
-        for verbatim in self.items.values_mut().filter_map(|item| item.verbatim.as_mut()) {
-            if verbatim["encrypted_content"].is_null() {
-                let mut finals = output.iter().filter_map(|item| item.parse::<Value>());
-                let last = finals.find(|last| last["id"] == verbatim["id"]).unwrap_or_default();
-                set(verbatim, "encrypted_content", last["encrypted_content"].as_str());
-            }
-        }
+        self.add_late_encryption(&output);
         Ok(())
+    }
+
+    /// Azure may give a reasoning item's encrypted content only in the last event.
+    fn add_late_encryption(&mut self, output: &[Field<'_>]) {
+        let verbatims = self.items.iter_mut().filter_map(|item| item.verbatim.as_mut());
+        let lacking: Vec<_> = verbatims.filter(|v| v["encrypted_content"].is_null()).collect();
+        if lacking.is_empty() {
+            return;
+        }
+        let finals: Vec<Value> = output.iter().filter_map(|item| item.parse()).collect();
+        for verbatim in lacking {
+            let last = finals.iter().find(|last| last["id"] == verbatim["id"]);
+            set(verbatim, "encrypted_content", last.and_then(|l| l["encrypted_content"].as_str()));
+        }
     }
 
     fn note_usage(&mut self, report: Field<'_>) {
@@ -258,6 +263,15 @@ fn show(kind: Kind, text: &str, deltas: &mut Deltas) {
 }
 
 impl WireItem<'_> {
+    fn kind(&self) -> Kind {
+        match &*self.r#type.text() {
+            "message" => Kind::Message,
+            "reasoning" => Kind::Reasoning,
+            "function_call" => Kind::Call,
+            _ => Kind::Unknown,
+        }
+    }
+
     fn text(&self, kind: Kind) -> String {
         let joined = |parts: &Option<Vec<WirePart<'_>>>, between: &str| {
             let texts = parts.iter().flatten().map(|part| part.text.text() + part.refusal.text());
@@ -275,12 +289,6 @@ impl WireItem<'_> {
 
 impl Item {
     fn take_names(&mut self, wire: &WireItem<'_>) {
-        self.kind = match &*wire.r#type.text() {
-            "message" => Kind::Message,
-            "reasoning" => Kind::Reasoning,
-            "function_call" => Kind::Call,
-            _ => Kind::Unknown,
-        };
         let names = [
             (&mut self.id, wire.id),
             (&mut self.phase, wire.phase),

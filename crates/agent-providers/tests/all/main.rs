@@ -1,0 +1,19 @@
+//! The providers, tried from outside against servers that the tests start on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+mod offline;
+mod support;
+mod wrappers;
+
+#[cfg(feature = "http")]
+mod http {
+    mod connection;
+    mod errors;
+    mod moves;
+    mod quirks;
+    mod replies;
+    mod requests;
+    mod server;
+    mod setup;
+}
