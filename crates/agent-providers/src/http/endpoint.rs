@@ -14,6 +14,8 @@ const LOCAL_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A shorter value is a placeholder such as `none`, and hiding it would garble messages.
 const MIN_SECRET_BYTES: usize = 6;
+/// In a model's answer only a longer one is hidden: `ollama` is both a common key and a word.
+const MIN_SECRET_BYTES_IN_ANSWERS: usize = 16;
 /// A header or query parameter with one of these in its name is taken to hold a secret.
 const SECRET_NAMES: [&str; 8] =
     ["auth", "key", "token", "secret", "password", "cookie", "credential", "sig"];
@@ -98,8 +100,22 @@ impl Endpoint {
 
     /// `text` with every secret of this endpoint blacked out.
     pub(super) fn redact(&self, text: &str) -> String {
-        let hide = |text: String, secret: &String| text.replace(secret, "[redacted]");
-        self.secrets.iter().fold(text.to_owned(), hide)
+        let mut text = text.to_owned();
+        self.hide(&mut text, MIN_SECRET_BYTES);
+        text
+    }
+
+    /// Blacks out secrets in an answer, which is where some gateways put their errors.
+    pub(super) fn redact_answer(&self, text: &mut String) {
+        self.hide(text, MIN_SECRET_BYTES_IN_ANSWERS);
+    }
+
+    fn hide(&self, text: &mut String, min_bytes: usize) {
+        for secret in self.secrets.iter().filter(|secret| secret.len() >= min_bytes) {
+            if text.contains(secret) {
+                *text = text.replace(secret, "[redacted]");
+            }
+        }
     }
 }
 
@@ -192,7 +208,6 @@ fn secrets(base: &Url, options: &Options, custom: &[(&String, &String)]) -> Vec<
         // The last word, since a provider echoes a token without its `Bearer`.
         secrets.extend(value.split_whitespace().last().map(str::to_owned));
     }
-    secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
     // Longest first, in case one holds another.
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     secrets

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use agent_protocol::{ProviderError, Reply, ReplyStream, Request, StreamEvent, Usage};
+use agent_protocol::{Block, ProviderError, Reply, ReplyStream, Request, StreamEvent, Usage};
 use futures_util::{StreamExt, stream};
 
 use super::body::Encoded;
@@ -90,7 +90,9 @@ impl Exchange {
     async fn read(&mut self, mut reader: Box<Reader>, told: Option<Usage>) -> Phase {
         let mut deltas = Deltas::default();
         let ending = reader.read(&mut deltas).await;
-        self.ready.extend(deltas.0.into_iter().map(Ok));
+        for delta in deltas.0 {
+            self.emit(delta);
+        }
         let usage = reader.usage();
         if usage != told {
             self.ready.extend(usage.map(StreamEvent::Usage).map(Ok));
@@ -102,8 +104,29 @@ impl Exchange {
 
     fn end(&mut self, outcome: Result<Reply, Fault>) -> Phase {
         let Settings { endpoint, quirks, .. } = &*self.settings;
-        let last = outcome.map(StreamEvent::Done).map_err(|f| f.into_error(endpoint, quirks));
-        self.ready.push_back(last);
+        match outcome {
+            Ok(reply) => self.emit(StreamEvent::Done(reply)),
+            Err(fault) => self.ready.push_back(Err(fault.into_error(endpoint, quirks))),
+        }
         Phase::Over
+    }
+
+    /// Passes on what the model wrote, less any key in its text.
+    fn emit(&mut self, mut event: StreamEvent) {
+        let endpoint = &self.settings.endpoint;
+        match &mut event {
+            StreamEvent::Text(text) | StreamEvent::Reasoning(text) => endpoint.redact_answer(text),
+            StreamEvent::Done(reply) => {
+                for block in &mut reply.blocks {
+                    match block {
+                        Block::Text(text) => endpoint.redact_answer(&mut text.text),
+                        Block::Reasoning(reasoning) => endpoint.redact_answer(&mut reasoning.text),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        self.ready.push_back(Ok(event));
     }
 }

@@ -178,7 +178,8 @@ mod tests {
             stream in "(data|event|:| |error|\r|\n|\n\n|é|\u{feff}|x){1,60}",
             piece in 1_usize..9,
         ) {
-            prop_assert_eq!(events(stream.as_bytes(), piece), events(stream.as_bytes(), usize::MAX));
+            let bytes = stream.as_bytes();
+            prop_assert_eq!(events(bytes, piece), events(bytes, usize::MAX));
         }
     }
 }

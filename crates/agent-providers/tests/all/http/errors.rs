@@ -3,13 +3,15 @@
 use std::time::{Duration, SystemTime};
 
 use agent_protocol::ErrorKind::{self, *};
-use agent_protocol::{Input, Message, ProviderError};
+use agent_protocol::{Block, Input, Message, ProviderError};
 use agent_providers::Api;
 use serde_json::{Value, json};
 use wiremock::matchers::body_string_contains;
 use wiremock::{Mock, ResponseTemplate};
 
-use super::server::{Bare, KEY, Pair, Then, builder, full_reply, history, image, mock, ok, sse};
+use super::server::{
+    Bare, KEY, Pair, Then, builder, delta, full_reply, history, image, mock, ok, sse, stop,
+};
 use crate::support::{hear, prompt};
 
 async fn error_from(preset: &str, response: ResponseTemplate) -> ProviderError {
@@ -142,6 +144,17 @@ async fn an_echoed_secret_is_hidden_even_where_a_long_message_is_cut() {
             assert!(!error.contains(&KEY[..7]) && !error.contains("hush"), "{error}");
             assert!(error.contains("[redac") && error.len() < 1300, "{error}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_key_in_the_answer_is_hidden_but_a_placeholder_is_not() {
+    for (key, expected) in [(KEY, "use [redacted]"), ("ollama", "use ollama")] {
+        let reply = sse(&[delta(json!({"content": format!("use {key}")})), stop("stop")]);
+        let pair = Pair::new("openai", &reply, |builder| builder.key(key)).await;
+        let heard = hear(&pair.provider, prompt("go")).await;
+        assert_eq!(heard.text, expected);
+        assert_eq!(heard.end.unwrap().blocks, [Block::text(expected)]);
     }
 }
 

@@ -103,13 +103,18 @@ async fn openrouter_details_are_joined_but_encrypted_ones_stay_apart() {
         json!({"reasoning_details": [piece("signature", "S"), sealed, sealed], "content": "ok"}),
     ];
     let joined = json!({"type": "reasoning.text", "index": 0, "text": "hm", "signature": "S"});
-    let expected = json!({"role": "assistant", "content": "ok", "reasoning_details": [joined, sealed, sealed]});
+    let details = json!([joined, sealed, sealed]);
+    let expected = json!({"role": "assistant", "content": "ok", "reasoning_details": details});
     assert_eq!(replayed("openrouter", &deltas).await, expected);
 }
 
 #[tokio::test]
 async fn gemini_gets_its_signature_back_or_a_stand_in() {
-    let calling = |id: &str| json!({"tool_calls": [{"id": id, "function": {"name": "look", "arguments": "{}"}}]});
+    let calling = |id: &str| {
+        json!({
+            "tool_calls": [{"id": id, "function": {"name": "look", "arguments": "{}"}}],
+        })
+    };
     let signed = |signature: &str| json!({"google": {"thought_signature": signature}});
     let signing = json!({"tool_calls": [{"extra_content": signed("S")}]});
     let cases = [

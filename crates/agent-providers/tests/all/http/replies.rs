@@ -22,6 +22,10 @@ fn calls(reply: &Reply) -> Vec<String> {
     calls.collect()
 }
 
+fn hear_pieces<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>, then: Then) -> Heard {
+    runtime().block_on(async { Bare::new(pieces, then).await.hear(api).await })
+}
+
 fn any_api() -> impl Strategy<Value = Api> {
     prop::sample::select(Api::ALL)
 }
@@ -40,7 +44,7 @@ proptest! {
         let pieces = sizes.iter().cycle().map_while(|&size| {
             rest.split_off(..size.min(rest.len())).filter(|piece| !piece.is_empty())
         });
-        let heard = runtime().block_on(async { Bare::new(pieces, Then::End).await.hear(api).await });
+        let heard = hear_pieces(api, pieces, Then::End);
 
         let mut usage = Usage::new(10, 5);
         usage.cache_read = 4;
@@ -60,9 +64,9 @@ proptest! {
         let stream = full_reply(api).into_bytes();
         let start = &stream[..cut.index(stream.len())];
         let then = if hangs_up { Then::HangUp } else { Then::End };
-        match runtime().block_on(async { Bare::new([start], then).await.hear(api).await }).end {
+        match hear_pieces(api, [start], then).end {
             Ok(reply) => prop_assert_eq!(calls(&reply), [r#"a look {"at":"é"}"#, "b look {}"]),
-            Err(error) => prop_assert_eq!((error.kind, error.transient), (ErrorKind::Network, true)),
+            Err(error) => prop_assert!(error.kind == ErrorKind::Network && error.transient),
         }
     }
 
@@ -75,7 +79,7 @@ proptest! {
         for (at, byte) in damage {
             *at.get_mut(&mut stream) = byte;
         }
-        let heard = runtime().block_on(async { Bare::new([stream], Then::End).await.hear(api).await });
+        let heard = hear_pieces(api, [&stream[..]], Then::End);
         prop_assert!(heard.end.is_ok() || heard.end.unwrap_err().message.starts_with("127.0.0.1"));
     }
 }
@@ -148,7 +152,11 @@ async fn arguments_may_come_as_an_object() {
 async fn each_way_of_stopping_is_told_apart() {
     use {Api::*, Finish::*};
     let stopped = |reason: &str| json!({"type": "message_delta", "delta": {"stop_reason": reason}});
-    let incomplete = |reason: &str| json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": reason}}});
+    let incomplete = |reason: &str| {
+        json!({
+            "type": "response.incomplete", "response": {"incomplete_details": {"reason": reason}},
+        })
+    };
     let hidden_cut =
         json!({"choices": [{"finish_reason": "tool_calls", "native_finish_reason": "length"}]});
     let refusing = json!({"type": "response.refusal.delta", "delta": "No."});
@@ -210,7 +218,7 @@ async fn odd_text_costs_no_more_than_itself() {
         "data: {\"choices\":null,\"novel\":1}\n\n",
         "data: {\"choices\":[{\"delta\":{\"content\":\"a\\ud83d\",\"reasoning\":7}}]}\n\n",
         "data: {\"choices\":[{\"delta\":{\"reasoning\":\"hm\",\"reasoning_content\":\"hm\"}}]}\n\n",
-        "data: {\"choices\":[{\"delta\":{\"content\":\"\\ud83d\\ude00\"},\"finish_reason\":\"stop\"}]}",
+        r#"data: {"choices":[{"delta":{"content":"\ud83d\ude00"},"finish_reason":"stop"}]}"#,
     ];
     let heard = Bare::new(stream, Then::End).await.hear(Api::Chat).await;
     assert_eq!((&*heard.text.replace('\u{fffd}', ""), &*heard.reasoning), ("a😀", "hm"));

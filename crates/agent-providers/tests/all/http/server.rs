@@ -254,8 +254,16 @@ fn anthropic_events() -> Vec<Value> {
 }
 
 fn responses_events() -> Vec<Value> {
-    let done = |i: u8, item: Value| json!({"type": "response.output_item.done", "output_index": i, "item": item});
-    let text = |text: &str| json!({"type": "response.output_text.delta", "output_index": 1, "delta": text});
+    let done = |i: u8, item: Value| {
+        json!({
+            "type": "response.output_item.done", "output_index": i, "item": item,
+        })
+    };
+    let text = |text: &str| {
+        json!({
+            "type": "response.output_text.delta", "output_index": 1, "delta": text,
+        })
+    };
     let call = |id: &str, arguments: &str| {
         json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": "look",
             "arguments": arguments})
@@ -268,7 +276,8 @@ fn responses_events() -> Vec<Value> {
         json!({"type": "response.reasoning_summary_text.delta", "output_index": 0, "delta": "Hm…"}),
         done(
             0,
-            json!({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "SEAL"}),
+            json!({"type": "reasoning", "id": "rs_1", "summary": summary,
+                "encrypted_content": "SEAL"}),
         ),
         text("你好, "),
         text("\"you\"\n"),
