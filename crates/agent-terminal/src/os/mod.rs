@@ -1,0 +1,39 @@
+//! All that is Unix: the standard streams, signals and terminal modes.
+//!
+//! The standard streams are shared with other processes, so they are never made non-blocking.
+//! Each read or write first waits until it cannot block, which keeps signals heard with no thread.
+
+mod outbox;
+mod signals;
+mod stdin;
+pub(crate) mod tty;
+
+use std::os::fd::BorrowedFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+pub(crate) use self::outbox::{Outbox, Sink, Sinks, Stream};
+pub(crate) use self::signals::Signals;
+pub(crate) use self::stdin::read_some;
+pub use self::stdin::stdin_has_data;
+
+/// Whether a read or a write would return at once, if only with an error.
+fn is_ready(fd: BorrowedFd<'_>, interest: Interest) -> bool {
+    let flags = if interest.is_readable() { PollFlags::IN } else { PollFlags::OUT };
+    let polled = poll(&mut [PollFd::new(&fd, flags)], Some(&Timespec::default()));
+    polled.is_ok_and(|count| count > 0)
+}
+
+/// Waits until [`is_ready`]. This is cancel-safe.
+async fn ready(fd: BorrowedFd<'_>, interest: Interest) -> std::io::Result<()> {
+    // A file is always ready, and would otherwise never let another task or a signal in.
+    tokio::task::consume_budget().await;
+    while !is_ready(fd, interest) {
+        // The runtime watches a descriptor only once, so each wait has a copy of its own.
+        let watched = AsyncFd::with_interest(fd.try_clone_to_owned()?, interest)?;
+        let _ready = watched.ready(interest | Interest::ERROR).await?;
+    }
+    Ok(())
+}

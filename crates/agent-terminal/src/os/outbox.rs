@@ -1,0 +1,167 @@
+//! Output that waits in order for stdout and stderr, so that a slow reader blocks no thread.
+
+use std::collections::VecDeque;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{FileType, fstat};
+use rustix::io::Errno;
+use tokio::io::Interest;
+
+/// Once this much is waiting, no more events are taken until it is written.
+const FULL_BYTES: usize = 32 * 1024;
+/// A pipe that has any room takes this much without blocking.
+const PIECE_BYTES: usize = libc::PIPE_BUF;
+/// How long a reader may stall once the user has asked to stop.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Out,
+    Err,
+}
+
+/// An open file, pipe or terminal to write to.
+#[derive(Clone)]
+pub(crate) struct Sink(Arc<dyn AsFd + Send + Sync>);
+
+impl Sink {
+    pub(crate) fn new(fd: impl AsFd + Send + Sync + 'static) -> Self {
+        Self(Arc::new(fd))
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.0.as_fd().is_terminal()
+    }
+
+    fn is_file(&self) -> bool {
+        fstat(self.0.as_fd()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
+    }
+
+    /// Writes all of `bytes`, and blocks if it must.
+    pub(crate) fn write_now(&self, mut bytes: &[u8]) -> io::Result<()> {
+        let fd = self.0.as_fd();
+        while !bytes.is_empty() {
+            match rustix::io::write(fd, bytes) {
+                Ok(written) => bytes = &bytes[written..],
+                Err(Errno::INTR | Errno::AGAIN) => {
+                    let _ = poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Where the two streams go.
+#[derive(Clone)]
+pub(crate) struct Sinks {
+    pub(crate) out: Sink,
+    pub(crate) err: Sink,
+}
+
+struct Target {
+    sink: Sink,
+    is_file: bool,
+    /// It ran out of patience once, and is not waited for again.
+    is_stalled: bool,
+    failure: Option<io::Error>,
+}
+
+impl Target {
+    fn new(sink: Sink) -> Self {
+        Self { is_file: sink.is_file(), sink, is_stalled: false, failure: None }
+    }
+
+    /// Writes the start of `bytes`, and returns how much of it is dealt with: written or given up.
+    async fn write_some(&mut self, bytes: &[u8], is_hurried: bool) -> usize {
+        if self.is_stalled || self.failure.is_some() {
+            return bytes.len();
+        }
+        let fd = self.sink.0.as_fd();
+        let write = async {
+            if self.is_file {
+                return Ok(rustix::io::write(fd, bytes)?);
+            }
+            super::ready(fd, Interest::WRITABLE).await?;
+            match rustix::io::write(fd, &bytes[..bytes.len().min(PIECE_BYTES)]) {
+                Err(Errno::INTR | Errno::AGAIN) => Ok(0),
+                written => io::Result::Ok(written?),
+            }
+        };
+        let written = match is_hurried {
+            true => tokio::time::timeout(PATIENCE, write).await,
+            false => Ok(write.await),
+        };
+        match written {
+            Ok(Ok(written)) => return written,
+            Ok(Err(error)) => self.failure = Some(error),
+            Err(_) => self.is_stalled = true,
+        }
+        bytes.len()
+    }
+}
+
+pub(crate) struct Outbox {
+    out: Target,
+    err: Target,
+    queue: VecDeque<(Stream, Vec<u8>)>,
+    /// How much of the first piece in the queue has been written.
+    written: usize,
+    waiting_bytes: usize,
+    is_hurried: bool,
+}
+
+impl Outbox {
+    pub(crate) fn new(Sinks { out, err }: Sinks) -> Self {
+        let (out, err) = (Target::new(out), Target::new(err));
+        Self { out, err, queue: VecDeque::new(), written: 0, waiting_bytes: 0, is_hurried: false }
+    }
+
+    pub(crate) fn push(&mut self, stream: Stream, text: &str) {
+        self.waiting_bytes += text.len();
+        match self.queue.back_mut() {
+            Some((last, bytes)) if *last == stream => bytes.extend_from_slice(text.as_bytes()),
+            _ if text.is_empty() => {}
+            _ => self.queue.push_back((stream, text.into())),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.waiting_bytes == 0
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.waiting_bytes >= FULL_BYTES
+    }
+
+    /// In a hurry, what a stalled reader does not take is dropped.
+    pub(crate) fn set_hurried(&mut self, is_hurried: bool) {
+        self.is_hurried = is_hurried;
+        self.out.is_stalled &= is_hurried;
+        self.err.is_stalled &= is_hurried;
+    }
+
+    /// Why stdout takes nothing more, if it does not.
+    pub(crate) fn stdout_failure(&self) -> Option<&io::Error> {
+        self.out.failure.as_ref()
+    }
+
+    /// Writes all that is waiting. This is cancel-safe.
+    pub(crate) async fn flush(&mut self) {
+        while let Some((stream, bytes)) = self.queue.front() {
+            let target = if *stream == Stream::Out { &mut self.out } else { &mut self.err };
+            let done = target.write_some(&bytes[self.written..], self.is_hurried).await;
+            self.written += done;
+            self.waiting_bytes -= done;
+            if self.written == bytes.len() {
+                self.queue.pop_front();
+                self.written = 0;
+            }
+        }
+    }
+}

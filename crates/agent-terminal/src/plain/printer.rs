@@ -1,0 +1,172 @@
+//! Events as plain output: the model's text or JSON on stdout, and all else on stderr.
+
+use std::time::{Duration, Instant};
+
+use agent_loop::{CallId, Event, Outcome, Role, StopReason, ToolCall, ToolResult};
+
+use crate::Output;
+use crate::os::{Outbox, Sinks, Stream};
+use crate::text::{describe, safe};
+
+/// Tools that end too soon for their start to be worth showing.
+const QUICK_TOOLS: [&str; 6] = ["read", "grep", "glob", "write", "edit", "echo"];
+
+pub(super) struct Printer {
+    pub(super) outbox: Outbox,
+    output: Output,
+    stdout_is_terminal: bool,
+    stderr_is_terminal: bool,
+    /// The text on stdout does not end with a line break.
+    is_mid_line: bool,
+    /// This attempt has sent text in deltas, so its message must not be printed again.
+    has_streamed: bool,
+    /// The running call whose line on stderr is begun and not ended.
+    open_call: Option<CallId>,
+    started: Instant,
+}
+
+impl Printer {
+    pub(super) fn new(output: Output, sinks: &Sinks) -> Self {
+        Self {
+            outbox: Outbox::new(sinks.clone()),
+            output,
+            stdout_is_terminal: sinks.out.is_terminal(),
+            stderr_is_terminal: sinks.err.is_terminal(),
+            is_mid_line: false,
+            has_streamed: false,
+            open_call: None,
+            started: Instant::now(),
+        }
+    }
+
+    pub(super) fn begin_turn(&mut self) {
+        self.started = Instant::now();
+    }
+
+    pub(super) fn print(&mut self, event: &Event) {
+        if self.output == Output::Jsonl {
+            self.json(event);
+        }
+        match event {
+            Event::RoundStarted { .. } => self.has_streamed = false,
+            Event::TextDelta { text, .. } => {
+                self.has_streamed = true;
+                self.streamed(text);
+            }
+            Event::Message { message, .. } if message.role() == Role::Assistant => {
+                if !self.has_streamed {
+                    self.streamed(&message.text());
+                }
+                self.end_text();
+            }
+            Event::Retry { attempt, wait_ms, reason, .. } => {
+                self.end_text();
+                let void = if self.has_streamed { " (the answer starts again)" } else { "" };
+                let retry = describe::retry(*attempt, Duration::from_millis(*wait_ms), reason);
+                self.has_streamed = false;
+                self.note(&format!("{retry}{void}"));
+            }
+            Event::ToolStarted { call, .. } => self.call_started(call),
+            Event::ToolFinished { call, result, elapsed_ms, .. } => {
+                self.call_finished(call, result, Duration::from_millis(*elapsed_ms));
+            }
+            Event::Rebased { reason, .. } => self.note(&format!("history changed: {reason}")),
+            Event::Waiting { what, .. } => self.note(&format!("waiting for {what}")),
+            Event::Notice { text, .. } => self.note(text),
+            Event::Result(outcome) => self.end_turn(outcome),
+            _ => {}
+        }
+    }
+
+    /// Whole lines on stderr.
+    pub(super) fn note(&mut self, text: &str) {
+        self.make_way();
+        self.outbox.push(Stream::Err, &safe::inert(text.trim_end()));
+        self.outbox.push(Stream::Err, "\n");
+    }
+
+    /// Text for the person who types, on whichever stream is their terminal.
+    pub(super) fn prompt(&mut self, text: &str) {
+        self.make_way();
+        let stream = if self.stderr_is_terminal { Stream::Err } else { Stream::Out };
+        self.outbox.push(stream, &safe::inert(text));
+    }
+
+    /// Ends any open line on the screen. Piped text is left as the model wrote it.
+    fn make_way(&mut self) {
+        if self.stdout_is_terminal {
+            self.end_text();
+        }
+        if self.open_call.take().is_some() {
+            self.outbox.push(Stream::Err, "running\n");
+        }
+    }
+
+    fn json(&mut self, event: &Event) {
+        let Ok(line) = serde_json::to_string(event) else { return };
+        let line = if self.stdout_is_terminal { safe::json(&line) } else { line };
+        self.outbox.push(Stream::Out, &line);
+        self.outbox.push(Stream::Out, "\n");
+    }
+
+    fn streamed(&mut self, text: &str) {
+        if self.output == Output::Text {
+            self.text(text);
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        let text = if self.stdout_is_terminal { safe::inert(text) } else { text.into() };
+        if !text.is_empty() {
+            self.outbox.push(Stream::Out, &text);
+            self.is_mid_line = !text.ends_with('\n');
+        }
+    }
+
+    fn end_text(&mut self) {
+        if self.is_mid_line {
+            self.text("\n");
+        }
+    }
+
+    /// A person should see what is taking its time, so its line is begun now and ended later.
+    fn call_started(&mut self, call: &ToolCall) {
+        let is_slow = !QUICK_TOOLS.contains(&call.name.as_str());
+        if is_slow && self.stderr_is_terminal && self.output != Output::Jsonl {
+            self.make_way();
+            self.outbox.push(Stream::Err, &safe::inert(&heading(call)));
+            self.open_call = Some(call.id.clone());
+        }
+    }
+
+    fn call_finished(&mut self, call: &ToolCall, result: &ToolResult, elapsed: Duration) {
+        let is_begun = self.open_call.take_if(|id| *id == call.id).is_some();
+        let heading = if is_begun { String::new() } else { heading(call) };
+        let why = describe::failure(call, result).map(|why| format!(": {why}")).unwrap_or_default();
+        let (state, time) = (describe::state(result.status), describe::seconds(elapsed));
+        self.note(&format!("{heading}{state} ({time}){why}"));
+    }
+
+    fn end_turn(&mut self, outcome: &Outcome) {
+        // After any other ending, the last text is a remark on the way and not an answer.
+        let is_answer = matches!(
+            outcome.stop(),
+            StopReason::Completed | StopReason::MaxTokens | StopReason::Refusal
+        );
+        if self.output == Output::Final && is_answer {
+            self.text(outcome.text());
+        }
+        self.end_text();
+        if self.outbox.stdout_failure().is_none() {
+            if let Some(why) = describe::ending(outcome) {
+                self.note(&why);
+            }
+            self.note(&format!("[{}]", describe::footer(outcome.usage(), self.started.elapsed())));
+        }
+    }
+}
+
+fn heading(call: &ToolCall) -> String {
+    let heading = format!("[{}] {}", describe::excerpt(&call.name), describe::target(call));
+    format!("{} ... ", heading.trim_end())
+}

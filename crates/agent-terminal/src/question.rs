@@ -1,0 +1,166 @@
+//! Questions for the user: approvals, confirmations and lists.
+//!
+//! They come from other tasks, and travel to whichever loop owns the terminal. That loop first
+//! shows the events that came before, so a question never lands in the middle of other output.
+
+use agent_session::approval::{Approval, ApprovalRequest, Approver, Subject};
+use agent_session::commands::{Picked, Ui};
+use async_trait::async_trait;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::text::{Line, Style, describe, safe};
+
+/// How many requests may wait. An asker past that waits for room, and a warning is written at once.
+pub(crate) const WAITING_REQUESTS: usize = 256;
+
+/// What another task wants of the terminal.
+pub(crate) enum Request {
+    Warn(String),
+    Ask(Question, oneshot::Sender<Answer>),
+}
+
+pub(crate) struct Question {
+    /// What to read before answering.
+    pub(crate) preview: Vec<Line>,
+    pub(crate) title: String,
+    pub(crate) kind: Kind,
+}
+
+pub(crate) enum Kind {
+    /// `always` holds the rules that "always" would save, if it is on offer.
+    Approval {
+        always: Option<String>,
+    },
+    YesOrNo,
+    Choice(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    Yes,
+    Always,
+    No(String),
+    Choice(usize),
+}
+
+impl Answer {
+    pub(crate) const NO: Self = Self::No(String::new());
+}
+
+impl Question {
+    pub(crate) fn yes_or_no(title: &str, preview: &str) -> Self {
+        let is_diff = preview.contains("\n@@ ");
+        let line = |line: &str| match is_diff {
+            true => describe::diff_line(&safe::exact(line)),
+            false => Line::new(&safe::exact(line), Style::PLAIN),
+        };
+        let preview = preview.split_terminator('\n').map(line).collect();
+        Self { preview, title: title.into(), kind: Kind::YesOrNo }
+    }
+
+    fn approval(request: &ApprovalRequest) -> Self {
+        let arguments = request.call.arguments.to_string();
+        let (text, line): (&str, fn(&str) -> Line) = match &request.subject {
+            Subject::Diff(diff) => (diff, describe::diff_line),
+            Subject::Command(command) => (command, |line| Line::new(line, Style::BOLD)),
+            Subject::Other(text) => (text, |line| Line::new(line, Style::PLAIN)),
+            _ => (&arguments, |line| Line::new(line, Style::PLAIN)),
+        };
+        // The bar shows where the subject begins and ends, whatever it holds.
+        let barred = |text| Line::new("│ ", Style::DIM).and_line(&line(&safe::exact(text)));
+        let rules: Vec<String> = request.rules.iter().map(ToString::to_string).collect();
+        Self {
+            preview: text.split_terminator('\n').map(barred).collect(),
+            title: safe::exact(&format!(
+                "Allow {}? It asks because {}.",
+                request.call.name, request.reason
+            )),
+            kind: Kind::Approval {
+                always: (!rules.is_empty()).then(|| safe::exact(&rules.join(", "))),
+            },
+        }
+    }
+
+    /// Each thing that can be typed, with what it means.
+    pub(crate) fn options(&self) -> Vec<(String, String)> {
+        let option = |key: &str, meaning: &str| (key.to_owned(), meaning.to_owned());
+        match &self.kind {
+            Kind::Approval { always } => {
+                let always =
+                    always.iter().map(|rules| option("a", &format!("always allow {rules}")));
+                let no = option("n", "no; a reason may follow");
+                [option("y", "yes, this once")].into_iter().chain(always).chain([no]).collect()
+            }
+            Kind::YesOrNo => vec![option("y", "yes"), option("n", "no")],
+            Kind::Choice(choices) => {
+                (1..).zip(choices).map(|(number, it)| option(&number.to_string(), it)).collect()
+            }
+        }
+    }
+
+    /// The answer that a typed line gives, if it is one. Only a lone word can say yes.
+    pub(crate) fn read(&self, line: &str) -> Option<Answer> {
+        let line = line.trim();
+        let (word, rest) = line.split_once([' ', ',', ':', '，']).unwrap_or((line, ""));
+        match (&self.kind, word.to_lowercase().as_str(), rest.trim()) {
+            (_, "n" | "no", reason) => Some(Answer::No(reason.into())),
+            (Kind::Choice(_) | Kind::YesOrNo, "", "") => Some(Answer::NO),
+            (Kind::Choice(choices), number, "") => {
+                let at = number.parse::<usize>().ok()?.checked_sub(1)?;
+                (at < choices.len()).then_some(Answer::Choice(at))
+            }
+            (Kind::Approval { .. } | Kind::YesOrNo, "y" | "yes", "") => Some(Answer::Yes),
+            (Kind::Approval { always: Some(_) }, "a" | "always", "") => Some(Answer::Always),
+            _ => None,
+        }
+    }
+
+    /// What to type, in short.
+    pub(crate) fn hint(&self) -> &'static str {
+        match self.kind {
+            Kind::Approval { always: Some(_) } => "y/a/n",
+            Kind::Approval { always: None } | Kind::YesOrNo => "y/n",
+            Kind::Choice(_) => "number",
+        }
+    }
+}
+
+/// The asking end.
+#[derive(Clone)]
+pub(crate) struct Asker(pub(crate) mpsc::Sender<Request>);
+
+impl Asker {
+    /// A question that is dropped unanswered is answered with no.
+    async fn ask(&self, question: Question) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.send(Request::Ask(question, reply)).await;
+        answer.await.unwrap_or(Answer::NO)
+    }
+}
+
+#[async_trait]
+impl Approver for Asker {
+    async fn approve(&self, request: &ApprovalRequest) -> Approval {
+        match self.ask(Question::approval(request)).await {
+            Answer::Yes => Approval::Once,
+            Answer::Always => Approval::Always,
+            Answer::No(reason) => Approval::No(reason),
+            Answer::Choice(_) => Approval::No(String::new()),
+        }
+    }
+}
+
+#[async_trait]
+impl Ui for Asker {
+    async fn confirm(&self, question: &str, preview: &str) -> bool {
+        self.ask(Question::yes_or_no(question, preview)).await == Answer::Yes
+    }
+
+    async fn pick(&self, title: &str, choices: &[String]) -> Picked {
+        let kind = Kind::Choice(choices.to_vec());
+        match self.ask(Question { preview: Vec::new(), title: title.into(), kind }).await {
+            Answer::Choice(at) => Picked::Choice(at),
+            _ => Picked::Cancelled,
+        }
+    }
+}
