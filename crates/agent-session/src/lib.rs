@@ -19,6 +19,7 @@
 
 pub mod approval;
 pub mod checkpoint;
+pub mod command_hooks;
 pub mod commands;
 pub mod skills;
 pub mod store;

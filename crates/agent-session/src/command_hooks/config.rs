@@ -1,0 +1,181 @@
+//! Which commands run on which events: the value of `hooks` in Claude Code's settings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::Deserialize;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const LONGEST_TIMEOUT_SECONDS: f64 = 3600.0;
+
+pub(super) const ON_PROMPT: &str = "UserPromptSubmit";
+pub(super) const BEFORE_TOOL: &str = "PreToolUse";
+pub(super) const AFTER_TOOL: &str = "PostToolUse";
+pub(super) const ON_STOP: &str = "Stop";
+const EVENTS: [&str; 4] = [ON_PROMPT, BEFORE_TOOL, AFTER_TOOL, ON_STOP];
+
+/// Commands by event. Get one by deserialising; a bad matcher or time-out is an error there.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct HookConfig(BTreeMap<String, Vec<Group>>);
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+struct Group {
+    matcher: Option<Matcher>,
+    hooks: Vec<Handler>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "RawHandler")]
+enum Handler {
+    Script(Script),
+    /// What it uses that is not supported.
+    Unsupported(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Script {
+    pub(super) command: String,
+    pub(super) timeout: Duration,
+}
+
+#[derive(Deserialize)]
+struct RawHandler {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    timeout: Option<f64>,
+    #[serde(rename = "if")]
+    condition: Option<String>,
+    args: Option<Vec<String>>,
+}
+
+impl TryFrom<RawHandler> for Handler {
+    type Error = String;
+
+    fn try_from(raw: RawHandler) -> Result<Self, String> {
+        if let Some(kind) = raw.kind.filter(|kind| kind != "command") {
+            return Ok(Self::Unsupported(format!("the type `{kind}`")));
+        }
+        // Run without these, the command would decide calls that it was not written for.
+        if raw.condition.is_some() || raw.args.is_some() {
+            return Ok(Self::Unsupported("the field `if` or `args`".into()));
+        }
+        let timeout = match raw.timeout {
+            None => DEFAULT_TIMEOUT,
+            Some(seconds) if seconds > 0.0 => {
+                Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT_SECONDS))
+            }
+            Some(_) => return Err("a hook's `timeout` must be a number of seconds above 0".into()),
+        };
+        Ok(Self::Script(Script {
+            command: raw.command.ok_or("a hook needs a `command`")?,
+            timeout,
+        }))
+    }
+}
+
+/// Tool names: `*` or nothing for all, a list such as `Edit|Write`, or else a regular expression.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Matcher {
+    text: String,
+    pattern: Option<Regex>,
+}
+
+impl TryFrom<String> for Matcher {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_list = text.chars().all(|it| it.is_alphanumeric() || "_-|, ".contains(it));
+        let pattern = (!is_list && text != "*").then(|| Regex::new(&text)).transpose();
+        let pattern =
+            pattern.map_err(|error| format!("the matcher `{text}` is invalid: {error}"))?;
+        Ok(Self { text, pattern })
+    }
+}
+
+impl Matcher {
+    fn matches(&self, name: &str) -> bool {
+        match (&self.pattern, self.text.trim()) {
+            (Some(pattern), _) => pattern.is_match(name),
+            (None, "" | "*") => true,
+            (None, list) => list.split(['|', ',']).any(|listed| listed.trim() == name),
+        }
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl HookConfig {
+    /// Adds the hooks of `other` after these.
+    pub fn extend(&mut self, other: Self) {
+        for (event, groups) in other.0 {
+            self.0.entry(event).or_default().extend(groups);
+        }
+    }
+
+    /// Whether it holds no hook at all.
+    pub fn is_empty(&self) -> bool {
+        self.handlers().next().is_none()
+    }
+
+    /// A line for each command that could run, for whoever is asked to trust them.
+    pub fn describe(&self) -> Vec<String> {
+        let line = |(event, handler): (&str, &Handler)| match handler {
+            Handler::Script(script) if EVENTS.contains(&event) => {
+                Some(format!("{event}: {}", script.command))
+            }
+            _ => None,
+        };
+        self.handlers().filter_map(line).collect()
+    }
+
+    /// A line for each kind of hook that will never run, and why.
+    pub fn warnings(&self) -> Vec<String> {
+        let line = |(event, handler): (&str, &Handler)| match handler {
+            _ if !EVENTS.contains(&event) => {
+                Some(format!("`{event}` hooks are skipped: the events are {}", EVENTS.join(", ")))
+            }
+            Handler::Unsupported(what) => {
+                Some(format!("a {event} hook is skipped: {what} is not supported"))
+            }
+            Handler::Script(_) => None,
+        };
+        let mut lines: Vec<String> = self.handlers().filter_map(line).collect();
+        lines.dedup();
+        lines
+    }
+
+    fn handlers(&self) -> impl Iterator<Item = (&str, &Handler)> {
+        self.0.iter().flat_map(|(event, groups)| {
+            groups.iter().flat_map(|group| &group.hooks).map(|handler| (event.as_str(), handler))
+        })
+    }
+
+    /// The distinct commands for `event`. With no tool names, matchers are ignored.
+    pub(super) fn scripts(&self, event: &str, tool_names: &[&str]) -> Vec<&Script> {
+        let applies = |group: &&Group| match &group.matcher {
+            Some(matcher) if !tool_names.is_empty() => {
+                tool_names.iter().any(|it| matcher.matches(it))
+            }
+            _ => true,
+        };
+        let mut scripts: Vec<&Script> = Vec::new();
+        for handler in
+            self.0.get(event).into_iter().flatten().filter(applies).flat_map(|it| &it.hooks)
+        {
+            if let Handler::Script(script) = handler
+                && scripts.iter().all(|known| known.command != script.command)
+            {
+                scripts.push(script);
+            }
+        }
+        scripts
+    }
+}

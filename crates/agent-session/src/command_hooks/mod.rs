@@ -1,0 +1,282 @@
+//! The user's own shell commands, run on a prompt, around each tool call and when the model stops.
+//!
+//! They follow Claude Code's convention: JSON on stdin, exit status 2 to object, and JSON on stdout
+//! for more. The one large difference is that a `PreToolUse` command which fails denies the call.
+//!
+//! ```
+//! use agent_session::command_hooks::{CommandHooks, HookConfig};
+//!
+//! let config: HookConfig = serde_json::from_str(
+//!     r#"{ "PreToolUse": [{ "matcher": "Bash", "hooks": [{ "command": "./check.sh" }] }] }"#,
+//! )?;
+//! let hooks = CommandHooks::new(config, "/project", [("PATH", "/usr/bin:/bin")]);
+//! let options = agent_loop::RunOptions::new().hook(hooks);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+mod config;
+mod dialect;
+mod reply;
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use agent_builtins::process;
+use agent_loop::{
+    Content, Entry, Hook, HookError, Input, Message, PreparedCall, Source, ToolCall, ToolResult,
+    Turn, Verdict,
+};
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+pub use self::config::HookConfig;
+use self::config::{AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, Script};
+use self::reply::Replies;
+use crate::approval::{Mark, Permissions};
+use crate::journal::Journal;
+use crate::lock;
+
+/// Enough for an `updatedInput` that repeats a large file.
+const MAX_OUTPUT_BYTES: usize = 4 * 1024 * 1024;
+/// How often in a row `Stop` commands can send the model back to work.
+const MAX_STOP_BLOCKS: usize = 8;
+/// How many calls are remembered between one stage and the next.
+const MAX_REMEMBERED_CALLS: usize = 64;
+const STOP_TOPIC: &str = "stop_hook";
+
+/// The hook that runs the commands. Add it before [`Permissions`], so that nobody is asked about a
+/// call that a command denies.
+pub struct CommandHooks {
+    config: HookConfig,
+    folder: PathBuf,
+    variables: Vec<(OsString, OsString)>,
+    permissions: Option<Permissions>,
+    /// One run of the commands both rewrites and judges a call, but the loop asks for each in turn.
+    verdicts: ByCall<Verdict>,
+    /// What `PreToolUse` commands want the model to read with the result.
+    context: ByCall<Vec<String>>,
+}
+
+impl CommandHooks {
+    /// The commands run in `folder`, with only these variables and `CLAUDE_PROJECT_DIR`.
+    pub fn new(
+        config: HookConfig,
+        folder: impl Into<PathBuf>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        Self {
+            config,
+            folder: folder.into(),
+            variables: variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect(),
+            permissions: None,
+            verdicts: ByCall(Mutex::default()),
+            context: ByCall(Mutex::default()),
+        }
+    }
+
+    /// Hands the decisions `allow` and `ask` to `permissions`. Without it, `ask` defers the call.
+    #[must_use]
+    pub fn with_permissions(self, permissions: Permissions) -> Self {
+        Self { permissions: Some(permissions), ..self }
+    }
+
+    /// Runs the commands of an event side by side, and shows the user their messages.
+    async fn run(
+        &self,
+        turn: &Turn,
+        event: &str,
+        tool: Option<&str>,
+        fields: impl FnOnce() -> Value,
+    ) -> Replies {
+        let names = tool.map(|name| vec![name, dialect::tool_name(name)]).unwrap_or_default();
+        let (scripts, mut replies) = (self.config.scripts(event, &names), Replies::default());
+        if scripts.is_empty() {
+            return replies;
+        }
+        let mut input = fields();
+        input["hook_event_name"] = event.into();
+        input["session_id"] = turn.get::<Journal>().map_or(json!(""), |it| json!(it.id()));
+        // Our log is not in Claude Code's format, so a script that reads it finds it empty.
+        input["transcript_path"] = "/dev/null".into();
+        input["cwd"] = self.folder.to_string_lossy().into();
+        let mode = self.permissions.as_ref().map(|it| it.policy().mode()).unwrap_or_default();
+        input["permission_mode"] = dialect::mode_name(mode).into();
+        let input = format!("{input}\n");
+
+        turn.waiting_for(format!("{event} hook")).await;
+        let runs = scripts.iter().map(|script| {
+            process::run(self.command(script), input.as_bytes(), script.timeout, MAX_OUTPUT_BYTES)
+        });
+        for (script, ended) in scripts.iter().zip(join_all(runs).await) {
+            replies.add(script, ended);
+        }
+        for text in replies.messages.iter().chain(&replies.failures) {
+            turn.notify(text).await;
+        }
+        replies
+    }
+
+    fn command(&self, script: &Script) -> Command {
+        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        let mut command = Command::new(shell);
+        command.arg("-c").arg(&script.command).current_dir(&self.folder);
+        command.envs(self.variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", &self.folder);
+        command
+    }
+
+    fn call_fields(&self, call: &ToolCall) -> Value {
+        json!({
+            "tool_name": dialect::tool_name(&call.name),
+            "tool_input": dialect::tool_input(call, &self.folder),
+            "tool_use_id": call.id,
+        })
+    }
+
+    /// Runs the `PreToolUse` commands. Returns the call as they want it, and their verdict on that.
+    async fn judge(&self, turn: &Turn, call: &ToolCall) -> Result<(ToolCall, Verdict), HookError> {
+        let replies =
+            self.run(turn, BEFORE_TOOL, Some(&call.name), || self.call_fields(call)).await;
+        check_halt(&replies)?;
+        let objections = [replies.blocks, replies.failures].concat();
+        if !objections.is_empty() {
+            return Ok((call.clone(), Verdict::Deny(objections.join("\n"))));
+        }
+        let updated = replies.updated_input.map(|it| dialect::arguments(call, &self.folder, it));
+        let call = match updated.filter(|updated| *updated != *call.arguments) {
+            Some(arguments) => ToolCall::new(call.id.clone(), &call.name, arguments),
+            None => call.clone(),
+        };
+        if !replies.context.is_empty() {
+            self.context.put(&call, replies.context);
+        }
+        match (&self.permissions, replies.ask) {
+            (Some(permissions), Some(reason)) => permissions.mark(&call, Mark::MustAsk(reason)),
+            (Some(permissions), None) if replies.allow => permissions.mark(&call, Mark::Approved),
+            (None, Some(reason)) => return Ok((call, Verdict::Defer(json!({ "reason": reason })))),
+            (_, None) => {}
+        }
+        Ok((call, Verdict::Allow))
+    }
+}
+
+#[async_trait]
+impl Hook for CommandHooks {
+    async fn on_input(&self, turn: &Turn, input: &Input) -> Result<Vec<Entry>, HookError> {
+        let replies = self.run(turn, ON_PROMPT, None, || json!({ "prompt": input.text() })).await;
+        check_halt(&replies)?;
+        if !replies.blocks.is_empty() {
+            return Err(format!("a hook blocked the prompt: {}", replies.blocks.join("\n")).into());
+        }
+        let context = replies.plain_output.into_iter().chain(replies.context);
+        Ok(context.map(|text| Message::notice("prompt_hook", from_a_hook(&text)).into()).collect())
+    }
+
+    async fn rewrite_call(&self, turn: &Turn, call: &ToolCall) -> Result<Option<Value>, HookError> {
+        let (judged, verdict) = self.judge(turn, call).await?;
+        self.verdicts.put(&judged, verdict);
+        Ok((judged.arguments != call.arguments).then(|| Value::clone(&judged.arguments)))
+    }
+
+    async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
+        let call = call.call();
+        if let Some(verdict) = self.verdicts.take(call) {
+            return Ok(verdict);
+        }
+        // It was resumed, or a later hook rewrote it. Its arguments are final now.
+        Ok(self.judge(turn, call).await?.1)
+    }
+
+    async fn after_tool(
+        &self,
+        turn: &Turn,
+        call: &ToolCall,
+        result: &mut ToolResult,
+    ) -> Result<(), HookError> {
+        let mut replies = Replies::default();
+        if !result.is_error() {
+            let running = self.run(turn, AFTER_TOOL, Some(&call.name), || {
+                let mut fields = self.call_fields(call);
+                fields["tool_response"] =
+                    dialect::tool_response(call, &fields["tool_input"], result);
+                fields
+            });
+            // The loop would wait for this past an abort.
+            replies = turn.cancellation().run_until_cancelled(running).await.unwrap_or_default();
+        }
+        let earlier = self.context.take(call).unwrap_or_default();
+        let notes = [&earlier[..], &replies.blocks, &replies.context].concat();
+        if !notes.is_empty() {
+            let note = Content::text(from_a_hook(&notes.join("\n")));
+            result.content = result.content.iter().cloned().chain([note]).collect();
+        }
+        check_halt(&replies)
+    }
+
+    async fn on_stop(&self, turn: &Turn, answer: &str) -> Result<Vec<Entry>, HookError> {
+        let blocked = stop_blocks_so_far(turn);
+        let fields =
+            || json!({ "stop_hook_active": blocked > 0, "last_assistant_message": answer });
+        let replies = self.run(turn, ON_STOP, None, fields).await;
+        if let Some(reason) = replies.halt {
+            turn.notify(reason).await;
+            return Ok(Vec::new());
+        }
+        if replies.blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reason = replies.blocks.join("\n");
+        if blocked >= MAX_STOP_BLOCKS {
+            return Err(format!("a Stop hook still objects after {blocked} tries: {reason}").into());
+        }
+        turn.notify(format!("a Stop hook sends the model back: {reason}")).await;
+        Ok(vec![Message::notice(STOP_TOPIC, from_a_hook(&reason)).into()])
+    }
+}
+
+impl fmt::Debug for CommandHooks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CommandHooks").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+fn from_a_hook(text: &str) -> String {
+    format!("From a hook that the user set up:\n{text}")
+}
+
+fn check_halt(replies: &Replies) -> Result<(), HookError> {
+    match &replies.halt {
+        Some(reason) => Err(format!("a hook ended the turn: {reason}").into()),
+        None => Ok(()),
+    }
+}
+
+fn stop_blocks_so_far(turn: &Turn) -> usize {
+    let sources = turn.history().messages().iter().rev().map(Message::source);
+    let is_block = |it: &&Source| matches!(it, Source::Notice { topic, .. } if topic == STOP_TOPIC);
+    sources.take_while(|source| **source != Source::User).filter(is_block).count()
+}
+
+/// Values that wait for a later stage of their call. Some calls never get there, so the oldest go.
+struct ByCall<T>(Mutex<VecDeque<(ToolCall, T)>>);
+
+impl<T> ByCall<T> {
+    fn put(&self, call: &ToolCall, value: T) {
+        let mut waiting = lock(&self.0);
+        waiting.truncate(MAX_REMEMBERED_CALLS - 1);
+        waiting.push_front((call.clone(), value));
+    }
+
+    /// Ids alone would not do: sub-agents that run side by side may use the same ones.
+    fn take(&self, call: &ToolCall) -> Option<T> {
+        let mut waiting = lock(&self.0);
+        let at = waiting.iter().position(|(known, _)| {
+            (&known.id, &known.name, &known.arguments) == (&call.id, &call.name, &call.arguments)
+        })?;
+        waiting.remove(at).map(|(_, value)| value)
+    }
+}
