@@ -47,8 +47,11 @@ impl Places {
     }
 
     pub(crate) fn is_readable(&self, real: &Path) -> bool {
-        real.starts_with(&self.workspace)
-            || self.readable.iter().any(|folder| real.starts_with(resolve(folder)))
+        real.starts_with(&self.workspace) || self.is_in_readable_folder(real)
+    }
+
+    pub(crate) fn is_in_readable_folder(&self, real: &Path) -> bool {
+        self.readable.iter().any(|folder| real.starts_with(resolve(folder)))
     }
 
     pub(crate) fn has_protected_name(&self, path: &Path) -> bool {

@@ -50,30 +50,30 @@ impl Search {
 
     /// The file that the command reads at this entry, if it reads one.
     pub(crate) fn file_read(&self, entry: &DirEntry) -> Option<Located> {
-        let name = entry.file_name();
-        let reads_links = self.follows_links || self.passes_names;
-        let is_read = !is_folder(entry)
-            && (reads_links || !entry.path_is_symlink())
-            && (self.only_names.is_empty() || any_match(&self.only_names, name))
-            && !any_match(&self.skipped_names, name);
-        is_read.then(|| {
-            let written = entry.path().to_owned();
-            let may_lead_away = self.follows_links || entry.path_is_symlink();
-            Located {
-                real: if may_lead_away { resolve(&written) } else { written.clone() },
-                written,
-            }
-        })
+        let is_skipped_link = entry.path_is_symlink() && !self.follows_links && !self.passes_names;
+        if is_folder(entry) || is_skipped_link || !self.selects(entry) {
+            return None;
+        }
+        let written = entry.path().to_owned();
+        let may_lead_away = self.follows_links || entry.path_is_symlink();
+        let real = if may_lead_away { resolve(&written) } else { written.clone() };
+        Some(Located { written, real })
     }
 
-    /// Whether `xargs` could split or unquote this entry's name into the names of other files.
+    /// Whether `xargs` could split or unquote this entry's name into other arguments.
     pub(crate) fn misreads(&self, entry: &DirEntry) -> bool {
-        let is_odd = |name: &OsStr| {
-            let name = name.to_string_lossy();
-            name.starts_with('-') || name.contains([' ', '\t', '\n', '\'', '"', '\\'])
-        };
-        self.passes_names && entry.path().iter().rev().take(entry.depth()).any(is_odd)
+        let mut names = entry.path().iter().rev().take(entry.depth());
+        self.passes_names && self.selects(entry) && names.any(|n| is_odd_name(&n.to_string_lossy()))
     }
+
+    fn selects(&self, entry: &DirEntry) -> bool {
+        (self.only_names.is_empty() || any_match(&self.only_names, entry.file_name()))
+            && !any_match(&self.skipped_names, entry.file_name())
+    }
+}
+
+pub(crate) fn is_odd_name(name: &str) -> bool {
+    name.starts_with('-') || name.contains([' ', '\t', '\n', '\'', '"', '\\'])
 }
 
 fn is_folder(entry: &DirEntry) -> bool {

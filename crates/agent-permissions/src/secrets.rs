@@ -48,6 +48,7 @@ pub(crate) fn is_secret(path: &Path) -> bool {
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     NAMES.contains(&name)
         || ends_in(ENDINGS)
+        || name == "environ" && path.starts_with("//proc/")
         || name.starts_with(".env.") && !ends_in(TEMPLATE_ENDINGS)
         || path.contains("/.") && PLACES.iter().any(|place| path.contains(place))
 }

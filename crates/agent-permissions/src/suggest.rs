@@ -62,6 +62,10 @@ pub(crate) fn for_line(line: &str) -> Option<Rule> {
 }
 
 pub(crate) fn for_path(kind: Kind, path: &Path, places: &Places) -> Remedy {
+    // A rule for a folder covers all that is in it, and for these that is not narrow.
+    if places.home.iter().chain([&places.workspace]).any(|place| place.starts_with(path)) {
+        return Remedy::WholeLine;
+    }
     let Some(text) = path.strip_prefix(&places.workspace).unwrap_or(path).to_str() else {
         return Remedy::None;
     };

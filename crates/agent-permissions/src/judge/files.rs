@@ -55,8 +55,8 @@ impl Judge<'_> {
             self.check_denied(Kind::Read, &path);
             self.check_secret(Kind::Read, &path, grant);
         }
-        // `.git` alone is nearly always named in order to leave it out.
-        if !path.real.ends_with(".git") {
+        // `.git` alone is nearly always named to leave it out, and a skill's script to run it.
+        if !path.real.ends_with(".git") && !self.settings.places.is_in_readable_folder(&path.real) {
             self.check_protected(&path, "may change");
         }
     }
@@ -102,6 +102,10 @@ impl Judge<'_> {
                 return self.ask_unless_approved(reason, grant);
             }
             self.entries_left -= 1;
+            if grant == Grant::Nothing && search.misreads(&entry) {
+                let reason = format!("a name in {shown} could be taken for other arguments");
+                self.ask_unless_approved(reason, grant);
+            }
             let Some(file) = search.file_read(&entry) else { continue };
             if let Some(rule) = file.forms().find_map(|path| settings.denies_reading(path)) {
                 return self.findings.deny(format!(
@@ -111,11 +115,8 @@ impl Judge<'_> {
             }
             if file.forms().any(|path| settings.guards_secret(path)) {
                 let file = settings.places.show(&file.written);
-                let reason = format!("its search reads {file}, which usually holds secrets");
-                self.ask_unless_approved(reason, grant);
-            }
-            if grant == Grant::Nothing && search.misreads(&entry) {
-                let reason = format!("a name in {shown} could be taken for other arguments");
+                let reason =
+                    format!("it would search the secret file {file}, unlike the grep tool");
                 self.ask_unless_approved(reason, grant);
             }
             if file.real != file.written {

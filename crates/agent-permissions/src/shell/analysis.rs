@@ -19,7 +19,7 @@ const MAX_STEPS: usize = 50_000;
 const MAX_FOLDERS: usize = 32;
 
 /// Paths that stand for a stream, not for a file.
-const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr";
+const STREAMS: &str = "/dev/null /dev/stdout /dev/stderr";
 
 pub(super) struct Analysis<'a> {
     pub(super) places: &'a Places,
@@ -117,7 +117,8 @@ impl Analysis<'_> {
 
     /// The files that `path` may name, one for each working folder.
     pub(super) fn touches(&self, access: &Access, path: &str) -> Vec<Touch> {
-        if is_listed(STREAMS, path) {
+        // Writing to `/dev/stdin` opens the file behind it again.
+        if is_listed(STREAMS, path) || path == "/dev/stdin" && !matches!(access, Access::Write) {
             return Vec::new();
         }
         let mut paths: Vec<_> = self.folders.iter().map(|folder| folder.join(path)).collect();
@@ -182,6 +183,8 @@ impl Analysis<'_> {
         match (name, self.folders.as_slice()) {
             ("HOME", _) => self.places.home.as_deref()?.to_str(),
             ("PWD", [only]) => only.to_str(),
+            // Bash sets it anew after each command.
+            ("_", _) => None,
             _ => self.variables.iter().find(|(held, _)| held == name).map(|(_, value)| &**value),
         }
     }

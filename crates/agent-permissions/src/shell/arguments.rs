@@ -99,13 +99,17 @@ impl<'a> Arguments<'a> {
             .all(|(name, _)| is_listed(options, name) || is_listed(self.valued, name))
     }
 
-    /// Whether a long option that is not known to take a value comes right before an operand.
-    pub(super) fn has_unknown_long_option(&self) -> bool {
-        self.words.windows(2).any(|pair| {
-            let (option, next) = (pair[0].text.as_str(), pair[1].text.as_str());
-            let is_bare = option.starts_with("--") && option.len() > 2 && !option.contains('=');
-            is_bare && !is_listed(self.valued, option) && !is_option(next)
-        })
+    /// How many of the operands may really be the values of options: of `-f`, or of a long
+    /// option that the table does not know.
+    pub(super) fn doubtful_operands(&self) -> usize {
+        let may_take_value = |option: &str| match option.strip_prefix("--") {
+            Some(name) => {
+                !name.is_empty() && !name.contains('=') && !is_listed(self.valued, option)
+            }
+            None => is_option(option) && option.ends_with('f'),
+        };
+        let pairs = self.words.windows(2);
+        pairs.filter(|pair| may_take_value(&pair[0].text) && !is_option(&pair[1].text)).count()
     }
 
     pub(super) fn values(&self, options: &str) -> impl Iterator<Item = &'a str> {

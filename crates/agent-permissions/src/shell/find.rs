@@ -4,7 +4,7 @@ use super::analysis::{Analysis, Stream};
 use super::programs::Wrapping;
 use super::tables::{FIND_RUNNING, FIND_WRITING};
 use super::{Access, Touch, Word, is_listed};
-use crate::search::{Search, name_glob};
+use crate::search::{Search, is_odd_name, name_glob};
 
 impl Analysis<'_> {
     pub(super) fn find(&mut self, arguments: &[Word], wrapping: Wrapping) -> Stream {
@@ -34,7 +34,9 @@ impl Analysis<'_> {
         }
         self.finish(wrapping, true, listed);
         let prints_more = |word: &Word| is_listed("-exec -ls -printf -help --help", &word.text);
-        if expression.iter().any(prints_more) { Stream::Other } else { names }
+        let is_garbled =
+            expression.iter().any(prints_more) || roots.iter().any(|root| is_odd_name(root));
+        if is_garbled { Stream::Other } else { names }
     }
 }
 

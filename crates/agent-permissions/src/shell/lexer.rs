@@ -248,7 +248,7 @@ impl<'a> Lexer<'a, '_, '_> {
                 self.push_quoted(&folder);
             }
             // It stands for a pipe, not for a file.
-            _ if source.starts_with(['<', '>']) && is_whole_word => self.push_quoted("/dev/stdin"),
+            _ if source.starts_with(['<', '>']) && is_whole_word => self.push_quoted("/dev/null"),
             _ => self.word.push(Symbol::Unknown),
         }
     }

@@ -93,7 +93,8 @@ impl Analysis<'_> {
         let reads_pipe = reader.prefers_pipe
             && !matches!(input, Stream::Other)
             && !arguments.may_have("-f --file");
-        if search.is_some() && !reads_pipe && !self.names_a_place(&paths, &arguments) {
+        let is_told_where = paths.len() > arguments.doubtful_operands();
+        if search.is_some() && !reads_pipe && !is_told_where {
             paths.push(".");
         }
         let mut touches: Vec<_> =
@@ -102,13 +103,6 @@ impl Analysis<'_> {
             touches.extend(self.touches(&access, path));
         }
         Some(touches)
-    }
-
-    /// Whether a search is told where to look. What seems to be a path may be the pattern, if
-    /// the pattern's place was taken by the value of an option that the table does not know.
-    fn names_a_place(&self, paths: &[&str], arguments: &Arguments) -> bool {
-        let is_certain = paths.len() > 1 || !arguments.has_unknown_long_option();
-        is_certain && paths.iter().any(|path| self.exists(path))
     }
 
     /// What a command reads if each `{}` in it is a name from `searches`, and if it only reads.

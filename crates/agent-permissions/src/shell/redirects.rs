@@ -25,6 +25,10 @@ impl Analysis<'_> {
         if slice(text, 0, node.start_byte()).ends_with('}') || !is_number(descriptor) {
             self.doubt();
         }
+        // After `1<file`, a write to `/dev/stdout` goes to that file.
+        if operator.kind() == "<" && !descriptor.is_empty() {
+            self.doubt();
+        }
         if node.kind() == "heredoc_redirect" {
             return self.heredoc(text, &nodes);
         }
@@ -40,7 +44,10 @@ impl Analysis<'_> {
     fn target(&mut self, operator: &str, target: &Word) {
         match (operator, target.known()) {
             ("<<<", _) => {}
-            (">&" | "<&", Some(target)) if is_number(target.trim_end_matches('-')) => {}
+            (">&" | "<&", Some("1" | "2" | "-")) => {}
+            (">&" | "<&", Some(target)) if is_number(target) => {
+                self.push(Part::Unclear("it redirects to a file descriptor of its own"));
+            }
             (_, Some(path)) if path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/") => {
                 self.push(Part::Unclear("it opens a network connection"));
             }

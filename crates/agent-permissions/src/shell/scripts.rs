@@ -30,19 +30,18 @@ fn sed(script: &str) -> Option<()> {
     Some(())
 }
 
-/// Versions of sed differ on whether a delimiter inside brackets ends a pattern.
+/// Versions of sed differ on whether a delimiter inside brackets ends a pattern, so every
+/// bracket must be closed before it.
 fn after_pattern(text: &str, delimiter: char) -> Option<&str> {
     let rest = after_part(text, delimiter)?;
-    let pattern = &text[..text.len() - rest.len()];
+    let mut pattern = text[..text.len() - rest.len()].to_owned();
+    for unit in ["\\\\", "\\[", "[:space:]", "[:alpha:]", "[:digit:]", "[:alnum:]"] {
+        pattern = pattern.replace(unit, "x");
+    }
+    let is_nested = pattern.matches('[').count() > 1
+        && ["[:", "[.", "[="].iter().any(|opener| pattern.contains(opener));
+    // A `]` that comes first is a member of the class.
     let is_closed = |class: &str| class.trim_start_matches('^').chars().skip(1).any(|c| c == ']');
-    let pattern = ["[:space:]", "[:alpha:]", "[:digit:]", "[:alnum:]"]
-        .iter()
-        .fold(pattern.replace("\\\\", "x").replace("\\[", "x"), |text, class| {
-            text.replace(class, "x")
-        });
-    let is_nested = ["[:", "[.", "[="]
-        .iter()
-        .any(|opener| pattern.matches('[').count() > 1 && pattern.contains(opener));
     (!is_nested && pattern.split('[').skip(1).all(is_closed)).then_some(rest)
 }
 

@@ -43,8 +43,8 @@ impl Analysis<'_> {
         let Some(at) = arguments.iter().position(is_dash_c) else {
             // With no script file to run, it runs its standard input.
             let is_file = |word: &Word| word.known().is_some_and(|text| self.is_script_file(text));
-            if !arguments.iter().any(is_file) && !arguments.iter().any(|word| word.is("--version"))
-            {
+            let has = |option| arguments.iter().any(|word| word.is(option));
+            if has("-s") || !arguments.iter().any(is_file) && !has("--version") {
                 self.hidden_command();
             }
             return self.other_program(name, arguments, wrapping);
@@ -72,7 +72,9 @@ impl Analysis<'_> {
     }
 
     fn is_script_file(&self, text: &str) -> bool {
-        !is_option(text) && !text.starts_with("/dev/") && (text.contains('.') || self.exists(text))
+        !is_option(text)
+            && !text.starts_with("/dev/")
+            && (text.contains(['.', '/']) || self.exists(text))
     }
 
     pub(super) fn eval(&mut self, name: &str, arguments: &[Word], wrapping: Wrapping) {

@@ -9,7 +9,8 @@ use crate::shell::{Word, is_listed, scripts, searches};
 const READERS: &[Reader] = &[
     programs("echo true false : basename dirname exit continue break", Anything),
     programs("pwd whoami id groups uname arch nproc uptime free locale getconf tty", Text),
-    programs("which type whereis printenv seq sleep expr tr ps pgrep", Text),
+    programs("which type whereis printenv seq sleep expr tr pgrep", Text),
+    Reader { valued: "-o -p -u -C --sort", check: hides_environments, ..programs("ps", Text) },
     Reader { check: prints_only, ..programs("printf", Anything) },
     Reader { only: Some("-0"), check: no_operands, ..programs("env", Text) },
     Reader { only: Some("-f -s -i -I"), check: no_operands, ..programs("hostname", Text) },
@@ -75,7 +76,11 @@ const READERS: &[Reader] = &[
     Reader {
         only: Some("-p -u -b -i"),
         valued: "-l -s -c -g",
-        check: has_no_output_file,
+        // It has no clusters: `-ps` is one option, and takes no value.
+        check: |arguments, words| {
+            has_no_output_file(arguments, words)
+                && words.iter().all(|word| !word.text.starts_with('-') || word.text.len() == 2)
+        },
         ..programs("xxd", Contents)
     },
     Reader {
@@ -117,9 +122,7 @@ const READERS: &[Reader] = &[
     Reader {
         writing: "-f --from-file -L --library-path --run-tests",
         pattern_unless: Some("--slurpfile --rawfile"),
-        check: |_, words| {
-            !words.iter().any(|w| w.text.contains("import") || w.text.contains("include"))
-        },
+        check: |_, words| !mentions(words, "import") && !mentions(words, "include"),
         ..programs("jq", Contents)
     },
 ];
@@ -154,17 +157,27 @@ fn lacks(words: &[Word], forbidden: &str) -> bool {
     !words.iter().any(|word| is_listed(forbidden, &word.text))
 }
 
+fn mentions(words: &[Word], text: &str) -> bool {
+    words.iter().any(|word| word.text.contains(text))
+}
+
 /// `printf -v` and `%n` assign to a variable.
 fn prints_only(_: &Arguments, words: &[Word]) -> bool {
-    let assigns = |spec: &str| {
-        spec.trim_start_matches(|c: char| !c.is_alphabetic() || "hjlLtz".contains(c))
-            .starts_with('n')
-    };
-    let format = words.first().and_then(Word::known);
-    format.is_some_and(|text| {
-        !text.starts_with('-')
-            && !text.split('%').skip(1).any(|spec| assigns(spec.split('\\').next().unwrap_or(spec)))
-    })
+    let Some(format) = words.first().and_then(Word::known) else { return false };
+    let is_modifier = |c: char| c.is_ascii_digit() || "-+ #'*.hjlLtz".contains(c);
+    let mut conversions = format.split('%').skip(1);
+    !format.starts_with('-')
+        && !conversions.any(|text| text.trim_start_matches(is_modifier).starts_with('n'))
+}
+
+/// `ps e` shows the environment of other processes, and with it the agent's provider keys.
+fn hides_environments(arguments: &Arguments, words: &[Word]) -> bool {
+    let is_usual = |word: &Word| is_listed("-e -ef -eo -efww", &word.text);
+    let is_cluster = |word: &&Word| word.text.starts_with('-') && !word.text.starts_with("--");
+    let mut letters = words.iter().filter(is_cluster).chain(arguments.operands.iter().copied());
+    let is_bsd_style = !arguments.operands.is_empty() || arguments.has("-x");
+    !mentions(words, "env")
+        && letters.all(|word| !word.text.contains(['e', 'E']) || is_usual(word) && !is_bsd_style)
 }
 
 fn looks_up(_: &Arguments, words: &[Word]) -> bool {
