@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod approval;
 mod checkpoint;
 mod engine;
