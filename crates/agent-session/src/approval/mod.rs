@@ -14,7 +14,8 @@
 //!     }
 //! }
 //!
-//! let permissions = Permissions::new(Policy::builder("/srv/project").build()).with_approver(Later);
+//! let policy = Policy::builder("/srv/project").build();
+//! let permissions = Permissions::new(policy).with_approver(Later);
 //! let agent = Agent::builder(Demo::new()).hook(permissions).build()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
