@@ -20,6 +20,7 @@ pub struct SessionBuilder {
     pub(crate) checkpoints: Option<Checkpoints>,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) owner: Option<String>,
+    opens_any: bool,
     pub(crate) on_reset: Vec<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -32,6 +33,7 @@ impl SessionBuilder {
             checkpoints: None,
             store: None,
             owner: None,
+            opens_any: false,
             on_reset: Vec::new(),
         }
     }
@@ -61,6 +63,12 @@ impl SessionBuilder {
         Self { owner: Some(owner.into()), ..self }
     }
 
+    /// Lets a session of any owner be opened by its id, for when owners are only one person's
+    /// folders. Lists, new sessions and forks are still the [`Self::owner`]'s.
+    pub fn open_to_any_owner(self) -> Self {
+        Self { opens_any: true, ..self }
+    }
+
     /// Calls `reset` whenever the history is replaced: by a clear, a rewind or another session.
     /// Tools that remember what the model has seen should forget it then.
     pub fn on_reset(mut self, reset: impl Fn() + Send + Sync + 'static) -> Self {
@@ -84,6 +92,7 @@ impl SessionBuilder {
     pub async fn fork(self, id: &SessionId) -> Result<Session, SessionError> {
         let mut log = self.read(id).await?;
         log.header = log.header.forked();
+        log.header.owner = self.owner.clone().unwrap_or(log.header.owner);
         log.rebase_over_holes();
         let journal = Journal::new(self.store.clone(), log);
         // `sync` alone would not create the copy of an empty session.
@@ -118,7 +127,7 @@ impl SessionBuilder {
 
     fn check_owner(&self, header: &Header) -> Result<(), StoreError> {
         match &self.owner {
-            Some(owner) if *owner != header.owner => {
+            Some(owner) if *owner != header.owner && !self.opens_any => {
                 Err(StoreError::NotFound(header.id.to_string()))
             }
             _ => Ok(()),
