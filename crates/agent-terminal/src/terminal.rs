@@ -24,6 +24,7 @@ use crate::{App, Exit, Output, lock};
 pub struct Terminal {
     pub(crate) output: Output,
     pub(crate) sinks: Sinks,
+    pub(crate) answers_are_json: bool,
     is_plain: bool,
     is_redirected: bool,
     mailbox: Arc<Mailbox>,
@@ -43,13 +44,28 @@ impl Terminal {
         let mailbox =
             Mailbox { sender, receiver: Some(receiver).into(), is_attended: false.into() };
         let sinks = Sinks { out: Sink::new(io::stdout()), err: Sink::new(io::stderr()) };
-        Self { output, sinks, is_plain: false, is_redirected: false, mailbox: Arc::new(mailbox) }
+        Self {
+            output,
+            sinks,
+            answers_are_json: false,
+            is_plain: false,
+            is_redirected: false,
+            mailbox: Arc::new(mailbox),
+        }
     }
 
     /// Keeps the line mode on a terminal too. Nothing is redrawn, which suits a screen reader.
     #[must_use]
     pub fn plain(self, is_plain: bool) -> Self {
         Self { is_plain, ..self }
+    }
+
+    /// For a session with an [`AnswerFormat`](agent_loop::AnswerFormat). In the line mode, stdout
+    /// gets each answer as one line of bare JSON and no other text; with [`Output::Jsonl`], the
+    /// `result` line gets it as `answer`.
+    #[must_use]
+    pub fn json_answers(self, answers_are_json: bool) -> Self {
+        Self { answers_are_json, ..self }
     }
 
     /// Writes to these files or pipes in place of stdout and stderr. Nobody can then be asked.

@@ -32,7 +32,7 @@ impl From<Run> for Watched {
 
 impl Console {
     pub(crate) fn new(terminal: &Terminal) -> Self {
-        let printer = Printer::new(terminal.output, &terminal.sinks);
+        let printer = Printer::new(terminal);
         Self { printer, keyboard: StdinLines::default(), requests: terminal.attend() }
     }
 

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use agent_loop::{CallId, Event, Outcome, Role, StopReason, ToolCall, ToolResult};
+use serde_json::{Value, json};
 
-use crate::Output;
-use crate::os::{Outbox, Sinks, Stream};
+use crate::os::{Outbox, Stream};
 use crate::text::{describe, safe};
+use crate::{Output, Terminal};
 
 /// Tools that end too soon for their start to be worth showing.
 const QUICK_TOOLS: [&str; 6] = ["read", "grep", "glob", "write", "edit", "echo"];
@@ -14,6 +15,7 @@ const QUICK_TOOLS: [&str; 6] = ["read", "grep", "glob", "write", "edit", "echo"]
 pub(super) struct Printer {
     pub(super) outbox: Outbox,
     output: Output,
+    answers_are_json: bool,
     stdout_is_terminal: bool,
     stderr_is_terminal: bool,
     /// The text on stdout does not end with a line break.
@@ -26,10 +28,12 @@ pub(super) struct Printer {
 }
 
 impl Printer {
-    pub(super) fn new(output: Output, sinks: &Sinks) -> Self {
+    pub(super) fn new(terminal: &Terminal) -> Self {
+        let sinks = &terminal.sinks;
         Self {
             outbox: Outbox::new(sinks.clone()),
-            output,
+            output: terminal.output,
+            answers_are_json: terminal.answers_are_json,
             stdout_is_terminal: sinks.out.is_terminal(),
             stderr_is_terminal: sinks.err.is_terminal(),
             is_mid_line: false,
@@ -103,14 +107,25 @@ impl Printer {
     }
 
     fn json(&mut self, event: &Event) {
-        let Ok(line) = serde_json::to_string(event) else { return };
+        let line = match event {
+            Event::Result(outcome) if self.answers_are_json => {
+                let mut result = json!(event);
+                result["answer"] = outcome.answer().unwrap_or(Value::Null);
+                Ok(result.to_string())
+            }
+            _ => serde_json::to_string(event),
+        };
+        line.into_iter().for_each(|line| self.json_line(line));
+    }
+
+    fn json_line(&mut self, line: String) {
         let line = if self.stdout_is_terminal { safe::json(&line) } else { line };
         self.outbox.push(Stream::Out, &line);
         self.outbox.push(Stream::Out, "\n");
     }
 
     fn streamed(&mut self, text: &str) {
-        if self.output == Output::Text {
+        if self.output == Output::Text && !self.answers_are_json {
             self.text(text);
         }
     }
@@ -153,7 +168,9 @@ impl Printer {
             outcome.stop(),
             StopReason::Completed | StopReason::MaxTokens | StopReason::Refusal
         );
-        if self.output == Output::Final && is_answer {
+        if self.answers_are_json && self.output != Output::Jsonl {
+            outcome.answer::<Value>().into_iter().for_each(|it| self.json_line(it.to_string()));
+        } else if self.output == Output::Final && is_answer {
             self.text(outcome.text());
         }
         self.end_text();
