@@ -1,0 +1,221 @@
+//! All the sources together, and the settings that follow from them.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use agent_loop::providers::Preset;
+use agent_loop::{Budget, Model};
+use agent_permissions::{Policy, PolicyBuilder, Rule};
+use agent_session::command_hooks::HookConfig;
+use serde_json::Value as ServerConfig;
+
+use crate::file::File;
+use crate::project::{self, Project};
+use crate::remembered::Remembered;
+use crate::rows::set;
+use crate::secrets::variables_in;
+use crate::{ConfigError, Environment, Folders, Settings, Trust, TrustRequest};
+
+/// A coding task takes many more rounds than the library's default allows.
+const DEFAULT_MAX_ROUNDS: u32 = 200;
+
+/// The settings in force in one working folder.
+pub struct Config {
+    folder: PathBuf,
+    root: PathBuf,
+    environment: Environment,
+    folders: Folders,
+    /// The weakest first.
+    pub(crate) files: Vec<Layer>,
+    pub(crate) flags: Settings,
+    pub(crate) presets: Vec<Preset>,
+    saved_rules: Vec<Rule>,
+    warnings: Vec<String>,
+}
+
+/// What one file contributes.
+pub(crate) struct Layer {
+    pub(crate) path: PathBuf,
+    pub(crate) settings: Settings,
+    /// Whether it is untrusted, and so has given only its restrictions.
+    pub(crate) is_skipped: bool,
+}
+
+/// Loading.
+impl Config {
+    /// Reads the user's file and the project's, for work in `folder`, an absolute path.
+    ///
+    /// `ask` is called only if the project has files that are new or changed since they were
+    /// accepted, and that do more than restrict.
+    pub fn load(
+        folder: &Path,
+        environment: Environment,
+        flags: Settings,
+        ask: impl FnOnce(&TrustRequest) -> Trust,
+    ) -> Result<Self, ConfigError> {
+        let folders = Folders::find(folder, &environment)?;
+        let root = project::root_of(folder);
+        let (mut files, mut warnings) = (Vec::new(), Vec::new());
+        if let Some(file) = File::read(&folders.config_file())? {
+            files.push(Layer { settings: file.toml()?, path: file.path, is_skipped: false });
+        }
+        let mode = files.first().and_then(|user| user.settings.permission_mode).unwrap_or_default();
+        files.extend(Project::find(folder, root, &folders).layers(mode, ask, &mut warnings)?);
+
+        let mut presets = Preset::builtin();
+        for Layer { path, settings, .. } in &files {
+            for (name, row) in &settings.providers {
+                row.add_to(&mut presets, name)
+                    .map_err(|why| ConfigError::in_file(path, None, why))?;
+            }
+            let unused = settings.hooks.warnings().into_iter();
+            warnings.extend(unused.map(|warning| format!("{}: {warning}", path.display())));
+        }
+        let saved_rules = Remembered::load(&folders, folder)?.allow;
+        let (folder, root) = (folder.into(), root.into());
+        Ok(Self {
+            folder,
+            root,
+            environment,
+            folders,
+            files,
+            flags,
+            presets,
+            saved_rules,
+            warnings,
+        })
+    }
+
+    /// What the user should be told at start-up, such as which files were skipped.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The value that the strongest source gives to a setting.
+    pub fn get<T: Clone>(&self, setting: impl Fn(&Settings) -> &Option<T>) -> Option<T> {
+        self.sources().rev().find_map(|source| setting(source).clone())
+    }
+
+    /// The weakest first.
+    pub(crate) fn sources(&self) -> impl DoubleEndedIterator<Item = &Settings> {
+        self.files.iter().map(|layer| &layer.settings).chain([&self.flags])
+    }
+}
+
+/// Places and variables.
+impl Config {
+    /// The working folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The user's own folders.
+    pub fn folders(&self) -> &Folders {
+        &self.folders
+    }
+
+    /// All the variables, keys included.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// The variables for commands, hooks, git and MCP servers: all but any provider's key.
+    pub fn child_environment(&self) -> Vec<(OsString, OsString)> {
+        let mut secret = agent_loop::providers::key_variables();
+        for source in self.sources() {
+            let rows = || source.providers.values();
+            let headers =
+                rows().flat_map(|row| row.headers.values()).chain(source.headers.values());
+            secret.extend(rows().filter_map(|row| row.key_variable()).map(String::from));
+            secret.extend(headers.flat_map(|value| variables_in(value)).map(String::from));
+        }
+        self.environment.without(&secret)
+    }
+
+    /// Where skills are looked for, the strongest first: up through the project, then the user's.
+    pub fn skill_folders(&self) -> Vec<PathBuf> {
+        let within =
+            |folder: &Path| [".agents/skills", ".claude/skills"].map(|name| folder.join(name));
+        let mut folders: Vec<_> =
+            project::upward(&self.folder, &self.root).flat_map(within).collect();
+        folders.push(self.folders.config().join("skills"));
+        folders.extend(self.folders.home().into_iter().flat_map(within));
+        folders
+    }
+}
+
+/// Limits, permissions and extensions.
+impl Config {
+    /// The most rounds in a turn.
+    pub fn max_rounds(&self) -> u32 {
+        self.get(|it| &it.max_turns).map_or(DEFAULT_MAX_ROUNDS, Into::into)
+    }
+
+    /// The limits on a turn's time, tokens and cost.
+    pub fn budget(&self) -> Budget {
+        let mut budget = Budget::new();
+        budget = set(budget, self.get(|it| &it.max_time), |b, time| b.time(time.seconds()));
+        budget = set(budget, self.get(|it| &it.token_budget), |b, tokens| b.tokens(tokens.get()));
+        set(budget, self.get(|it| &it.max_cost), |b, dollars| b.cost(dollars.get()))
+    }
+
+    /// Fails, saying how to set the price, if there is a cost limit and `model` has none.
+    pub fn check_price(&self, model: &Model) -> Result<(), ConfigError> {
+        self.budget().check(model).map_err(|_| {
+            ConfigError::Invalid(format!(
+                "a cost limit needs the price of {id}. Give it in US dollars for a million tokens, \
+                 in {file}:\n\n[models.\"{id}\"]\nprices = {{ input = 3.0, output = 15.0, cache_read = 0.3 }}",
+                id = model.id,
+                file = self.folders.config_file().display(),
+            ))
+        })
+    }
+
+    /// The mode and the rules of all sources, with every file that feeds them protected.
+    pub fn policy(&self) -> PolicyBuilder {
+        let allow = self.sources().flat_map(|source| &source.allow).chain(&self.saved_rules);
+        let deny = self.sources().flat_map(|source| &source.deny);
+        let policy = Policy::builder(&self.folder)
+            .mode(self.get(|it| &it.permission_mode).unwrap_or_default())
+            .allow(allow.cloned())
+            .deny(deny.cloned())
+            .protect(self.folders.config())
+            .protect(self.folders.data())
+            .protect(".claude");
+        set(policy, self.folders.home(), PolicyBuilder::home)
+    }
+
+    /// Saves a rule that the user approved for good. It holds in this working folder only.
+    pub fn save_rule(&self, rule: &Rule) -> Result<(), ConfigError> {
+        Remembered::update(&self.folders, &self.folder, |saved| {
+            if !saved.allow.contains(rule) {
+                saved.allow.push(rule.clone());
+            }
+        })
+    }
+
+    /// The folders outside the workspace that sandboxed commands may write to.
+    pub fn cache_folders(&self) -> Vec<PathBuf> {
+        let all = self.sources().flat_map(|source| &source.sandbox.cache_folders);
+        all.map(|path| self.folders.expand(path, &self.root)).collect()
+    }
+
+    /// The MCP servers by name. Where a name comes twice, the later is meant.
+    pub fn mcp_servers(&self) -> Vec<(String, ServerConfig)> {
+        self.sources().flat_map(|source| source.mcp_servers.clone()).collect()
+    }
+
+    /// The command hooks of all sources, the user's first.
+    pub fn hooks(&self) -> HookConfig {
+        let mut hooks = HookConfig::default();
+        self.sources().for_each(|source| hooks.extend(source.hooks.clone()));
+        hooks
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("folder", &self.folder).finish_non_exhaustive()
+    }
+}

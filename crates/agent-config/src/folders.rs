@@ -1,0 +1,81 @@
+//! Where the user's own settings and data live.
+
+use std::path::{Path, PathBuf};
+
+use crate::{ConfigError, Environment};
+
+/// The user's folders: `$AGENT_HOME` for everything, or else those that XDG names. They need not
+/// exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Folders {
+    home: Option<PathBuf>,
+    config: PathBuf,
+    data: PathBuf,
+}
+
+impl Folders {
+    /// Finds them. A relative `AGENT_HOME` counts from `working_folder`.
+    pub fn find(working_folder: &Path, environment: &Environment) -> Result<Self, ConfigError> {
+        let absolute = |name| environment.path(name).filter(|path| path.is_absolute());
+        let home = absolute("HOME").map(PathBuf::from);
+        let own = environment.path("AGENT_HOME").map(|path| expand(path, &home, working_folder));
+        let choose = |variable, default| {
+            let base = absolute(variable)
+                .map(PathBuf::from)
+                .or(home.as_ref().map(|home| home.join(default)));
+            own.clone().or(base.map(|base| base.join("agent"))).ok_or_else(|| {
+                let advice = "there is no home folder: set HOME, or set AGENT_HOME to a folder for settings and sessions";
+                ConfigError::Invalid(advice.into())
+            })
+        };
+        let config = choose("XDG_CONFIG_HOME", ".config")?;
+        let data = choose("XDG_DATA_HOME", ".local/share")?;
+        Ok(Self { home, config, data })
+    }
+
+    /// What the user writes: `config.toml`, `AGENTS.md` and `skills/`.
+    pub fn config(&self) -> &Path {
+        &self.config
+    }
+
+    /// What the program writes: `sessions/`, checkpoints, the prompt history and what was accepted.
+    pub fn data(&self) -> &Path {
+        &self.data
+    }
+
+    /// The user's settings.
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// The saved sessions.
+    pub fn sessions(&self) -> PathBuf {
+        self.data.join("sessions")
+    }
+
+    /// The prompts that the user has typed.
+    pub fn history_file(&self) -> PathBuf {
+        self.data.join("history")
+    }
+
+    /// The file for tracing, while a live prompt has the terminal.
+    pub fn log_file(&self) -> PathBuf {
+        self.data.join("agent.log")
+    }
+
+    pub(crate) fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    /// `path` as an absolute one: `~` is the home folder, and a relative path counts from `base`.
+    pub(crate) fn expand(&self, path: &Path, base: &Path) -> PathBuf {
+        expand(path, &self.home, base)
+    }
+}
+
+fn expand(path: &Path, home: &Option<PathBuf>, base: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}

@@ -1,0 +1,63 @@
+//! What the user has accepted for a folder. It is kept among the user's own data, where nothing
+//! that comes with a repository can reach it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use agent_permissions::Rule;
+use atomic_write_file::AtomicWriteFile;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::file::File;
+use crate::{ConfigError, Folders};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Remembered {
+    /// Only for the reader: the file's name is what ties it to its folder.
+    folder: String,
+    /// The rules that "always" has saved.
+    pub(crate) allow: Vec<Rule>,
+    /// The digest of each accepted file's settings, by its path inside the folder.
+    pub(crate) accepted: BTreeMap<String, String>,
+}
+
+impl Remembered {
+    pub(crate) fn path(folders: &Folders, folder: &Path) -> PathBuf {
+        let digest = digest(folder.as_os_str().as_encoded_bytes());
+        folders.data().join("projects").join(format!("{}.toml", &digest[..32]))
+    }
+
+    pub(crate) fn load(folders: &Folders, folder: &Path) -> Result<Self, ConfigError> {
+        File::read(&Self::path(folders, folder))?.map_or(Ok(Self::default()), |file| file.toml())
+    }
+
+    /// Changes the file as it is now, so that what another process has saved meanwhile stays.
+    pub(crate) fn update(
+        folders: &Folders,
+        folder: &Path,
+        change: impl FnOnce(&mut Self),
+    ) -> Result<(), ConfigError> {
+        let mut remembered = Self::load(folders, folder)?;
+        remembered.folder = folder.display().to_string();
+        change(&mut remembered);
+        let path = Self::path(folders, folder);
+        let unsaved =
+            |error| ConfigError::in_file(&path, None, format!("it cannot be saved: {error}"));
+        remembered.write(&path).map_err(unsaved)
+    }
+
+    fn write(&self, path: &Path) -> io::Result<()> {
+        let text = toml::to_string_pretty(self).map_err(io::Error::other)?;
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut file = AtomicWriteFile::open(path)?;
+        file.write_all(text.as_bytes())?;
+        file.commit()
+    }
+}
+
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,195 @@
+//! The rows of the `[providers]` and `[models]` tables, and how they change a preset.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
+use agent_loop::Prices;
+use agent_loop::providers::{Api, HttpProviderBuilder, Preset, Quirks, Thinking};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::Amount;
+
+/// `[providers.NAME]`: a new provider, or changes to the one of that name.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ProviderRow {
+    extends: Option<BuiltinPreset>,
+    base_url: Option<String>,
+    api: Option<Api>,
+    key_variable: Option<String>,
+    pub(crate) key_command: Option<String>,
+    pub(crate) headers: BTreeMap<String, String>,
+    model: Option<String>,
+    context_window: Option<NonZeroU64>,
+    takes_images: Option<bool>,
+    local: Option<bool>,
+    connect_timeout: Option<Amount>,
+    idle_timeout: Option<Amount>,
+    quirks: QuirkChanges,
+}
+
+impl ProviderRow {
+    /// Changes the preset called `name`, or adds one.
+    pub(crate) fn add_to(&self, presets: &mut Vec<Preset>, name: &str) -> Result<(), String> {
+        let at = presets.iter().position(|preset| preset.name.eq_ignore_ascii_case(name));
+        let mut preset = match (&self.extends, at, &self.base_url) {
+            (Some(model), ..) => model.copy_as(name),
+            (None, Some(at), _) => presets[at].clone(),
+            (None, None, Some(url)) => Preset::new(name, url),
+            (None, None, None) => {
+                return Err(format!(
+                    "[providers.{name}] is not a built-in provider, so it needs `base_url` or `extends`"
+                ));
+            }
+        };
+        self.change(&mut preset)?;
+        match at {
+            Some(at) => presets[at] = preset,
+            None => presets.push(preset),
+        }
+        Ok(())
+    }
+
+    fn change(&self, preset: &mut Preset) -> Result<(), String> {
+        if let Some(url) = &self.base_url {
+            preset.base_url.clone_from(url);
+        }
+        if let Some(variable) = &self.key_variable {
+            // Whatever else stands here may be the key itself, so the message does not quote it.
+            if variable.is_empty()
+                || !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            {
+                return Err(format!(
+                    "`key_variable` of [providers.{}] must be the name of a variable, such as MY_API_KEY",
+                    preset.name
+                ));
+            }
+            preset.key_variables = vec![variable.clone()];
+        }
+        preset.default_model = self.model.clone().or(preset.default_model.take());
+        preset.text_only = self.takes_images.map_or(preset.text_only, |takes| !takes);
+        preset.local = self.local.unwrap_or(preset.local);
+        preset.quirks = self.quirks.over(&preset.quirks).map_err(|error| error.to_string())?;
+        Ok(())
+    }
+
+    /// Sets what a preset cannot hold, or holds only as a default that an address may undo.
+    pub(crate) fn apply(&self, mut builder: HttpProviderBuilder) -> HttpProviderBuilder {
+        builder = set(builder, self.api, HttpProviderBuilder::api);
+        builder = set(builder, self.context_window, |b, tokens| b.context_window(tokens.get()));
+        builder = set(builder, self.connect_timeout, |b, time| b.connect_timeout(time.seconds()));
+        set(builder, self.idle_timeout, |b, time| b.idle_timeout(time.seconds()))
+    }
+
+    pub(crate) fn key_variable(&self) -> Option<&str> {
+        self.key_variable.as_deref()
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+struct BuiltinPreset(Preset);
+
+impl BuiltinPreset {
+    /// The variables that move the original to another address or model do not move its copy.
+    fn copy_as(&self, name: &str) -> Preset {
+        let mut copy = self.0.clone();
+        (copy.name, copy.base_url_variable, copy.model_variable) = (name.into(), None, None);
+        copy
+    }
+}
+
+impl TryFrom<String> for BuiltinPreset {
+    type Error = agent_loop::providers::SetupError;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        Preset::named(&name).map(Self)
+    }
+}
+
+/// Some fields of [`Quirks`]. The others keep the preset's values.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
+struct QuirkChanges(Map<String, Value>);
+
+impl QuirkChanges {
+    fn over(&self, quirks: &Quirks) -> serde_json::Result<Quirks> {
+        let mut fields: Map<String, Value> = serde_json::from_value(json!(quirks))?;
+        fields.extend(self.0.clone());
+        serde_json::from_value(fields.into())
+    }
+}
+
+impl TryFrom<Map<String, Value>> for QuirkChanges {
+    type Error = serde_json::Error;
+
+    fn try_from(fields: Map<String, Value>) -> serde_json::Result<Self> {
+        let changes = Self(fields);
+        changes.over(&Quirks::default())?;
+        Ok(changes)
+    }
+}
+
+/// `[models."PROVIDER/NAME"]` or `[models."NAME"]`: what is known of one model.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ModelRow {
+    context_window: Option<NonZeroU64>,
+    max_output_tokens: Option<NonZeroU64>,
+    takes_images: Option<bool>,
+    thinking: Option<Thinking>,
+    temperature: Option<f64>,
+    prices: Option<PriceRow>,
+}
+
+impl ModelRow {
+    pub(crate) fn apply(&self, mut builder: HttpProviderBuilder) -> HttpProviderBuilder {
+        builder = set(builder, self.context_window, |b, tokens| b.context_window(tokens.get()));
+        builder = set(builder, self.max_output_tokens, |b, cap| b.max_output_tokens(cap.get()));
+        builder = set(builder, self.takes_images, HttpProviderBuilder::takes_images);
+        builder = set(builder, self.thinking, HttpProviderBuilder::thinking);
+        builder = set(builder, self.temperature, HttpProviderBuilder::temperature);
+        set(builder, self.prices, |b, row| b.prices(row.prices()))
+    }
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PriceRow {
+    input: Price,
+    output: Price,
+    cache_read: Option<Price>,
+    cache_write: Option<Price>,
+}
+
+impl PriceRow {
+    fn prices(self) -> Prices {
+        let mut prices = Prices::new(self.input.0, self.output.0);
+        prices.cache_read = self.cache_read.unwrap_or(self.input).0;
+        prices.cache_write = self.cache_write.unwrap_or(self.input).0;
+        prices
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+struct Price(f64);
+
+impl TryFrom<f64> for Price {
+    type Error = &'static str;
+
+    fn try_from(dollars: f64) -> Result<Self, &'static str> {
+        let is_price = dollars.is_finite() && dollars >= 0.0;
+        is_price.then_some(Self(dollars)).ok_or("a price is a number, 0 or more")
+    }
+}
+
+/// Calls a builder's `setter` if there is a value for it.
+pub(crate) fn set<B, T>(builder: B, value: Option<T>, setter: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => setter(builder, value),
+        None => builder,
+    }
+}

@@ -1,0 +1,84 @@
+//! What one source may say. A key in a file has the name of its flag, with `_` for `-`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+
+use agent_loop::providers::{Api, Thinking};
+use agent_permissions::{Mode, Rule};
+use agent_session::command_hooks::HookConfig;
+use serde::Deserialize;
+use serde_json::Value as ServerConfig;
+
+use crate::Amount;
+use crate::rows::{ModelRow, ProviderRow};
+
+/// The settings of one source, such as a file or the flags. What it leaves unset, a weaker source
+/// may set.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// A preset, or a name under `[providers]`.
+    pub provider: Option<String>,
+    /// The provider's name for the model.
+    pub model: Option<String>,
+    /// Another address for the provider.
+    pub base_url: Option<String>,
+    /// Another dialect than the provider's.
+    pub api: Option<Api>,
+    /// Headers for every request.
+    pub headers: BTreeMap<String, String>,
+    /// How many tokens the model holds.
+    pub context_window: Option<NonZeroU64>,
+    /// The most tokens in one reply.
+    pub max_output_tokens: Option<NonZeroU64>,
+    /// How hard the model thinks.
+    pub thinking: Option<Thinking>,
+    /// The sampling temperature.
+    pub temperature: Option<f64>,
+    /// How often a failed request is made again.
+    pub max_retries: Option<u32>,
+    /// The most rounds in a turn.
+    pub max_turns: Option<NonZeroU32>,
+    /// The most seconds in a turn.
+    pub max_time: Option<Amount>,
+    /// The most tokens in a turn.
+    pub token_budget: Option<NonZeroU64>,
+    /// The most US dollars in a turn.
+    pub max_cost: Option<Amount>,
+    /// Replaces the base prompt.
+    pub system_prompt: Option<String>,
+    /// Adds to the base prompt.
+    pub append_system_prompt: Option<String>,
+    /// The only tools to offer.
+    pub tools: Option<Vec<String>>,
+    /// How much runs without asking.
+    pub permission_mode: Option<Mode>,
+    /// Calls that run without asking. The rules of all sources add up.
+    pub allow: Vec<Rule>,
+    /// Calls that never run. The rules of all sources add up.
+    pub deny: Vec<Rule>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) providers: BTreeMap<String, ProviderRow>,
+    pub(crate) models: BTreeMap<String, ModelRow>,
+    pub(crate) mcp_servers: BTreeMap<String, ServerConfig>,
+    pub(crate) hooks: HookConfig,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sandbox {
+    pub(crate) cache_folders: Vec<PathBuf>,
+}
+
+/// Leaves out most, since addresses, headers and servers' variables may be secret.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("provider", &self.provider)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}
