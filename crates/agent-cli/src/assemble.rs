@@ -1,0 +1,169 @@
+//! Joins settings, tools, hooks and commands into the app that a terminal runs.
+
+use std::io;
+use std::sync::Arc;
+
+use agent_builtins::{Shell, Workspace};
+use agent_config::{Config, Models};
+use agent_loop::RunOptions;
+use agent_loop::providers::Demo;
+use agent_permissions::Mode;
+use agent_session::approval::Permissions;
+use agent_session::checkpoint::Checkpoints;
+use agent_session::command_hooks::CommandHooks;
+use agent_session::commands::Commands;
+use agent_session::skills::{self, Skills};
+use agent_session::store::FileStore;
+use agent_session::{Context, JobNotices, Session, SessionBuilder};
+use agent_terminal::{App, Terminal};
+
+use crate::flags::Flags;
+use crate::model::ModelSwitch;
+use crate::{Failure, schema, sessions, status, tools};
+
+const DEMO: &str = "This is the offline demo model. It knows: echo TEXT, read PATH, grep PATTERN, glob PATTERN, run COMMAND.";
+const GET_A_MODEL: &str = "For a real one, set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass --provider ollama.";
+
+pub(crate) async fn app(
+    flags: &Flags,
+    config: &Arc<Config>,
+    terminal: &Terminal,
+) -> Result<App, Failure> {
+    let (folder, environment) = (config.folder(), config.child_environment());
+    let is_resumed = flags.continue_latest || flags.resume.is_some();
+    let is_newcomer =
+        flags.is_repl() && terminal.can_ask() && !is_resumed && Models::none_is_set_up(config);
+    let is_demo = flags.model.mock || is_newcomer;
+    let is_offered = tools::choice(config, is_demo)?;
+    let answer_format = flags.output_schema.as_deref().map(schema::answer_format).transpose()?;
+
+    let skills = Skills::load(if flags.no_context { Vec::new() } else { config.skill_folders() });
+    skills.warnings().iter().for_each(|warning| terminal.warn(warning));
+    let shell =
+        Shell::new(folder, environment.clone()).with_writable_folders(config.cache_folders());
+    let permissions = permissions(config, &shell, &skills, terminal);
+    let policy = permissions.policy().clone();
+    let workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
+    let tools =
+        tools::built_in(&workspace, &shell, permissions.policy()).map_err(Failure::failed)?;
+    let commands = Commands::new();
+
+    // Hooks run in this order. The session adds checkpoints last, so a denied call costs none.
+    let mut options = RunOptions::new()
+        .tools(&tools.filter(|spec| is_offered(&spec.name)))
+        .tools(&skills.tools().filter(|spec| is_offered(&spec.name)))
+        .max_rounds(config.max_rounds())
+        .hook(config.budget());
+    if let Some(retries) = config.get(|it| &it.max_retries) {
+        options = options.max_retries(retries);
+    }
+    let hooks = config.hooks();
+    if !hooks.is_empty() {
+        let hooks = CommandHooks::new(hooks, folder, environment);
+        options = options.hook(hooks.with_permissions(permissions.clone()));
+    }
+    options = options.hook(permissions.clone()).hook(JobNotices::new(&shell));
+    if let Some(answer_format) = answer_format {
+        options = options.hook(answer_format);
+    }
+
+    let context = context(flags, config);
+    let context = if is_offered("skill") { skills.add_to(context) } else { context };
+    // The model is chosen once the session is open, since a resumed one has a say in that.
+    let recipe = Session::builder(Demo::new()).options(options).context(context);
+    let session =
+        open(recipe.on_reset(move || workspace.forget_reads()), flags, config, terminal).await?;
+    let model = ModelSwitch::start(config, &session, is_demo, terminal).await?;
+
+    commands.add(model.clone().command());
+    commands.add(permissions.command());
+    commands.add(status::command(config.clone(), model, permissions.policy().clone()));
+    commands.add(skills::init_command(folder));
+    commands.add(skills::remember_command(folder));
+    skills.add_commands(&commands);
+
+    let mut app = App::new(session, commands).permissions(permissions).shell(&shell).folder(folder);
+    if is_demo {
+        app = app.greeting(format!("{DEMO}\n{GET_A_MODEL}"));
+    }
+    if !flags.no_session {
+        app = app.history_file(config.folders().history_file());
+    }
+    Ok(app.on_exit(async move {
+        shell.stop_jobs().await;
+    }))
+}
+
+fn permissions(
+    config: &Arc<Config>,
+    shell: &Shell,
+    skills: &Skills,
+    terminal: &Terminal,
+) -> Permissions {
+    let policy = config.policy().readable(shell.output_folder());
+    let policy =
+        skills.folders().into_iter().fold(policy, |policy, folder| policy.readable(folder)).build();
+    let (config, shell, warner) = (config.clone(), shell.clone(), terminal.clone());
+    let follow_mode = move |mode| {
+        shell.set_sandboxed(mode == Mode::Auto);
+        if mode == Mode::Auto
+            && let Err(why) = Shell::check_sandbox()
+        {
+            warner.warn(format!("{why}; commands will need approval, as in ask mode"));
+        }
+    };
+    follow_mode(policy.mode());
+    let permissions = Permissions::new(policy)
+        .with_mode_listener(follow_mode)
+        .with_saver(move |rule| config.save_rule(rule).map_err(io::Error::other));
+    match terminal.approver() {
+        Some(approver) => permissions.with_approver(approver),
+        None => permissions,
+    }
+}
+
+fn context(flags: &Flags, config: &Config) -> Context {
+    let environment = config.environment().clone();
+    let mut context = Context::new(config.folder())
+        .user_rules(config.folders().config().join("AGENTS.md"))
+        .git_environment(config.child_environment())
+        .today(move || environment.today());
+    if let Some(prompt) = config.get(|it| &it.system_prompt) {
+        context = context.base(prompt);
+    }
+    if let Some(text) = config.get(|it| &it.append_system_prompt) {
+        context = context.append(text);
+    }
+    if flags.no_context { context.without_project() } else { context }
+}
+
+/// A new, resumed or forked session, saved unless the flags say not to.
+async fn open(
+    recipe: SessionBuilder,
+    flags: &Flags,
+    config: &Config,
+    terminal: &Terminal,
+) -> Result<Session, Failure> {
+    if flags.no_session {
+        return Ok(recipe.build()?);
+    }
+    let (folder, data) = (config.folder(), config.folders().data());
+    let store = Arc::new(FileStore::new(config.folders().sessions()));
+    let checkpoints = Checkpoints::new(folder, data.join("checkpoints"))
+        .excluding(data)
+        .excluding(config.folders().sessions());
+    let owner = sessions::owner(folder);
+    let recipe =
+        recipe.store(store.clone()).checkpoints(checkpoints).owner(&owner).open_to_any_owner();
+    if !flags.continue_latest && flags.resume.is_none() {
+        return Ok(recipe.build()?);
+    }
+    let earlier = sessions::find(&store, flags.resume.as_ref(), folder).await?;
+    if earlier.owner != owner {
+        terminal.warn(format!(
+            "session {} began elsewhere ({}), and goes on here",
+            earlier.id, earlier.owner
+        ));
+    }
+    Ok(if flags.fork { recipe.fork(&earlier.id).await? } else { recipe.open(&earlier.id).await? })
+}

@@ -1,0 +1,267 @@
+//! The command line: its flags, their help, and the settings that they amount to.
+
+use std::ffi::OsString;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+
+use agent_builtins::decode_text;
+use agent_config::{Amount, Settings};
+use agent_loop::providers::{Api, Thinking};
+use agent_permissions::{Mode, Rule};
+use agent_session::store::SessionId;
+use agent_terminal::Output;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::Failure;
+
+const EXAMPLES: &str = "\
+Exit status:
+  0 completed, 1 failed, 2 bad usage or settings, 3 stopped by a limit,
+  4 a call needed an approval that nobody could give, 130 and 143 signals
+
+Examples:
+  agent                                   Start a conversation
+  agent --mock read README.md             Try it offline, with no key
+  agent why does the build fail           Run one turn, then exit
+  git diff | agent -p review this         Add stdin to the prompt
+  agent -c --permission-mode auto         Go on, editing and running in a sandbox
+  agent --provider ollama -m qwen3        Use a local model
+  agent --allow 'bash(cargo test *)' --output final run the tests";
+
+/// A coding agent for the terminal
+#[derive(Parser)]
+#[command(name = "agent", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(args_override_self = true, disable_help_subcommand = true)]
+#[command(override_usage = "agent [OPTIONS] [WORDS]...\n       agent [OPTIONS] <COMMAND>")]
+pub(crate) struct Flags {
+    /// The prompt of one turn. With none, a conversation starts
+    #[arg(value_name = "WORDS")]
+    words: Vec<OsString>,
+    /// Read all of stdin as the prompt, after any WORDS
+    #[arg(short, long)]
+    pub(crate) pipe: bool,
+    /// Print the manual page
+    #[arg(long, exclusive = true)]
+    pub(crate) manual: bool,
+
+    #[command(flatten)]
+    pub(crate) model: ModelFlags,
+
+    /// Stop a turn after N rounds of model and tools [default: 200]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_turns: Option<NonZeroU32>,
+    /// Stop a turn after this long
+    #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
+    max_time: Option<Amount>,
+    /// Stop a turn after N tokens, in and out
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    token_budget: Option<NonZeroU64>,
+    /// Stop a turn at this cost; the model needs a price
+    #[arg(long, value_name = "USD", help_heading = "Limits")]
+    max_cost: Option<Amount>,
+    /// Try a failed request at most N times more [default: 4]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_retries: Option<u32>,
+
+    /// Replace the base prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Context")]
+    system_prompt: Option<OsString>,
+    /// Add to the base prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Context")]
+    append_system_prompt: Option<OsString>,
+    /// Leave out git state, rules files and skills
+    #[arg(long, help_heading = "Context")]
+    pub(crate) no_context: bool,
+    /// Offer only these tools, as in read,grep; '' offers none
+    #[arg(long, value_name = "NAMES", help_heading = "Context")]
+    tools: Option<String>,
+
+    /// How much runs without asking [default: ask]
+    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
+    #[arg(value_parser = one_of::<Mode>(Mode::ALL.iter().map(|mode| mode.as_str())))]
+    permission_mode: Option<Mode>,
+    /// Run matching calls without asking, as in 'bash(cargo test *)'; repeatable
+    #[arg(long, value_name = "RULE", help_heading = "Permissions")]
+    allow: Vec<Rule>,
+    /// Never run matching calls, as in 'read(.env)'; repeatable
+    #[arg(long, value_name = "RULE", help_heading = "Permissions")]
+    deny: Vec<Rule>,
+    /// Accept this folder's settings, hooks and MCP servers for this run
+    #[arg(long, global = true, help_heading = "Permissions")]
+    pub(crate) trust: bool,
+
+    /// Go on with this folder's latest session
+    #[arg(short = 'c', long = "continue", group = "earlier", help_heading = "Sessions")]
+    pub(crate) continue_latest: bool,
+    /// Go on with the session whose id starts so
+    #[arg(short, long, value_name = "ID", group = "earlier", help_heading = "Sessions")]
+    pub(crate) resume: Option<SessionId>,
+    /// Go on in a copy of that session
+    #[arg(long, requires = "earlier", help_heading = "Sessions")]
+    pub(crate) fork: bool,
+    /// Save nothing
+    #[arg(long, conflicts_with = "earlier", help_heading = "Sessions")]
+    pub(crate) no_session: bool,
+
+    /// Stream the text, print only the final answer, or print one JSON event a line
+    #[arg(long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    #[arg(value_parser = one_of::<Output>(["text", "final", "jsonl"]))]
+    pub(crate) output: Output,
+    /// Answer with bare JSON that fits the JSON Schema in this file
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub(crate) output_schema: Option<PathBuf>,
+    /// Use plain lines on a terminal too, as for a screen reader
+    #[arg(long, help_heading = "Output")]
+    pub(crate) plain: bool,
+
+    #[command(subcommand)]
+    pub(crate) chore: Option<Chore>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub(crate) struct ModelFlags {
+    /// openai, anthropic, deepseek, glm, qwen, kimi, gemini, openrouter, groq, mistral, ollama,
+    /// llamacpp, vllm, a variant such as glm-cn, or one of your own [default: the first with a key]
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+    /// The provider's name for the model
+    #[arg(short, long, value_name = "ID")]
+    model: Option<String>,
+    /// Another address for the provider
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// Another dialect than the provider's
+    #[arg(long, value_parser = one_of::<Api>(Api::ALL.iter().map(|api| api.as_str())))]
+    api: Option<Api>,
+    /// A header for every request; repeatable
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// How hard the model thinks
+    #[arg(long, value_name = "LEVEL")]
+    #[arg(value_parser = one_of::<Thinking>(Thinking::ALL.iter().map(|level| level.as_str())))]
+    thinking: Option<Thinking>,
+    /// The sampling temperature
+    #[arg(long, value_name = "T")]
+    temperature: Option<f64>,
+    /// The most tokens in one reply
+    #[arg(long, value_name = "N")]
+    max_output_tokens: Option<NonZeroU64>,
+    /// How many tokens the model holds
+    #[arg(long, value_name = "N")]
+    context_window: Option<NonZeroU64>,
+    /// Use the offline demo model, which knows echo, read, grep, glob and run
+    #[arg(long)]
+    pub(crate) mock: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Chore {
+    /// List, show, export or delete saved sessions
+    #[command(subcommand, disable_help_subcommand = true)]
+    Sessions(SessionChore),
+    /// Show the settings in force, and test them with one small request
+    Doctor(ModelFlags),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SessionChore {
+    /// List this folder's sessions, the latest first
+    List {
+        /// List those of every folder
+        #[arg(long)]
+        all: bool,
+        /// List at most N
+        #[arg(long, value_name = "N", default_value = "50")]
+        limit: NonZeroU32,
+    },
+    /// Print a session, by default this folder's latest, for reading
+    Show { id: Option<SessionId> },
+    /// Print a session, by default this folder's latest, for keeping
+    Export {
+        id: Option<SessionId>,
+        /// The current branch as Markdown, or every record as JSON lines
+        #[arg(long, default_value = "markdown")]
+        format: ExportFormat,
+    },
+    /// Delete sessions for good, with their sub-agents' logs
+    Delete {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<SessionId>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ExportFormat {
+    #[value(alias = "md")]
+    Markdown,
+    Jsonl,
+}
+
+impl Flags {
+    /// The words as one text, in whatever encoding the shell passed them.
+    pub(crate) fn words(&self) -> Option<String> {
+        (!self.words.is_empty()).then(|| text(&self.words.join(" ".as_ref())))
+    }
+
+    pub(crate) fn is_repl(&self) -> bool {
+        self.words.is_empty() && !self.pipe && self.chore.is_none()
+    }
+
+    pub(crate) fn settings(&self) -> Result<Settings, Failure> {
+        let mut settings = Settings::default();
+        self.model.add_to(&mut settings)?;
+        if let Some(Chore::Doctor(model)) = &self.chore {
+            model.add_to(&mut settings)?;
+        }
+        settings.max_turns = self.max_turns;
+        settings.max_time = self.max_time;
+        settings.token_budget = self.token_budget;
+        settings.max_cost = self.max_cost;
+        settings.max_retries = self.max_retries;
+        settings.system_prompt = self.system_prompt.as_ref().map(text);
+        settings.append_system_prompt = self.append_system_prompt.as_ref().map(text);
+        settings.tools = self.tools.as_ref().map(|names| {
+            names.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect()
+        });
+        settings.permission_mode = self.permission_mode;
+        settings.allow.clone_from(&self.allow);
+        settings.deny.clone_from(&self.deny);
+        Ok(settings)
+    }
+}
+
+impl ModelFlags {
+    fn add_to(&self, settings: &mut Settings) -> Result<(), Failure> {
+        settings.provider = self.provider.clone().or(settings.provider.take());
+        settings.model = self.model.clone().or(settings.model.take());
+        settings.base_url = self.base_url.clone().or(settings.base_url.take());
+        settings.api = self.api.or(settings.api);
+        settings.thinking = self.thinking.or(settings.thinking);
+        settings.temperature = self.temperature.or(settings.temperature);
+        settings.max_output_tokens = self.max_output_tokens.or(settings.max_output_tokens);
+        settings.context_window = self.context_window.or(settings.context_window);
+        for header in &self.header {
+            // Not left to clap, whose error would quote the value, and with it perhaps a key.
+            let misfit = || Failure::usage("write --header as 'Name: value'");
+            let (name, value) = header.split_once(':').ok_or_else(misfit)?;
+            settings.headers.insert(name.trim().to_lowercase(), value.trim().into());
+        }
+        Ok(())
+    }
+}
+
+fn text(argument: &OsString) -> String {
+    decode_text(argument.as_encoded_bytes())
+}
+
+/// Parses one of `names`, which help and completions then list.
+fn one_of<T>(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
+where
+    T: std::str::FromStr<Err: std::error::Error + Send + Sync> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}

@@ -1,0 +1,156 @@
+//! The `agent` command. It reads the flags and joins the layers below; they do the work.
+//!
+//! `flags` become a [`Config`], `assemble` makes a session of that, and a [`Terminal`] runs it.
+
+mod assemble;
+mod failure;
+mod flags;
+mod logging;
+mod model;
+mod schema;
+mod sessions;
+mod status;
+mod tools;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use agent_config::{Config, Environment, Folders, Trust, TrustRequest};
+use agent_terminal::{Exit, Output, Terminal, read_stdin, stdin_has_data};
+use clap::{CommandFactory, Parser};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::failure::Failure;
+use crate::flags::{Chore, Flags};
+
+fn main() -> ExitCode {
+    let flags = match Flags::try_parse() {
+        Ok(flags) => flags,
+        Err(error) => return explain_usage(&error).into(),
+    };
+    let terminal =
+        Terminal::new(flags.output).plain(flags.plain).json_answers(flags.output_schema.is_some());
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return terminal.fail(Exit::Failed, format!("cannot start: {error}")).into(),
+    };
+    let ran = run(&flags, &terminal, &runtime);
+    let exit = ran.unwrap_or_else(|failure| terminal.fail(failure.exit, failure.message));
+    // A thread may still be blocked on stdin, a name look-up or a dead disk.
+    runtime.shutdown_background();
+    exit.into()
+}
+
+fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Failure> {
+    if flags.chore.is_some() && (flags.words().is_some() || flags.pipe) {
+        return Err(Failure::usage(
+            "a word of the prompt was taken for a command; quote the prompt",
+        ));
+    }
+    if let Some(text) = reference(flags) {
+        terminal.print(text);
+        return Ok(Exit::Completed);
+    }
+    let folder = std::env::current_dir()
+        .map_err(|error| Failure::failed(format!("the working folder cannot be used: {error}")))?;
+    // The password file knows the home folder where HOME is not set, as in some services.
+    let home = std::env::home_dir().map(|home| ("HOME".into(), home.into()));
+    let environment = Environment::new(std::env::vars_os().chain(home));
+    let folders = Folders::find(&folder, &environment)?;
+    logging::start(&environment, &folders, terminal, flags.is_repl() && terminal.can_ask());
+    // Once this signal is caught, a limit on file size is a write error that can be reported.
+    let _caught = runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)) });
+
+    if let Some(Chore::Sessions(chore)) = &flags.chore {
+        return runtime.block_on(sessions::run(chore, &folder, &folders, terminal));
+    }
+    let config = load_config(flags, &folder, environment, terminal, runtime)?;
+    match &flags.chore {
+        Some(Chore::Doctor(own)) => {
+            runtime.block_on(status::doctor(&config, flags.model.mock || own.mock, terminal))
+        }
+        _ => runtime.block_on(converse(flags, &config, terminal)),
+    }
+}
+
+async fn converse(
+    flags: &Flags,
+    config: &Arc<Config>,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
+    let prompt = prompt(flags, terminal).await?;
+    let app = assemble::app(flags, config, terminal).await?;
+    Ok(match prompt {
+        Some(prompt) => terminal.run_once(app, prompt).await,
+        None => terminal.repl(app).await,
+    })
+}
+
+/// The prompt of the one turn to run, or `None` for the REPL.
+async fn prompt(flags: &Flags, terminal: &Terminal) -> Result<Option<String>, Failure> {
+    if flags.is_repl() {
+        return Ok(None);
+    }
+    let mut parts = Vec::from_iter(flags.words());
+    if flags.pipe {
+        parts.push(read_stdin().await.map_err(Failure::usage)?);
+    } else if stdin_has_data() {
+        terminal.warn("stdin has data that was not read; pass -p to add it to the prompt");
+    }
+    parts.retain(|part| !part.trim().is_empty());
+    if parts.is_empty() {
+        return Err(Failure::usage("the prompt is empty; give it as words, or on stdin with -p"));
+    }
+    Ok(Some(parts.join("\n\n")))
+}
+
+fn load_config(
+    flags: &Flags,
+    folder: &Path,
+    environment: Environment,
+    terminal: &Terminal,
+    runtime: &Runtime,
+) -> Result<Arc<Config>, Failure> {
+    let ask = |request: &TrustRequest| {
+        if flags.trust {
+            Trust::Once
+        } else if runtime.block_on(terminal.confirm(&request.question, &request.details)) {
+            Trust::Remembered
+        } else {
+            Trust::Refused
+        }
+    };
+    let config = Config::load(folder, environment, flags.settings()?, ask)?;
+    config.warnings().iter().for_each(|warning| terminal.warn(warning));
+    Ok(Arc::new(config))
+}
+
+/// The manual page or a completion script, if that is what was asked for.
+fn reference(flags: &Flags) -> Option<String> {
+    let mut text = Vec::new();
+    match flags.chore {
+        Some(Chore::Completions { shell }) => {
+            clap_complete::generate(shell, &mut Flags::command(), "agent", &mut text);
+        }
+        _ if flags.manual => clap_mangen::Man::new(Flags::command()).render(&mut text).ok()?,
+        _ => return None,
+    }
+    String::from_utf8(text).ok()
+}
+
+/// Shows help, the version or a mistake. A script that asked for JSON lines still gets its result.
+fn explain_usage(error: &clap::Error) -> Exit {
+    let arguments: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
+    let wants_jsonl = arguments.iter().any(|word| word == "--output=jsonl")
+        || arguments.windows(2).any(|pair| pair == ["--output", "jsonl"]);
+    if error.use_stderr() && wants_jsonl {
+        let text = error.to_string();
+        return Terminal::new(Output::Jsonl)
+            .fail(Exit::Usage, text.trim_start_matches("error: ").trim_end());
+    }
+    // If nobody is reading, there is nobody to tell.
+    let _ = error.print();
+    if error.use_stderr() { Exit::Usage } else { Exit::Completed }
+}

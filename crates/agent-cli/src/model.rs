@@ -1,0 +1,80 @@
+//! The model of a session: the first choice, and `/model`.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use agent_config::{Config, ConfigError, Models};
+use agent_loop::Provider;
+use agent_loop::providers::{Demo, HttpProvider};
+use agent_session::Session;
+use agent_session::commands::{Action, Command, CommandError, Invocation, Picked};
+use agent_terminal::Terminal;
+
+/// Sets a session's model, and keeps what the session does not know of it: its address and key.
+pub(crate) struct ModelSwitch {
+    config: Arc<Config>,
+    models: Models,
+    /// `None` stands for the demo model.
+    current: Mutex<Option<HttpProvider>>,
+}
+
+impl ModelSwitch {
+    /// Puts `session`, which starts on the demo model, on a real one unless it `is_demo`.
+    pub(crate) async fn start(
+        config: &Arc<Config>,
+        session: &Session,
+        is_demo: bool,
+        terminal: &Terminal,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let history = session.history();
+        let saved = history.model().filter(|&saved| *saved != Demo::new().model().id);
+        let models = Models::new(config.clone(), saved);
+        let switch = Self { config: config.clone(), models, current: Mutex::default() };
+        if is_demo {
+            config.check_price(session.provider().model())?;
+        } else {
+            switch.models.warning().into_iter().for_each(|warning| terminal.warn(warning));
+            switch.set(session, switch.models.first().await?)?;
+        }
+        Ok(Arc::new(switch))
+    }
+
+    fn set(&self, session: &Session, provider: HttpProvider) -> Result<(), ConfigError> {
+        self.config.check_price(provider.model())?;
+        session.set_provider(provider.clone());
+        *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(provider);
+        Ok(())
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        self.models.describe(self.current.lock().unwrap_or_else(PoisonError::into_inner).as_ref())
+    }
+
+    pub(crate) fn command(self: Arc<Self>) -> Command {
+        Command::new("model [PROVIDER] [ID]", "Show or switch the model", move |it| {
+            self.clone().run(it)
+        })
+    }
+
+    async fn run(self: Arc<Self>, it: Invocation) -> Result<Action, CommandError> {
+        let current = it.session.provider().model().id.clone();
+        let mut words = it.arguments;
+        if words.is_empty() {
+            let mut choices = self.models.suggestions();
+            let title = format!("The model is {current}. Switch to which?");
+            let picked = if choices.is_empty() {
+                Picked::CannotAsk
+            } else {
+                it.ui.pick(&title, &choices).await
+            };
+            let Picked::Choice(at) = picked else {
+                let list: String =
+                    choices.iter().map(|choice| format!("\n  /model {choice}")).collect();
+                let advice = "Switch with /model ID or /model PROVIDER [ID]";
+                return Ok(Action::Show(format!("The model is {current}. {advice}{list}")));
+            };
+            words = choices.swap_remove(at);
+        }
+        self.set(&it.session, self.models.named(&words, &current).await?)?;
+        Ok(Action::Show(format!("The model is now {}.", it.session.provider().model().id)))
+    }
+}

@@ -1,0 +1,44 @@
+//! `--output-schema`: a JSON Schema in a file, as a hook that checks the answer.
+
+use std::path::Path;
+
+use agent_loop::AnswerFormat;
+use boon::{Compiler, Schemas, SchemeUrlLoader};
+use serde_json::Value;
+
+use crate::Failure;
+
+const MAX_SCHEMA_BYTES: u64 = 1024 * 1024;
+const MAX_FAULT_BYTES: usize = 4000;
+const LOCATION: &str = "file:///schema.json";
+
+pub(crate) fn answer_format(path: &Path) -> Result<AnswerFormat, Failure> {
+    compile(path)
+        .map_err(|why| Failure::usage(format!("--output-schema {}: {why}", path.display())))
+}
+
+fn compile(path: &Path) -> Result<AnswerFormat, Box<dyn std::error::Error>> {
+    // Not `read_text`, which refuses the pipe that `<(...)` makes.
+    let mut bytes = Vec::new();
+    let mut file = std::io::Read::take(std::fs::File::open(path)?, MAX_SCHEMA_BYTES + 1);
+    if std::io::copy(&mut file, &mut bytes)? > MAX_SCHEMA_BYTES {
+        return Err("it is over 1 MiB".into());
+    }
+    let schema: Value = serde_json::from_str(&agent_builtins::decode_text(&bytes))
+        .map_err(|error| format!("it is not JSON: {error}"))?;
+
+    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    // A loader that knows no scheme: the model is shown this file alone, so it must be whole.
+    compiler.use_loader(Box::new(SchemeUrlLoader::new()));
+    let added = compiler.add_resource(LOCATION, schema.clone());
+    let compiled = added.and_then(|()| compiler.compile(LOCATION, &mut schemas));
+    let index =
+        compiled.map_err(|error| format!("it is not a self-contained JSON Schema: {error:#}"))?;
+
+    Ok(AnswerFormat::from_schema(schema, move |answer| {
+        schemas.validate(answer, index).map_err(|error| {
+            let faults: Vec<_> = error.causes.iter().map(ToString::to_string).collect();
+            agent_loop::cap_text(&faults.join("; "), MAX_FAULT_BYTES).into()
+        })
+    }))
+}
