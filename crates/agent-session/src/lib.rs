@@ -21,6 +21,8 @@ pub mod approval;
 pub mod checkpoint;
 pub mod command_hooks;
 pub mod commands;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod skills;
 pub mod store;
 pub mod sub_agent;

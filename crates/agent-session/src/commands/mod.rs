@@ -128,8 +128,13 @@ impl fmt::Debug for Command {
 }
 
 /// The registry of commands. Clones share it, so commands can be added while it is in use.
-#[derive(Clone, Debug)]
-pub struct Commands(Arc<Mutex<Vec<Command>>>);
+#[derive(Clone)]
+pub struct Commands {
+    known: Arc<Mutex<Vec<Command>>>,
+    finder: Arc<Mutex<Option<Arc<Finder>>>>,
+}
+
+type Finder = dyn Fn(String, Commands) -> BoxFuture<'static, ()> + Send + Sync;
 
 impl Commands {
     /// The commands that need only a session: `/help`, `/clear`, `/compact`, `/context`, `/tree`,
@@ -144,26 +149,36 @@ impl Commands {
             .chain(conversation::all())
             .chain(checkpoint::commands::all())
             .chain(sessions::all());
-        Self(Arc::new(Mutex::new(all.chain(["exit", "quit"].map(leave)).collect())))
+        let known = Arc::new(Mutex::new(all.chain(["exit", "quit"].map(leave)).collect()));
+        Self { known, finder: Arc::default() }
     }
 
     /// Adds a command, in place of any other of its name.
     pub fn add(&self, command: Command) {
-        let mut commands = lock(&self.0);
+        let mut commands = lock(&self.known);
         match commands.iter_mut().find(|known| known.name() == command.name()) {
             Some(known) => *known = command,
             None => commands.push(command),
         }
     }
 
+    /// Gives `find` a chance to add a command whose name is typed before it is known.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn find_late<F>(&self, find: impl Fn(String, Self) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        *lock(&self.finder) = Some(Arc::new(move |name, commands| Box::pin(find(name, commands))));
+    }
+
     /// The command of this name.
     pub fn get(&self, name: &str) -> Option<Command> {
-        lock(&self.0).iter().find(|command| command.name() == name).cloned()
+        lock(&self.known).iter().find(|command| command.name() == name).cloned()
     }
 
     /// Every command, in the order in which they were added.
     pub fn list(&self) -> Vec<Command> {
-        lock(&self.0).clone()
+        lock(&self.known).clone()
     }
 
     /// A line for each command.
@@ -191,6 +206,10 @@ impl Commands {
                 Action::Prompt(line.into())
             });
         };
+        let finder = lock(&self.finder).clone();
+        if let (None, Some(find)) = (self.get(name), finder) {
+            find(name.into(), self.clone()).await;
+        }
         let command = self.get(name).ok_or_else(|| self.unknown(name))?;
         let invocation = Invocation {
             arguments: arguments.into(),
@@ -214,6 +233,12 @@ impl Commands {
             ),
             None => format!("there is no command /{name}; /help lists them"),
         }
+    }
+}
+
+impl fmt::Debug for Commands {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.list()).finish()
     }
 }
 

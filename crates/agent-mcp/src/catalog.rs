@@ -1,0 +1,67 @@
+//! What one server offers: its tools, resources and prompts, less those that cannot be used.
+
+use std::sync::Arc;
+
+use agent_tools::Toolset;
+use serde_json::Value;
+
+use crate::link::Link;
+use crate::tool::RemoteTool;
+use crate::{McpError, Prompt, resources};
+
+const MAX_TOOLS: usize = 256;
+const MAX_PROMPTS: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    pub(crate) tools: Toolset,
+    pub(crate) prompts: Vec<Prompt>,
+    /// What was left out, and why.
+    pub(crate) problems: Vec<McpError>,
+    /// What [`Link::changes`] was when this was read.
+    pub(crate) changes: u64,
+}
+
+impl Catalog {
+    pub(crate) async fn read(link: &Arc<Link>) -> Result<Self, McpError> {
+        let offers = link.connect().await?.capabilities();
+        let mut catalog = Self { changes: link.changes(), ..Self::default() };
+        // A server that declares nothing at all has most likely forgotten to.
+        if offers.tools.is_some() || offers.prompts.is_none() && offers.resources.is_none() {
+            let listed = link.list("tools/list", "tools").await?;
+            catalog.add_tools(link, listed);
+        }
+        if offers.resources.is_some() {
+            resources::add_tools(link, &mut catalog.tools);
+        }
+        if offers.prompts.is_some() {
+            match link.list("prompts/list", "prompts").await {
+                Ok(listed) => {
+                    let usable = listed.iter().filter_map(|entry| Prompt::new(link, entry));
+                    catalog.prompts = usable.take(MAX_PROMPTS).collect();
+                }
+                Err(error) => catalog.problems.push(error),
+            }
+        }
+        Ok(catalog)
+    }
+
+    fn add_tools(&mut self, link: &Arc<Link>, mut listed: Vec<Value>) {
+        if listed.len() > MAX_TOOLS {
+            let what = format!("only the first {MAX_TOOLS} of its {} tools are used", listed.len());
+            self.problems.push(link.error(&what));
+            listed.truncate(MAX_TOOLS);
+        }
+        // A server that lists in another order after a restart must not change the request.
+        listed.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+        for entry in &listed {
+            let added = RemoteTool::new(link, entry)
+                .and_then(|tool| self.tools.add(tool).map_err(|_| "it is listed twice".into()));
+            if let Err(why) = added {
+                let what =
+                    format!("the tool {:.100} is left out: {why}", entry["name"].to_string());
+                self.problems.push(link.error(&what));
+            }
+        }
+    }
+}

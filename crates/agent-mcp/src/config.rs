@@ -1,0 +1,128 @@
+//! One entry of `mcpServers`, and the way to reach the server that it describes.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// One value of `mcpServers`: `command` with any `args`, `env` and `cwd`, or `url` with any
+/// `headers`. Deserialise it or convert it from JSON. It is checked only when it is started, so
+/// that one bad entry fails one server. It displays as one line, with variables not expanded.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct ServerConfig(Value);
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    args: Option<Vec<Value>>,
+    env: Option<BTreeMap<String, Value>>,
+    cwd: Option<String>,
+    url: Option<String>,
+    headers: Option<BTreeMap<String, Value>>,
+}
+
+pub(crate) enum Target {
+    Program(Program),
+    Endpoint(Endpoint),
+}
+
+pub(crate) struct Program {
+    pub(crate) command: String,
+    pub(crate) args: Vec<String>,
+    pub(crate) variables: Vec<(OsString, OsString)>,
+    pub(crate) folder: PathBuf,
+}
+
+pub(crate) struct Endpoint {
+    pub(crate) url: String,
+    pub(crate) headers: Vec<(String, String)>,
+}
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl ServerConfig {
+    pub(crate) fn is_disabled(&self) -> bool {
+        self.0["disabled"] == true || self.0["enabled"] == false
+    }
+
+    pub(crate) fn target(
+        &self,
+        folder: &Path,
+        inherited: &[(OsString, OsString)],
+        lookup: Lookup,
+    ) -> Result<Target, String> {
+        let entry: Entry = serde_path_to_error::deserialize(&self.0)
+            .map_err(|error| format!("its entry is invalid: {error}"))?;
+        // People write ports and switches without quotes.
+        let word = |value: &Value| match value {
+            Value::String(text) => expand(text, lookup),
+            Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+            _ => Err(format!("its entry has {value} where text belongs")),
+        };
+        let pairs = |map: Option<BTreeMap<String, Value>>| -> Result<Vec<_>, String> {
+            map.into_iter().flatten().map(|(name, value)| Ok((name, word(&value)?))).collect()
+        };
+        match (entry.kind.as_deref(), entry.command, entry.url) {
+            (None | Some("stdio"), Some(command), None) => {
+                let own = pairs(entry.env)?.into_iter().map(|(name, it)| (name.into(), it.into()));
+                Ok(Target::Program(Program {
+                    command: expand(&command, lookup)?,
+                    args: entry.args.iter().flatten().map(word).collect::<Result<_, _>>()?,
+                    variables: inherited.iter().cloned().chain(own).collect(),
+                    folder: folder.join(expand(&entry.cwd.unwrap_or_default(), lookup)?),
+                }))
+            }
+            (None | Some("http" | "streamable-http" | "streamableHttp"), None, Some(url)) => {
+                let (url, headers) = (expand(&url, lookup)?, pairs(entry.headers)?);
+                Ok(Target::Endpoint(Endpoint { url, headers }))
+            }
+            (Some("sse"), ..) => Err("the old `sse` transport is not supported; use the type \
+                `http` with the server's streamable URL, which mostly ends in /mcp"
+                .into()),
+            _ => {
+                Err("its entry needs either a `command` (type `stdio`) or a `url` (type `http`)"
+                    .into())
+            }
+        }
+    }
+}
+
+/// Replaces each `${NAME}` and `${NAME:-DEFAULT}`. What is put in is not looked at again.
+fn expand(mut text: &str, lookup: Lookup) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, rest)) = text.split_once("${")
+        && let Some((inside, after)) = rest.split_once('}')
+    {
+        let value = match inside.split_once(":-") {
+            Some((name, default)) => {
+                lookup(name).filter(|it| !it.is_empty()).unwrap_or(default.into())
+            }
+            None => lookup(inside).ok_or_else(|| {
+                format!("the variable {inside} is not set; set it, or write ${{{inside}:-DEFAULT}}")
+            })?,
+        };
+        expanded += before;
+        expanded += &value;
+        text = after;
+    }
+    Ok(expanded + text)
+}
+
+impl From<Value> for ServerConfig {
+    fn from(entry: Value) -> Self {
+        Self(entry)
+    }
+}
+
+impl fmt::Display for ServerConfig {
+    // The whole entry, since a variable or a header can matter as much as the command.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)
+    }
+}

@@ -1,0 +1,244 @@
+//! One life of a server: the handshake, requests, and the end.
+//!
+//! Requests and results are plain JSON here, so that one odd item in a list costs that item alone.
+
+use std::error::Error;
+use std::future::pending;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agent_tools::{ToolContext, ToolError, cap_text};
+use rmcp::model::{
+    ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, Implementation,
+    ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
+};
+use rmcp::service::{
+    ClientInitializeError, NotificationContext, PeerRequestOptions, RequestHandle, RunningService,
+};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use serde_json::Value;
+use tokio::sync::broadcast;
+use tokio::time::timeout;
+
+use crate::config::Target;
+use crate::stdio::Process;
+use crate::{http, lock};
+
+/// Long enough for a package runner to download the server first.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(90);
+const GOODBYE_TIME: Duration = Duration::from_millis(500);
+/// Older reports of progress are dropped if this many wait to be shown.
+const WAITING_PROGRESS: usize = 64;
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+pub(crate) struct Connection {
+    peer: Peer<RoleClient>,
+    service: Mutex<Option<RunningService<RoleClient, Listener>>>,
+    progress: broadcast::Sender<ProgressNotificationParam>,
+    remote: Remote,
+}
+
+pub(crate) enum Failure {
+    /// The server answered, but with an error. The connection is still good.
+    Refused(String),
+    /// The connection broke, and the request may or may not have been carried out.
+    Lost(String),
+}
+
+impl Connection {
+    /// `changes` is raised whenever the server says that its tools or prompts have changed.
+    pub(crate) async fn open(target: &Target, changes: Arc<AtomicU64>) -> Result<Self, String> {
+        let progress = broadcast::Sender::new(WAITING_PROGRESS);
+        let listener = Listener { progress: progress.clone(), changes };
+        let (remote, service) = match target {
+            Target::Program(program) => {
+                let (process, pipes) = Process::start(program)?;
+                let remote = Remote::Process(Box::new(process));
+                let service = remote.handshake(listener.serve(pipes)).await?;
+                (remote, service)
+            }
+            Target::Endpoint(endpoint) => {
+                let transport = http::transport(endpoint).await?;
+                let remote = Remote::Url(endpoint.url.clone());
+                let service = remote.handshake(listener.serve(transport)).await?;
+                (remote, service)
+            }
+        };
+        Ok(Self { peer: service.peer().clone(), service: Some(service).into(), progress, remote })
+    }
+
+    pub(crate) fn capabilities(&self) -> ServerCapabilities {
+        self.peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default()
+    }
+
+    /// Why it is known to be dead, if it is.
+    pub(crate) async fn cause_of_death(&self) -> Option<String> {
+        let exited = matches!(&self.remote, Remote::Process(process) if process.has_exited());
+        match exited || self.peer.is_transport_closed() {
+            true => Some(self.remote.explain("it closed the connection".into()).await),
+            false => None,
+        }
+    }
+
+    /// Sends one request, once. Dropping the future tells the server to cancel it.
+    pub(crate) async fn request(
+        &self,
+        method: &str,
+        params: Value,
+        watcher: Option<&ToolContext>,
+    ) -> Result<Value, Failure> {
+        let answer = tokio::select! {
+            biased;
+            answer = self.exchange(method, params, watcher) => answer,
+            () = self.remote.exited() => Err(ServiceError::TransportClosed),
+        };
+        let symptom = match answer {
+            Ok(result) => return Ok(result),
+            Err(ServiceError::McpError(error)) => {
+                return Err(Failure::Refused(format!("{} (code {})", error.message, error.code.0)));
+            }
+            Err(ServiceError::ResponseTooLarge { max_line_length }) => {
+                return Err(Failure::Refused(format!(
+                    "its answer is over {max_line_length} bytes"
+                )));
+            }
+            Err(ServiceError::TransportSend(error)) => with_causes(error.error),
+            Err(ServiceError::TransportClosed) => "it closed the connection".into(),
+            Err(other) => other.to_string(),
+        };
+        Err(Failure::Lost(self.remote.explain(symptom).await))
+    }
+
+    async fn exchange(
+        &self,
+        method: &str,
+        params: Value,
+        watcher: Option<&ToolContext>,
+    ) -> Result<Value, ServiceError> {
+        let mut reports = self.progress.subscribe();
+        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+        let sent = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
+        let mut unanswered = CancelOnDrop(None);
+        let handle = unanswered.0.insert(sent.await?);
+        let answer = loop {
+            tokio::select! {
+                answer = &mut handle.rx => break answer,
+                report = reports.recv() => {
+                    if let (Ok(report), Some(watcher)) = (report, watcher)
+                        && report.progress_token == handle.progress_token
+                    {
+                        watcher.progress(progress_line(&report)).await;
+                    }
+                }
+            }
+        };
+        unanswered.0 = None;
+        let result = answer.map_err(|_| ServiceError::TransportClosed)??;
+        serde_json::to_value(result).map_err(|_| ServiceError::UnexpectedResponse)
+    }
+
+    /// Closes its stdin or ends its HTTP session, and then makes sure that no process is left.
+    pub(crate) async fn close(&self) {
+        let service = lock(&self.service).take();
+        if let Some(mut service) = service {
+            let _ = service.close_with_timeout(GOODBYE_TIME).await;
+        }
+        if let Remote::Process(process) = &self.remote {
+            process.stop().await;
+        }
+    }
+}
+
+/// What is at the other end.
+enum Remote {
+    Process(Box<Process>),
+    Url(String),
+}
+
+impl Remote {
+    async fn handshake<T>(
+        &self,
+        greeting: impl Future<Output = Result<T, ClientInitializeError>>,
+    ) -> Result<T, String> {
+        let symptom = tokio::select! {
+            greeted = timeout(HANDSHAKE_TIME, greeting) => match greeted {
+                Ok(Ok(service)) => return Ok(service),
+                Ok(Err(error)) if error.is_authorization_required() => {
+                    "it wants credentials; give them in `headers`".into()
+                }
+                Ok(Err(ClientInitializeError::TransportError { error, .. })) => with_causes(error.error),
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("it did not answer in {HANDSHAKE_TIME:?}"),
+            },
+            () = self.exited() => "it exited".into(),
+        };
+        Err(self.explain(symptom).await)
+    }
+
+    async fn exited(&self) {
+        match self {
+            Self::Process(process) => process.exited().await,
+            Self::Url(_) => pending().await,
+        }
+    }
+
+    async fn explain(&self, symptom: String) -> String {
+        let capped = |text: String| cap_text(&text, MAX_MESSAGE_BYTES).into_owned();
+        match self {
+            Self::Process(process) => process.explain(capped(symptom)).await,
+            Self::Url(url) => capped(http::without_secrets(symptom, url)),
+        }
+    }
+}
+
+fn with_causes(error: Box<dyn Error + Send + Sync>) -> String {
+    ToolError::from(error).to_string()
+}
+
+fn progress_line(report: &ProgressNotificationParam) -> String {
+    let total = report.total.map(|total| format!("/{total}")).unwrap_or_default();
+    let message = cap_text(report.message.as_deref().unwrap_or_default(), MAX_MESSAGE_BYTES);
+    format!("{}{total} {message}", report.progress).trim_end().to_owned() + "\n"
+}
+
+struct CancelOnDrop(Option<RequestHandle<RoleClient>>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        if let (Some(request), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(timeout(GOODBYE_TIME, request.cancel(None)));
+        }
+    }
+}
+
+/// Hears what a server says unasked. It declares no capabilities, so the server asks for nothing.
+struct Listener {
+    progress: broadcast::Sender<ProgressNotificationParam>,
+    changes: Arc<AtomicU64>,
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let client = Implementation::new("agent-loop", env!("CARGO_PKG_VERSION"));
+        ClientConfig::new(ClientCapabilities::default(), client)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+
+    async fn on_progress(
+        &self,
+        report: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let _ = self.progress.send(report);
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.changes.fetch_add(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,170 @@
+//! The way to one server across its deaths: a request finds a live connection or opens one.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agent_tools::ToolContext;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Target;
+use crate::connection::{Connection, Failure};
+use crate::{McpError, items_of, lock};
+
+/// For each request but a tool call, which has the time-out of all tools.
+const REQUEST_TIME: Duration = Duration::from_secs(60);
+const MAX_PAGES: usize = 1000;
+const MAX_LISTED_ITEMS: usize = 10_000;
+const MAX_WAITING_WARNINGS: usize = 50;
+
+pub(crate) struct Link {
+    pub(crate) name: String,
+    target: Result<Target, String>,
+    /// The live connection, or why there is none.
+    current: Mutex<Result<Arc<Connection>, Option<String>>>,
+    /// Held while connecting, so that two calls do not start two processes.
+    connecting: tokio::sync::Mutex<()>,
+    changes: Arc<AtomicU64>,
+    warnings: Mutex<Vec<String>>,
+    stopped: CancellationToken,
+}
+
+impl Link {
+    pub(crate) fn new(name: String, target: Result<Target, String>) -> Self {
+        Self {
+            name,
+            target,
+            current: Mutex::new(Err(None)),
+            connecting: ().into(),
+            changes: Arc::default(),
+            warnings: Mutex::default(),
+            stopped: CancellationToken::new(),
+        }
+    }
+
+    /// A count that rises whenever what the server offers may have changed.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn error(&self, what: &str) -> McpError {
+        McpError(format!("MCP server `{}`: {what}", self.name))
+    }
+
+    pub(crate) fn warn(&self, warning: McpError) {
+        let mut warnings = lock(&self.warnings);
+        if warnings.len() < MAX_WAITING_WARNINGS && !warnings.contains(&warning.0) {
+            warnings.push(warning.0);
+        }
+    }
+
+    pub(crate) fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.warnings))
+    }
+
+    /// The connection if it is alive, and otherwise why not, if one was ever tried.
+    pub(crate) async fn live(&self) -> Result<Arc<Connection>, Option<String>> {
+        let connection = lock(&self.current).clone()?;
+        let Some(cause) = connection.cause_of_death().await else { return Ok(connection) };
+        if self.give_up(&connection, &cause) {
+            self.warn(self.error(&format!("it restarts on next use, since {cause}")));
+        }
+        Err(Some(cause))
+    }
+
+    /// Says whether `connection` was still the current one.
+    fn give_up(&self, connection: &Arc<Connection>, cause: &str) -> bool {
+        let mut current = lock(&self.current);
+        let is_current = current.as_ref().is_ok_and(|current| Arc::ptr_eq(current, connection));
+        if is_current {
+            *current = Err(Some(cause.into()));
+        }
+        is_current
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Arc<Connection>, McpError> {
+        let _connecting = self.connecting.lock().await;
+        if let Ok(connection) = self.live().await {
+            return Ok(connection);
+        }
+        let opening = async { Connection::open(self.target.as_ref()?, self.changes.clone()).await };
+        let opened = self.stopped.run_until_cancelled(opening).await;
+        let opened = opened.unwrap_or_else(|| Err("it was stopped".into())).map(Arc::new);
+        *lock(&self.current) = opened.clone().map_err(Some);
+        self.changes.fetch_add(1, Ordering::Relaxed);
+        opened.map_err(|why| self.error(&format!("it did not start: {why}")))
+    }
+
+    /// Sends a request once. If the connection breaks, only the next request opens another.
+    pub(crate) async fn call(
+        &self,
+        method: &str,
+        params: Value,
+        watcher: Option<&ToolContext>,
+    ) -> Result<Value, McpError> {
+        let connection = self.connect().await?;
+        connection.request(method, params, watcher).await.map_err(|failure| match failure {
+            Failure::Refused(why) => self.error(&why),
+            Failure::Lost(cause) => {
+                self.give_up(&connection, &cause);
+                self.error(&format!(
+                    "{cause}\nThe request may or may not have been carried out, and was not sent \
+                     again. The server restarts on next use."
+                ))
+            }
+        })
+    }
+
+    pub(crate) async fn ask(&self, method: &str, params: Value) -> Result<Value, McpError> {
+        self.in_time(method, self.call(method, params, None)).await
+    }
+
+    /// The items under `field` on all pages of a list.
+    pub(crate) async fn list(&self, method: &str, field: &str) -> Result<Vec<Value>, McpError> {
+        self.in_time(method, self.list_pages(method, field)).await
+    }
+
+    async fn list_pages(&self, method: &str, field: &str) -> Result<Vec<Value>, McpError> {
+        let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+        loop {
+            let page = self.call(method, params, None).await?;
+            items.extend_from_slice(items_of(&page[field]));
+            let Some(cursor) = page["nextCursor"].as_str().filter(|it| !it.is_empty()) else {
+                return Ok(items);
+            };
+            let is_new = cursors.insert(cursor.to_owned());
+            if !is_new || cursors.len() >= MAX_PAGES || items.len() >= MAX_LISTED_ITEMS {
+                self.warn(self.error(&format!("{method} does not end, so only its start is used")));
+                return Ok(items);
+            }
+            params = json!({ "cursor": cursor });
+        }
+    }
+
+    async fn in_time<T>(
+        &self,
+        method: &str,
+        work: impl Future<Output = Result<T, McpError>>,
+    ) -> Result<T, McpError> {
+        let late = |_| Err(self.error(&format!("no answer to {method} in {REQUEST_TIME:?}")));
+        timeout(REQUEST_TIME, work).await.unwrap_or_else(late)
+    }
+
+    /// Ends the connection. The next request opens another.
+    pub(crate) async fn disconnect(&self) {
+        let current = std::mem::replace(&mut *lock(&self.current), Err(None));
+        if let Ok(connection) = current {
+            connection.close().await;
+        }
+    }
+
+    /// Ends the connection for good.
+    pub(crate) async fn stop(&self) {
+        self.stopped.cancel();
+        let _no_longer_connecting = self.connecting.lock().await;
+        self.disconnect().await;
+    }
+}

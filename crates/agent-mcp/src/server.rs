@@ -1,0 +1,101 @@
+//! One configured server: its link, its latest catalog, and its state.
+
+use std::sync::{Arc, Mutex};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::Catalog;
+use crate::link::Link;
+use crate::{McpError, lock};
+
+/// A server as `/mcp` shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its name in the configuration.
+    pub name: String,
+    /// Whether it is up.
+    pub state: ServerState,
+    /// The names of its tools, as the model calls them.
+    pub tools: Vec<String>,
+    /// The names of its prompts.
+    pub prompts: Vec<String>,
+    /// What it offers that cannot be used, and why.
+    pub problems: Vec<String>,
+}
+
+/// Whether a server is up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ServerState {
+    /// It has not yet said what it offers.
+    Starting,
+    /// It can be called.
+    Connected,
+    /// It is not running, for this reason. A call to one of its tools starts it again.
+    Down(String),
+}
+
+pub(crate) struct Server {
+    pub(crate) link: Arc<Link>,
+    /// It outlasts a death, so that the model's tool list stays the same.
+    catalog: Mutex<Arc<Catalog>>,
+    /// Fires when the first try at starting is over, however it went.
+    pub(crate) tried: CancellationToken,
+}
+
+impl Server {
+    pub(crate) fn new(link: Link) -> Self {
+        Self { link: Arc::new(link), catalog: Mutex::default(), tried: CancellationToken::new() }
+    }
+
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        lock(&self.catalog).clone()
+    }
+
+    pub(crate) async fn start(self: Arc<Self>) {
+        let _tried = self.tried.clone().drop_guard();
+        if let Err(error) = self.read_catalog().await {
+            *lock(&self.catalog) =
+                Arc::new(Catalog { problems: vec![error.clone()], ..Catalog::default() });
+            self.link.warn(error);
+        }
+    }
+
+    /// Reads the catalog again if the server is up and it may have changed.
+    pub(crate) async fn refresh(&self) {
+        let is_up = self.tried.is_cancelled() && self.link.live().await.is_ok();
+        if is_up
+            && self.link.changes() != self.catalog().changes
+            && let Err(error) = self.read_catalog().await
+        {
+            self.link.warn(error);
+        }
+    }
+
+    pub(crate) async fn read_catalog(&self) -> Result<(), McpError> {
+        let new = Arc::new(Catalog::read(&self.link).await?);
+        let old = std::mem::replace(&mut *lock(&self.catalog), new.clone());
+        for problem in new.problems.iter().filter(|problem| !old.problems.contains(problem)) {
+            self.link.warn(problem.clone());
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn status(&self) -> ServerStatus {
+        let state = match self.link.live().await {
+            _ if !self.tried.is_cancelled() => ServerState::Starting,
+            Ok(_) => ServerState::Connected,
+            Err(why) => ServerState::Down(why.unwrap_or_else(|| "it was stopped".into())),
+        };
+        let catalog = self.catalog();
+        let problems = catalog.problems.iter().filter(|_| state == ServerState::Connected);
+        ServerStatus {
+            name: self.link.name.clone(),
+            tools: catalog.tools.specs().iter().map(|spec| spec.name.clone()).collect(),
+            prompts: catalog.prompts.iter().map(|prompt| prompt.name.clone()).collect(),
+            problems: problems.map(McpError::to_string).collect(),
+            state,
+        }
+    }
+}

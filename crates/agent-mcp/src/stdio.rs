@@ -1,0 +1,88 @@
+//! A server that is a child process, and what can be said of it once it has died.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agent_builtins::process::Child;
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::config::Program;
+use crate::lock;
+
+const KEPT_STDERR_BYTES: usize = 2048;
+/// How long the last output and the exit status of a dying server get to arrive.
+const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
+/// How long a server gets to leave once its stdin is closed, and again after TERM.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Dropping this kills the server, and all that it started.
+pub(crate) struct Process {
+    child: Child,
+    stderr: Arc<Mutex<Vec<u8>>>,
+    stderr_ended: CancellationToken,
+    _stop_reading: DropGuard,
+}
+
+impl Process {
+    pub(crate) fn start(program: &Program) -> Result<(Self, (ChildStdout, ChildStdin)), String> {
+        let mut command = Command::new(&program.command);
+        command.args(&program.args).envs(program.variables.iter().cloned());
+        command.current_dir(&program.folder);
+        let (child, pipes) = Child::spawn(command).map_err(|error| {
+            format!(
+                "`{}` could not be run in {}: {error}",
+                program.command,
+                program.folder.display()
+            )
+        })?;
+        let (stderr, stderr_ended) = (Arc::default(), CancellationToken::new());
+        tokio::spawn(keep_the_end(pipes.stderr, Arc::clone(&stderr), stderr_ended.clone()));
+        let _stop_reading = stderr_ended.clone().drop_guard();
+        Ok((Self { child, stderr, stderr_ended, _stop_reading }, (pipes.stdout, pipes.stdin)))
+    }
+
+    pub(crate) fn has_exited(&self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Returns soon after it exits. The end of its stdout is no sign: a descendant may hold that.
+    pub(crate) async fn exited(&self) {
+        let _ = self.child.wait().await;
+        sleep(LAST_WORDS_TIME).await;
+    }
+
+    /// Explains a broken connection, by the exit status if there is one and else by `symptom`.
+    pub(crate) async fn explain(&self, symptom: String) -> String {
+        let ending = async { tokio::join!(self.child.wait(), self.stderr_ended.cancelled()) };
+        let _ = timeout(LAST_WORDS_TIME, ending).await;
+        let what = match self.child.try_wait() {
+            Ok(Some(status)) => format!("it exited ({status})"),
+            _ => symptom,
+        };
+        match String::from_utf8_lossy(&lock(&self.stderr)).trim() {
+            "" => what,
+            stderr => format!("{what}; its stderr ends:\n{stderr}"),
+        }
+    }
+
+    pub(crate) async fn stop(&self) {
+        let _ = timeout(PATIENCE, self.child.wait()).await;
+        self.child.stop(PATIENCE).await;
+    }
+}
+
+/// A server whose stderr went unread would block, and one that inherited ours would spoil the screen.
+async fn keep_the_end(mut pipe: ChildStderr, kept: Arc<Mutex<Vec<u8>>>, ended: CancellationToken) {
+    let mut buffer = vec![0; 8192];
+    while let Some(Ok(count @ 1..)) = ended.run_until_cancelled(pipe.read(&mut buffer)).await {
+        let mut kept = lock(&kept);
+        kept.extend(&buffer[..count]);
+        let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
+        kept.drain(..excess);
+    }
+    ended.cancel();
+}

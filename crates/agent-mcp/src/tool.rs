@@ -1,0 +1,56 @@
+//! One tool of a server.
+
+use std::sync::Arc;
+
+use agent_protocol::{Content, ToolSpec};
+use agent_tools::{Tool, ToolContext, ToolError, ToolOutput, cap_text};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::link::Link;
+use crate::{content, name, schema, text_of};
+
+const MAX_DESCRIPTION_BYTES: usize = 4096;
+
+/// Its effects stay unknown: `readOnlyHint` is the server's own word, and permits nothing.
+pub(crate) struct RemoteTool {
+    link: Arc<Link>,
+    remote_name: String,
+    spec: ToolSpec,
+}
+
+impl RemoteTool {
+    /// The tool that an entry of `tools/list` describes, or why it cannot be offered.
+    pub(crate) fn new(link: &Arc<Link>, entry: &Value) -> Result<Self, String> {
+        let remote_name =
+            entry["name"].as_str().filter(|it| !it.is_empty()).ok_or("it has no name")?;
+        if entry["execution"]["taskSupport"] == "required" {
+            return Err("it runs only as an MCP task, which is not supported".into());
+        }
+        let description = text_of(&entry["description"]).replace('\0', "");
+        let spec = ToolSpec::new(
+            name::qualified(&link.name, remote_name),
+            cap_text(&description, MAX_DESCRIPTION_BYTES),
+            schema::usable(&entry["inputSchema"])?,
+        );
+        Ok(Self { link: link.clone(), remote_name: remote_name.into(), spec })
+    }
+}
+
+#[async_trait]
+impl Tool for RemoteTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
+        let params = json!({ "name": self.remote_name, "arguments": arguments });
+        let result = self.link.call("tools/call", params, Some(&cx)).await?;
+        let content = content::of_result(&result);
+        if result["isError"] == true {
+            let texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
+            return Err(texts.join("\n").into());
+        }
+        Ok(content.into())
+    }
+}

@@ -1,0 +1,127 @@
+//! Joins MCP [`Servers`] to the loop and to the slash commands.
+
+mod commands;
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use agent_loop::{Hook, HookError, StopReason, Toolset, Turn};
+pub use agent_mcp::{ServerConfig, ServerState, Servers};
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+use crate::commands::Commands;
+
+/// How long servers that are starting are waited for, once, when they are first needed.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+/// How long a later turn waits for a server that has announced other tools.
+const REFRESH_WAIT: Duration = Duration::from_secs(2);
+
+/// The hook that offers the servers' tools to each turn. A server that comes up late joins at the
+/// next turn, which the loop logs as a rebase.
+pub struct Mcp {
+    patience: Patience,
+    commands: Commands,
+    keep: Box<dyn Fn(&str) -> bool + Send + Sync>,
+    has_named_the_late: AtomicBool,
+    _adding_prompts: JoinSet<()>,
+}
+
+/// The servers, with the one wait that turns and commands share.
+#[derive(Clone)]
+struct Patience {
+    servers: Servers,
+    deadline: Arc<OnceLock<Instant>>,
+}
+
+impl Patience {
+    async fn catch_up(&self) {
+        let now = Instant::now();
+        let deadline = *self.deadline.get_or_init(|| now + FIRST_WAIT);
+        let _ = timeout_at(deadline, self.servers.wait()).await;
+        let _ = timeout_at(deadline.max(now + REFRESH_WAIT), self.servers.refresh()).await;
+    }
+}
+
+impl Mcp {
+    /// Also adds `/mcp` to `commands`, and a command for each prompt as the servers come up.
+    pub fn new(servers: Servers, commands: &Commands) -> Self {
+        let patience = Patience { servers: servers.clone(), deadline: Arc::default() };
+        commands::install(commands, &patience);
+        let mut adding_prompts = JoinSet::new();
+        if !servers.is_empty() {
+            let commands = commands.clone();
+            adding_prompts.spawn(async move {
+                servers.wait().await;
+                commands::add_prompts(&commands, &servers);
+            });
+        }
+        Self {
+            patience,
+            commands: commands.clone(),
+            keep: Box::new(|_| true),
+            has_named_the_late: AtomicBool::new(false),
+            _adding_prompts: adding_prompts,
+        }
+    }
+
+    /// Offers only the tools whose names `keep` accepts.
+    #[must_use]
+    pub fn only(self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { keep: Box::new(keep), ..self }
+    }
+
+    async fn pass_on_warnings(&self, turn: &Turn) {
+        for warning in self.patience.servers.take_warnings() {
+            turn.notify(warning).await;
+        }
+    }
+
+    async fn name_the_late(&self, turn: &Turn) {
+        for status in self.patience.servers.status().await {
+            if status.state == ServerState::Starting {
+                let name = status.name;
+                turn.notify(format!(
+                    "MCP server `{name}` has not started in {FIRST_WAIT:?}; its tools will join a later turn"
+                ))
+                .await;
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Hook for Mcp {
+    async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
+        let servers = &self.patience.servers;
+        if servers.is_empty() {
+            return Ok(Toolset::new());
+        }
+        if self.patience.deadline.get().is_none() && servers.wait().now_or_never().is_none() {
+            turn.waiting_for("MCP servers").await;
+        }
+        self.patience.catch_up().await;
+        if !self.has_named_the_late.swap(true, Ordering::Relaxed) {
+            self.name_the_late(turn).await;
+        }
+        commands::add_prompts(&self.commands, servers);
+        let tools = servers.tools().filter(|spec| (self.keep)(&spec.name));
+        self.pass_on_warnings(turn).await;
+        Ok(tools)
+    }
+
+    async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
+        self.pass_on_warnings(turn).await;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Mcp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Mcp").field(&self.patience.servers).finish()
+    }
+}
