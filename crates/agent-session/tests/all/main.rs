@@ -5,3 +5,4 @@
 mod approval;
 mod checkpoint;
 mod engine;
+mod extensions;

@@ -1,0 +1,71 @@
+//! MCP servers in a session: the first wait, late joiners, `/mcp` and prompts.
+
+use agent_loop::RunOptions;
+use agent_loop::providers::{Scripted, Step};
+use agent_session::Session;
+use agent_session::commands::Commands;
+use agent_session::mcp::{Mcp, ServerConfig, Servers};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{assert_has, command, say, tool_names};
+
+/// Once the file `go` exists, it offers one tool, and one prompt that repeats its arguments.
+const SERVER: &str = r#"
+until [ -e go ]; do sleep 0.01; done
+while read -r line; do
+  case $line in
+    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{},"prompts":{}},"serverInfo":{"name":"","version":""}}' ;;
+    *tools/list*) result='{"tools":[{"name":"ping","inputSchema":{}}]}' ;;
+    *prompts/list*) result='{"prompts":[{"name":"ask","arguments":[{"name":"who","required":true},{"name":"what"}]}]}' ;;
+    *prompts/get*) text=$(echo "$line" | sed 's/.*"arguments":{\([^}]*\)}.*/\1/' | tr -d '"')
+      result='{"messages":[{"role":"user","content":{"type":"text","text":"'$text'"}}]}' ;;
+    *) continue ;;
+  esac
+  echo '{"jsonrpc":"2.0","id":'"$(echo "$line" | sed 's/.*"id":\([0-9]*\).*/\1/')"',"result":'"$result}"
+done"#;
+
+fn start(folder: &TempDir, model: &Scripted) -> (Session, Commands, Servers) {
+    let config = ServerConfig::from(json!({ "command": "sh", "args": ["-c", SERVER] }));
+    let servers = Servers::start([("own", config)], folder, [("PATH", "/usr/bin:/bin")], |_| None);
+    let commands = Commands::new();
+    let options = RunOptions::new().hook(Mcp::new(servers.clone(), &commands));
+    (Session::builder(model.clone()).options(options).build().unwrap(), commands, servers)
+}
+
+#[tokio::test]
+async fn a_late_server_is_named_and_joins_a_later_turn_as_a_rebase() {
+    let (folder, model) = (TempDir::new().unwrap(), Scripted::from_fn(|_| Step::say("ok")));
+    let (session, commands, servers) = start(&folder, &model);
+    tokio::time::pause();
+    assert_has(&say(&session, "one").await.1, "`own` has not started in 5s");
+    tokio::time::resume();
+    assert_eq!(say(&session, "two").await.1, "");
+    assert_eq!(command(&commands, &session, "/mcp").await, "own: starting");
+
+    std::fs::write(folder.path().join("go"), "").unwrap();
+    servers.wait().await;
+    say(&session, "three").await;
+    assert_eq!(tool_names(&model.requests()[1]), [""; 0]);
+    assert_eq!(tool_names(&model.requests()[2]), ["mcp__own__ping"]);
+    assert_has(&format!("{:?}", session.log()), "the tools changed");
+}
+
+#[tokio::test]
+async fn a_prompt_is_a_command_from_the_first_line() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("go"), "").unwrap();
+    let (session, commands, _servers) = start(&folder, &Scripted::new([]));
+    for (line, expected) in [
+        ("/mcp__own__ask 'Ada L' is it late", "prompt: who:Ada L,what:is it late"),
+        ("/mcp__own__ask Ada", "prompt: who:Ada"),
+        ("/mcp__own__ask", "error: `who` is missing; use /mcp__own__ask who [what]"),
+        (
+            "/mcp restart own",
+            "own: connected\n  tools (1): mcp__own__ping\n  prompts: /mcp__own__ask",
+        ),
+        ("/mcp restart other", "error: there is no MCP server `other`"),
+    ] {
+        assert_eq!(command(&commands, &session, line).await, expected);
+    }
+}

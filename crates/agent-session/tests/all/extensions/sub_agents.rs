@@ -1,0 +1,229 @@
+//! The `task` tool, and any agent as a tool.
+
+use std::sync::{Arc, Mutex};
+
+use agent_builtins::{Workspace, read, write};
+use agent_loop::providers::{Scripted, Step};
+use agent_loop::*;
+use agent_session::approval::{Mode, Permissions, Policy};
+use agent_session::store::{ListQuery, MemoryStore, Store};
+use agent_session::sub_agent::{Task, owner_of_children};
+use agent_session::{Context, Session};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::sync::Barrier;
+
+use super::{assert_has, everything_in, results, say, tool_names};
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Nothing {}
+
+fn task(prompt: &str) -> Step {
+    Step::call("task", json!({ "description": "a title", "prompt": prompt }))
+}
+
+fn look() -> impl Tool {
+    tool("look", "", |_: Nothing, _| async { Ok("bulky detail") }).read_only()
+}
+
+fn parent(model: &Scripted, options: RunOptions) -> Session {
+    let options = options.tool(look()).tool(Task::new());
+    Session::builder(model.clone()).options(options).build().unwrap()
+}
+
+fn file_tools(workspace: &Workspace) -> Toolset {
+    let mut tools = Toolset::new();
+    tools.add(read(workspace)).and(tools.add(write(workspace))).unwrap();
+    tools
+}
+
+#[tokio::test]
+async fn only_the_report_comes_back_while_usage_progress_and_the_log_are_kept() {
+    let model = Scripted::new([
+        task("child job").usage(Usage::new(1, 1)),
+        Step::call("look", json!({})).usage(Usage::new(10, 10)),
+        Step::say("child report"),
+        Step::say("done"),
+    ]);
+    let store = Arc::new(MemoryStore::new());
+    let options = RunOptions::new().tool(look()).tool(Task::new());
+    let builder = Session::builder(model.clone()).options(options).store(store.clone());
+    let session = builder.owner("me").build().unwrap();
+    let (outcome, shown) = say(&session, "parent job").await;
+
+    let requests = model.requests();
+    assert!(!everything_in(&requests[1]).contains("parent job"));
+    assert_eq!(tool_names(&requests[1]), ["look"]);
+    assert!(!everything_in(&requests[3]).contains("bulky detail"));
+    assert_eq!(results(&session)[0].text(), "child report");
+    assert_eq!((outcome.usage().total(), shown.as_str()), (22, "look {}\n"));
+
+    let owned_by = async |owner: String| {
+        let mut query = ListQuery::new(10);
+        query.owner = Some(owner);
+        store.list(&query).await.unwrap()
+    };
+    assert_eq!(owned_by("me".into()).await.len(), 1);
+    let child = owned_by(owner_of_children(&session.id())).await.remove(0).header;
+    let (_lease, log) = store.open(&child.id).await.unwrap();
+    assert_eq!((child.title.as_str(), log.history().messages().len()), ("a title", 4));
+}
+
+#[tokio::test]
+async fn a_child_has_the_current_model_and_rules() {
+    let folder = TempDir::new().unwrap();
+    let builder = Session::builder(Scripted::new([Step::say("hi")]));
+    let builder = builder.context(Context::new(folder.path()));
+    let session = builder.options(RunOptions::new().tool(Task::new())).build().unwrap();
+    say(&session, "hello").await;
+
+    std::fs::write(folder.path().join("AGENTS.md"), "a new rule").unwrap();
+    let second = Scripted::new([task("job"), Step::say("report"), Step::say("done")]);
+    session.set_provider(second.clone());
+    say(&session, "go").await;
+    assert_has(second.requests()[1].system(), "a new rule");
+}
+
+#[tokio::test]
+async fn read_only_children_run_side_by_side_and_cannot_write() {
+    let both_here = Arc::new(Barrier::new(2));
+    let meet = tool("meet", "", move |_: Nothing, _| {
+        let both_here = both_here.clone();
+        async move { Ok(format!("{:?}", both_here.wait().await)) }
+    });
+    let change = tool("change", "", |_: Nothing, _| async { Ok("changed") });
+    let job = json!({ "prompt": "child", "read_only": true });
+    let model = Scripted::from_fn(move |request| match request.messages() {
+        [only] if only.text() == "child" => {
+            Step::call("meet", json!({})).and_call("change", json!({}))
+        }
+        [_] => Step::call("task", job.clone()).and_call("task", job.clone()),
+        messages => Step::say(messages.last().unwrap().results().last().unwrap().text()),
+    });
+    let session = parent(&model, RunOptions::new().tool(meet.read_only()).tool(change));
+    say(&session, "go").await;
+    let reports = results(&session);
+    assert_eq!(reports.len(), 2);
+    reports.iter().for_each(|it| assert_has(&it.text(), "Denied: this task is read-only"));
+}
+
+#[tokio::test]
+async fn the_parents_permissions_judge_the_childs_calls() {
+    let folder = TempDir::new().unwrap();
+    let permissions = Permissions::new(Policy::builder(folder.path()).mode(Mode::Ask).build());
+    let writing = || Step::call("write", json!({ "path": "a", "content": "" }));
+    let model = Scripted::new([
+        task("one"),
+        writing(),
+        Step::say("no"),
+        task("two"),
+        Step::say("ok"),
+        Step::say("done"),
+    ]);
+    let options = RunOptions::new().tools(&file_tools(&Workspace::new(folder.path())));
+    let (_, shown) = say(&parent(&model, options.hook(permissions.clone())), "go").await;
+    assert!(!folder.path().join("a").exists());
+    assert_has(&shown, "needed approval");
+    // The start of the second child did not wipe the record of the parent's turn.
+    assert_eq!(permissions.take_unapproved().len(), 1);
+}
+
+#[tokio::test]
+async fn what_a_child_has_read_does_not_count_as_read_by_the_parent() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("a"), "precious").unwrap();
+    let model = Scripted::new([
+        task("read a"),
+        Step::call("read", json!({ "path": "a" })),
+        Step::say("read"),
+        Step::call("write", json!({ "path": "a", "content": "blind" })),
+        Step::say("done"),
+    ]);
+    let workspace = Workspace::new(folder.path());
+    let options = RunOptions::new().tools(&file_tools(&workspace));
+    let task = Task::new().with_own_tools(move || file_tools(&workspace.with_own_reads()));
+    say(&Session::builder(model).options(options.tool(task)).build().unwrap(), "go").await;
+    assert_eq!(std::fs::read_to_string(folder.path().join("a")).unwrap(), "precious");
+}
+
+#[tokio::test]
+async fn a_child_that_stops_short_says_so_and_returns_what_it_has() {
+    let working = || Step::say("half way").and_call("look", json!({})).usage(Usage::new(100, 0));
+    let failure = Step::fail(ProviderError::new(ErrorKind::Auth, "bad key"));
+    for (options, third, why, stop) in [
+        (RunOptions::new(), failure, "bad key", StopReason::Completed),
+        (RunOptions::new().max_rounds(2), working(), "limit of 2 rounds", StopReason::Completed),
+        (
+            RunOptions::new().hook(Budget::new().tokens(50)),
+            working(),
+            "budget of 50",
+            StopReason::Budget,
+        ),
+    ] {
+        let session =
+            parent(&Scripted::new([task("job"), working(), third, Step::say("done")]), options);
+        assert_eq!(say(&session, "go").await.0.stop(), stop);
+        let report = results(&session).remove(0);
+        assert!(report.is_error());
+        for part in ["did not finish", why, "- look {} (Ok)", "half way"] {
+            assert_has(&report.text(), part);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_abort_reaches_the_child() {
+    let model =
+        Scripted::new([task("job"), Step::call("look", json!({})), Step::say("so").then_stall()]);
+    let session = parent(&model, RunOptions::new());
+    let mut run = session.run_turn("go").unwrap();
+    while !matches!(run.next().await.unwrap(), Event::ToolProgress { .. }) {}
+    session.abort();
+    assert_eq!(run.await.stop(), StopReason::Aborted);
+    let report = results(&session).remove(0);
+    assert_eq!(report.status, ResultStatus::Interrupted);
+    assert_has(&report.text(), "did not finish: aborted");
+}
+
+/// Defers `look`, and notes all that it hears.
+#[derive(Clone, Default)]
+struct Watcher(Arc<Mutex<Vec<String>>>);
+
+#[async_trait]
+impl Hook for Watcher {
+    async fn before_request(&self, _: &Turn) -> Result<Vec<Entry>, HookError> {
+        self.0.lock().unwrap().push("request".into());
+        Ok(Vec::new())
+    }
+
+    async fn before_tool(&self, _: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
+        self.0.lock().unwrap().push(call.call().name.clone());
+        Ok(if call.call().name == "look" { Verdict::Defer(json!(null)) } else { Verdict::Allow })
+    }
+
+    async fn on_end(&self, _: &Turn, _: StopReason) -> Result<(), HookError> {
+        self.0.lock().unwrap().push("end".into());
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn any_agent_is_a_tool_whose_calls_alone_reach_the_callers_hooks() {
+    let helper = Scripted::new([Step::call("look", json!({})), Step::say("one"), Step::say("two")]);
+    let expert = Agent::builder(helper.clone()).tool(look()).into_tool("expert", "").unwrap();
+    let ask = json!({ "prompt": "help" });
+    let model = Scripted::new([
+        Step::call("expert", ask.clone()).and_call("expert", ask),
+        Step::say("done"),
+    ]);
+    let watcher = Watcher::default();
+    let agent = Agent::builder(model).tool(expert).hook(watcher.clone()).build().unwrap();
+    agent.run("go").unwrap().await.into_result().unwrap();
+
+    assert_eq!(
+        *watcher.0.lock().unwrap(),
+        ["request", "expert", "look", "expert", "request", "end"]
+    );
+    assert_has(&everything_in(&helper.requests()[1]), "a sub-agent cannot wait");
+    assert_eq!(helper.requests()[2].messages().len(), 1);
+}
