@@ -1,6 +1,7 @@
 //! Project tasks: `cargo xtask TASK`.
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+mod api;
 mod ci;
 #[cfg(test)]
 mod layers;
@@ -18,11 +19,21 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 enum Task {
     /// Run what CI runs
     Ci,
+    /// Run the benchmarks, on the release build
+    Bench {
+        /// Only this one, such as `process`
+        #[arg(default_value = "*")]
+        name: String,
+    },
+    /// Write the listing of public items, after a deliberate addition
+    Api,
 }
 
 fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Ci => ci::run(),
+        Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
+        Task::Api => api::write(),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,
