@@ -72,9 +72,16 @@ impl Journal {
     /// so a session catches up once its disk has room again.
     pub(crate) async fn save(&self) -> Result<(), StoreError> {
         let mut writer = self.0.writer.lock().await;
-        if let Writer::NotCreated(store) = &*writer {
-            let header: Header = self.with_log(|log| log.header.clone());
-            *writer = Writer::Open { lease: store.create(&header).await?, saved: 0 };
+        let header = || self.with_log(|log| log.header.clone());
+        match &mut *writer {
+            Writer::NotCreated(store) => {
+                *writer = Writer::Open { lease: store.create(&header()).await?, saved: 0 };
+            }
+            // It was stored while still empty, and its first prompt may have named it since.
+            Writer::Open { lease, saved: 0 } if !header().title.is_empty() => {
+                lease.set_title(&header().title).await?;
+            }
+            _ => {}
         }
         match &mut *writer {
             Writer::Open { lease, saved } => {
@@ -94,10 +101,9 @@ impl Journal {
 
     /// Saves so that a power cut loses nothing. An unused session is still not created.
     pub(crate) async fn sync(&self) -> Result<(), StoreError> {
-        if self.with_log(|log| log.records.is_empty()) {
-            return Ok(());
+        if self.with_log(|log| !log.records.is_empty()) {
+            self.save().await?;
         }
-        self.save().await?;
         match &mut *self.0.writer.lock().await {
             Writer::Open { lease, .. } => lease.sync().await,
             _ => Ok(()),

@@ -60,9 +60,14 @@ impl Hook for Recorder {
         Ok(Vec::new())
     }
 
-    async fn on_entry(&self, _: &Turn, entry: &Entry) -> Result<(), HookError> {
+    async fn on_entry(&self, turn: &Turn, entry: &Entry) -> Result<(), HookError> {
         self.mark_turn();
-        Ok(self.journal.append(Body::Entry(entry.clone())).await?)
+        self.journal.append(Body::Entry(entry.clone())).await?;
+        // If a power cut lost this entry, the call would be pending again and could run twice.
+        if matches!(entry, Entry::CallStarted { call_id, .. } if turn.is_approved(call_id)) {
+            self.journal.sync().await?;
+        }
+        Ok(())
     }
 
     async fn on_end(&self, _: &Turn, _: StopReason) -> Result<(), HookError> {

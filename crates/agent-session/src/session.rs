@@ -221,7 +221,9 @@ impl Session {
 
     /// Puts it in its store now, even if it is empty. Turns save themselves.
     pub async fn save(&self) -> Result<(), SessionError> {
-        Ok(self.journal().save().await?)
+        let journal = self.journal();
+        journal.save().await?;
+        Ok(journal.sync().await?)
     }
 
     /// Aborts any turn, lets it save, and gives up the lease so that another can take it at once.

@@ -4,8 +4,10 @@
 //! [`Lease`] can add to it. [`FileStore`] and [`MemoryStore`] are here, and `agent-store-postgres`
 //! has a third.
 //!
-//! A store of your own keeps the text of [`Header::to_line`] and [`Record::to_line`].
+//! A store of your own keeps the text of [`Header::to_line`] and [`Record::to_line`], and passes
+//! [`conformance::run`].
 
+pub mod conformance;
 pub mod export;
 
 mod file;
@@ -100,7 +102,9 @@ impl Summary {
     }
 
     fn of(log: &Log) -> Self {
-        let updated = log.records.last().map_or(log.header.created, |last| last.time);
+        // A fork is newer than the records that it copied.
+        let created = log.header.created;
+        let updated = log.records.last().map_or(created, |last| last.time.max(created));
         Self::new(log.header.clone(), updated)
     }
 }

@@ -6,3 +6,4 @@ mod approval;
 mod checkpoint;
 mod engine;
 mod extensions;
+mod store;

@@ -39,7 +39,7 @@ impl Contents {
         if self.tail_bytes > 0 {
             let fate = tail_kept_in.map(|path| format!(" (kept in {})", path.display()));
             let (bytes, fate) = (self.tail_bytes, fate.unwrap_or_default());
-            losses.push(format!("dropped an incomplete last entry of {bytes} bytes{fate}"));
+            losses.push(format!("dropped a torn last entry of {bytes} bytes{fate}"));
         }
         let path = self.place.file.display();
         let dropped = (!losses.is_empty()).then(|| format!("{path}: {}.", losses.join("; ")));
