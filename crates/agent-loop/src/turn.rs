@@ -175,6 +175,8 @@ impl Turn {
         for hook in self.hooks.iter() {
             saved = saved.and(self.despite_abort(hook.on_entry(self, &entry)).await);
         }
+        // Watchers take an event as the word that its entry is saved.
+        saved?;
         match entry {
             Entry::Message(message) => self.emit(Event::Message { message }).await,
             Entry::Rebase(rebase) if !self.history.messages().is_empty() => {
@@ -182,7 +184,7 @@ impl Turn {
             }
             _ => {}
         }
-        saved
+        Ok(())
     }
 
     pub(crate) async fn log_all(&mut self, entries: Vec<Entry>) -> Result<(), Stop> {

@@ -238,11 +238,11 @@ impl Batch<'_> {
         match end {
             CallEnd::Deferred(pending) => self.turn.log(Entry::CallDeferred(pending)).await,
             CallEnd::Finished(result) => {
-                let saved = self.turn.log(Entry::CallFinished(result.clone())).await;
+                self.turn.log(Entry::CallFinished(result.clone())).await?;
                 self.turn
                     .emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) })
                     .await;
-                saved
+                Ok(())
             }
         }
     }

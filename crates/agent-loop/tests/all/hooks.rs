@@ -72,13 +72,40 @@ async fn a_call_whose_start_cannot_be_saved_never_runs() {
     #[async_trait]
     impl Hook for FullDisk {
         async fn on_entry(&self, _: &Turn, entry: &Entry) -> Result<(), HookError> {
-            if matches!(entry, Entry::CallStarted(_)) { Err("disk full".into()) } else { Ok(()) }
+            if matches!(entry, Entry::CallStarted { .. }) {
+                Err("disk full".into())
+            } else {
+                Ok(())
+            }
         }
     }
     let (model, trace) = (Scripted::new([Step::call("act", job("a", 0))]), Trace::default());
     let agent = builder(&model, &trace).hook(FullDisk).build().unwrap();
     assert_eq!(agent.run("go").unwrap().await.explanation(), "disk full");
     assert_eq!((trace.all().len(), statuses(&agent)), (0, vec![ResultStatus::NotStarted]));
+}
+
+#[tokio::test]
+async fn no_event_announces_an_entry_that_could_not_be_saved() {
+    struct FullDisk(fn(&Entry) -> bool);
+    #[async_trait]
+    impl Hook for FullDisk {
+        async fn on_entry(&self, _: &Turn, entry: &Entry) -> Result<(), HookError> {
+            if self.0(entry) { Err("disk full".into()) } else { Ok(()) }
+        }
+    }
+    let at_the_prompt = FullDisk(|entry| matches!(entry, Entry::Message(_)));
+    let at_the_result = FullDisk(|entry| matches!(entry, Entry::CallFinished(_)));
+    for (disk, saved_messages) in [(at_the_prompt, 0), (at_the_result, 2)] {
+        let (model, trace) = (Scripted::new([Step::call("act", job("a", 0))]), Trace::default());
+        let agent = builder(&model, &trace).hook(disk).build().unwrap();
+        let (mut run, mut announced) = (agent.run("go").unwrap(), 0);
+        while let Some(event) = run.next().await {
+            use agent_loop::Event::{Message, ToolFinished};
+            announced += usize::from(matches!(event, Message { .. } | ToolFinished { .. }));
+        }
+        assert_eq!((announced, run.await.explanation()), (saved_messages, "disk full"));
+    }
 }
 
 #[tokio::test]

@@ -35,8 +35,8 @@ fn a_log_that_ends_mid_batch_tells_the_truth_about_each_call() {
         Message::user("go").into(),
         calling(&["done", "running", "waiting", "queued"]),
         Entry::CallDeferred(PendingCall::new(call("waiting"), "why")),
-        Entry::CallStarted("running".into()),
-        Entry::CallStarted("done".into()),
+        Entry::call_started("running".into()),
+        Entry::call_started("done".into()),
         finished("done", "42"),
     ]);
     use ResultStatus::*;
@@ -68,7 +68,7 @@ fn clearing_results_spares_those_shorter_than_the_placeholder() {
         calling(&["a", "b"]),
         finished("a", "a long, long output"),
         finished("b", "ok"),
-        edit(Edit::ClearResults(0..2, "[gone]".into())),
+        edit(Edit::clear_results(0..2, "[gone]".into())),
     ]);
     let texts: Vec<String> = history.messages()[1].results().map(ToolResult::text).collect();
     assert_eq!(texts, ["[gone]", "ok"]);
@@ -105,12 +105,12 @@ fn any_entry() -> impl Strategy<Value = Entry> {
     let range = || (0..9usize, 0..9usize).prop_map(|(start, end)| start..end);
     prop_oneof![
         4 => message.clone().prop_map(Entry::from),
-        1 => id().prop_map(|id| Entry::CallStarted(id.into())),
+        1 => id().prop_map(|id| Entry::call_started(id.into())),
         2 => id().prop_map(|id| finished(id, "some output")),
         1 => id().prop_map(|id| Entry::CallDeferred(PendingCall::new(call(id), "why"))),
-        1 => range().prop_map(|range| edit(Edit::Remove(range))),
-        1 => range().prop_map(|range| edit(Edit::ClearResults(range, "-".into()))),
-        1 => (0..9usize, message).prop_map(|(at, message)| edit(Edit::Insert(at, message))),
+        1 => range().prop_map(|range| edit(Edit::remove(range))),
+        1 => range().prop_map(|range| edit(Edit::clear_results(range, "-".into()))),
+        1 => (0..9usize, message).prop_map(|(at, message)| edit(Edit::insert(at, message))),
     ]
 }
 
