@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use agent_builtins::Shell;
 use agent_loop::{ResultStatus, Source};
 use agent_session::Session;
 use agent_session::approval::Permissions;
-use agent_session::commands::{Action, Command, Commands};
+use agent_session::commands::{Action, Command, CommandError, Commands, Ui};
 use futures_util::future::BoxFuture;
 
 use crate::attach::{Attached, attach};
@@ -74,6 +75,19 @@ impl App {
     #[must_use]
     pub fn on_exit(self, clean_up: impl Future<Output = ()> + Send + 'static) -> Self {
         Self { on_exit: Some(Box::pin(clean_up)), ..self }
+    }
+
+    /// Runs `line` if it is a command. It runs on a task of its own, so that a user who stops
+    /// waiting does not leave it half done.
+    pub(crate) fn handle(
+        &self,
+        line: &str,
+        ui: Arc<dyn Ui>,
+    ) -> impl Future<Output = Result<Action, CommandError>> + use<> {
+        let (commands, session, line) =
+            (self.commands.clone(), self.session.clone(), line.to_owned());
+        let task = tokio::spawn(async move { commands.handle(&line, &session, ui).await });
+        async { task.await? }
     }
 
     /// A typed message, with the files that it mentions.

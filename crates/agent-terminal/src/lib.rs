@@ -22,6 +22,7 @@ mod app;
 mod attach;
 mod exit;
 mod input;
+mod live;
 mod os;
 mod output;
 mod plain;

@@ -3,6 +3,7 @@
 //! They come from other tasks, and travel to whichever loop owns the terminal. That loop first
 //! shows the events that came before, so a question never lands in the middle of other output.
 
+use agent_loop::CallId;
 use agent_session::approval::{Approval, ApprovalRequest, Approver, Subject};
 use agent_session::commands::{Picked, Ui};
 use async_trait::async_trait;
@@ -29,6 +30,7 @@ pub(crate) struct Question {
 pub(crate) enum Kind {
     /// `always` holds the rules that "always" would save, if it is on offer.
     Approval {
+        call: CallId,
         always: Option<String>,
     },
     YesOrNo,
@@ -76,6 +78,7 @@ impl Question {
                 request.call.name, request.reason
             )),
             kind: Kind::Approval {
+                call: request.call.id.clone(),
                 always: (!rules.is_empty()).then(|| safe::exact(&rules.join(", "))),
             },
         }
@@ -85,7 +88,7 @@ impl Question {
     pub(crate) fn options(&self) -> Vec<(String, String)> {
         let option = |key: &str, meaning: &str| (key.to_owned(), meaning.to_owned());
         match &self.kind {
-            Kind::Approval { always } => {
+            Kind::Approval { always, .. } => {
                 let always =
                     always.iter().map(|rules| option("a", &format!("always allow {rules}")));
                 let no = option("n", "no; a reason may follow");
@@ -110,7 +113,7 @@ impl Question {
                 (at < choices.len()).then_some(Answer::Choice(at))
             }
             (Kind::Approval { .. } | Kind::YesOrNo, "y" | "yes", "") => Some(Answer::Yes),
-            (Kind::Approval { always: Some(_) }, "a" | "always", "") => Some(Answer::Always),
+            (Kind::Approval { always: Some(_), .. }, "a" | "always", "") => Some(Answer::Always),
             _ => None,
         }
     }
@@ -118,8 +121,8 @@ impl Question {
     /// What to type, in short.
     pub(crate) fn hint(&self) -> &'static str {
         match self.kind {
-            Kind::Approval { always: Some(_) } => "y/a/n",
-            Kind::Approval { always: None } | Kind::YesOrNo => "y/n",
+            Kind::Approval { always: Some(_), .. } => "y/a/n",
+            Kind::Approval { always: None, .. } | Kind::YesOrNo => "y/n",
             Kind::Choice(_) => "number",
         }
     }

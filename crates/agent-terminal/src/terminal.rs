@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::input::StdinLines;
+use crate::live::{Live, Screen};
 use crate::os::{Sink, Sinks, tty};
 use crate::plain::{Console, LineMode};
 use crate::question::{Answer, Asker, Question, Request, WAITING_REQUESTS};
@@ -143,6 +144,11 @@ impl Terminal {
     /// Holds a conversation on stdin: at a live prompt if stdin and stdout are a capable terminal,
     /// and otherwise as [`Self::repl_on`] does.
     pub async fn repl(&self, app: App) -> Exit {
+        if self.suits_live_prompt()
+            && let Ok(screen) = Screen::open(&self.sinks)
+        {
+            return Live::new(self, app, screen).run().await;
+        }
         let mode = LineMode::new(self, app);
         if self.can_ask() {
             return mode.repl_with_person().await;
@@ -157,6 +163,15 @@ impl Terminal {
     /// the lines it returns the status of the last turn.
     pub async fn repl_on(&self, app: App, lines: impl Stream<Item = String>) -> Exit {
         LineMode::new(self, app).repl_on(lines.map(Ok)).await
+    }
+
+    fn suits_live_prompt(&self) -> bool {
+        let is_capable = std::env::var_os("TERM").is_some_and(|it| !it.is_empty() && it != "dumb");
+        is_capable
+            && !self.is_plain
+            && self.output == Output::Text
+            && self.sinks.out.is_terminal()
+            && self.can_ask()
     }
 
     pub(crate) fn asker(&self) -> Asker {

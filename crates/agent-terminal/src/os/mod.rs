@@ -32,7 +32,10 @@ async fn ready(fd: BorrowedFd<'_>, interest: Interest) -> std::io::Result<()> {
     tokio::task::consume_budget().await;
     while !is_ready(fd, interest) {
         // The runtime watches a descriptor only once, so each wait has a copy of its own.
-        let watched = AsyncFd::with_interest(fd.try_clone_to_owned()?, interest)?;
+        let copy = fd.try_clone_to_owned()?;
+        // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` owns it.
+        #[allow(unsafe_code)]
+        let watched = unsafe { AsyncFd::register_with_interest(copy, interest) }?;
         let _ready = watched.ready(interest | Interest::ERROR).await?;
     }
     Ok(())

@@ -41,6 +41,11 @@ impl Sink {
         fstat(self.0.as_fd()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
     }
 
+    /// Whether a few bytes can be written without blocking.
+    pub(super) fn has_room(&self) -> bool {
+        super::is_ready(self.0.as_fd(), Interest::WRITABLE)
+    }
+
     /// Writes all of `bytes`, and blocks if it must.
     pub(crate) fn write_now(&self, mut bytes: &[u8]) -> io::Result<()> {
         let fd = self.0.as_fd();

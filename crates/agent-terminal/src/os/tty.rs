@@ -2,7 +2,15 @@
 
 use std::io::{self, IsTerminal};
 
-use rustix::termios::{self, QueueSelector};
+use rustix::process::{Signal, kill_current_process_group};
+use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
+
+use super::Sink;
+use super::signals::action_of;
+
+const MARK_PASTES: &[u8] = b"\x1b[?2004h";
+/// Unmarked pastes, no frame held back, no style, and a visible cursor.
+const RESET_MODES: &[u8] = b"\x1b[?2004l\x1b[?2026l\x1b[0m\x1b[?25h";
 
 /// Whether stdin is a terminal that this process may read. A background job may not.
 pub(crate) fn is_ours() -> bool {
@@ -15,4 +23,58 @@ pub(crate) fn is_ours() -> bool {
 /// Throws away what was typed and not yet read.
 pub(crate) fn discard_typeahead() {
     let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
+}
+
+/// Columns and rows. A terminal that does not say has the classic size.
+pub(crate) fn size() -> (usize, usize) {
+    match termios::tcgetwinsize(io::stdout()) {
+        Ok(size) if size.ws_col > 0 && size.ws_row > 0 => (size.ws_col.into(), size.ws_row.into()),
+        _ => (80, 24),
+    }
+}
+
+/// While this lives, keys arrive one by one and unechoed. Dropping it, in a panic too, puts the
+/// terminal back as it was.
+pub(crate) struct RawMode {
+    before: Termios,
+    screen: Sink,
+}
+
+impl RawMode {
+    pub(crate) fn enter(screen: Sink) -> io::Result<Self> {
+        let mode = Self { before: termios::tcgetattr(io::stdin())?, screen };
+        mode.apply()?;
+        Ok(mode)
+    }
+
+    /// Sets the mode, perhaps again: a shell resets it when it sees this process stop.
+    pub(crate) fn apply(&self) -> io::Result<()> {
+        let mut raw = self.before.clone();
+        raw.make_raw();
+        // Output is left alone, so that a stray line from a library still starts at the margin.
+        raw.output_modes = self.before.output_modes;
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        self.screen.write_now(MARK_PASTES)
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        if self.screen.has_room() {
+            let _ = self.screen.write_now(RESET_MODES);
+        }
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.before);
+    }
+}
+
+/// Stops this job as Ctrl+Z does, and returns when it is continued.
+///
+/// SIGSTOP would be simpler, but it also stops a job that no shell is there to continue.
+pub(crate) fn suspend() {
+    let caught = action_of(libc::SIGTSTP, None);
+    let mut default = caught;
+    default.sa_sigaction = libc::SIG_DFL;
+    action_of(libc::SIGTSTP, Some(&default));
+    let _ = kill_current_process_group(Signal::TSTP);
+    action_of(libc::SIGTSTP, Some(&caught));
 }

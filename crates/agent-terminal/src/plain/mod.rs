@@ -126,7 +126,7 @@ impl LineMode {
         }
         let ui: Arc<dyn Ui> =
             if self.is_typed { Arc::new(self.terminal.asker()) } else { Arc::new(Unattended) };
-        let handling = self.app.commands.handle(line, &self.app.session, ui);
+        let handling = self.app.handle(line, ui);
         let action = tokio::select! {
             action = self.console.attend(handling) => action,
             signal = self.signals.next() => {

@@ -63,6 +63,11 @@ impl Line {
         self
     }
 
+    /// The same text, with `style` added to all of it.
+    pub(crate) fn styled(self, style: Style) -> Self {
+        Self(self.0.into_iter().map(|(text, own)| (text, own | style)).collect())
+    }
+
     pub(crate) fn push(&mut self, text: &str, style: Style) {
         self.push_inert(&safe::inert(text).replace('\n', "↵"), style);
     }
@@ -123,6 +128,14 @@ impl Line {
             earlier.or_else(|| (fit + 1..cells.len()).find(may_break)).unwrap_or(cells.len())
         };
         self.broken(width, word_end, true)
+    }
+
+    /// Wrapped rows behind `lead`, the later ones indented to match.
+    pub(crate) fn hung(&self, lead: &Self, width: usize) -> Vec<Self> {
+        let indent = Self::new(&" ".repeat(lead.width()), Style::PLAIN);
+        let rows = self.wrapped(width.saturating_sub(lead.width()));
+        let leads = std::iter::once(lead).chain(std::iter::repeat(&indent));
+        leads.zip(rows).map(|(lead, row)| lead.clone().and_line(&row)).collect()
     }
 
     /// `row_end` is given cells that do not all fit and the count that do, and says where to break.

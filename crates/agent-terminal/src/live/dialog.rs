@@ -1,0 +1,133 @@
+//! A question on the screen, in place of the draft.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::screen::{Frame, Size};
+use super::typing::{Field, Key, list_rows, stepped};
+use crate::question::{Answer, Kind, Question};
+use crate::text::{Line, Style};
+
+/// An approval comes unasked, so it takes no key until the keyboard has been still for this long.
+/// Until then keys go to the draft, for which they were meant.
+const STILLNESS: Duration = Duration::from_millis(800);
+const SHOWN_CHOICES: usize = 10;
+
+pub(super) struct Dialog {
+    question: Question,
+    pub(super) reply: oneshot::Sender<Answer>,
+    field: Field,
+    opens_at: Instant,
+    /// A position among the choices that match what is typed.
+    selected: usize,
+    /// How many rows the preview takes, to warn if its start has scrolled away.
+    preview_rows: usize,
+    was_misanswered: bool,
+}
+
+/// What a key led to.
+pub(super) enum Pressed {
+    Nothing,
+    Answered(Answer),
+    /// The line is no answer, so it may have been meant for the draft.
+    NoAnswer(String),
+}
+
+impl Dialog {
+    pub(super) fn new(
+        question: Question,
+        reply: oneshot::Sender<Answer>,
+        preview_rows: usize,
+    ) -> Self {
+        let is_approval = matches!(question.kind, Kind::Approval { .. });
+        let opens_at = Instant::now() + if is_approval { STILLNESS } else { Duration::ZERO };
+        let field = Field::default();
+        Self { question, reply, field, opens_at, selected: 0, preview_rows, was_misanswered: false }
+    }
+
+    pub(super) fn is_approval(&self) -> bool {
+        matches!(self.question.kind, Kind::Approval { .. })
+    }
+
+    /// When it begins to take keys, if it does not yet.
+    pub(super) fn opens_at(&self) -> Option<Instant> {
+        Some(self.opens_at).filter(|&at| at > Instant::now())
+    }
+
+    /// The user is still typing their draft.
+    pub(super) fn postpone(&mut self) {
+        self.opens_at = Instant::now() + STILLNESS;
+    }
+
+    pub(super) fn press(&mut self, key: &Key) -> Pressed {
+        let matching = self.matching();
+        match (key, &self.question.kind) {
+            (Key::Enter, Kind::Choice(_)) => {
+                let chosen = matching.get(self.selected).map(|(at, _)| Answer::Choice(*at));
+                return chosen.map_or(Pressed::Nothing, Pressed::Answered);
+            }
+            (Key::Enter, _) => {
+                let line = self.field.replace(String::new());
+                self.was_misanswered = true;
+                return self
+                    .question
+                    .read(&line)
+                    .map_or(Pressed::NoAnswer(line), Pressed::Answered);
+            }
+            (Key::Up, _) => self.selected = stepped(self.selected, -1, matching.len()),
+            (Key::Down | Key::Tab, _) => self.selected = stepped(self.selected, 1, matching.len()),
+            _ => {
+                self.field.press(key);
+                self.selected = 0;
+            }
+        }
+        Pressed::Nothing
+    }
+
+    /// The choices that hold what is typed, with their positions.
+    fn matching(&self) -> Vec<(usize, &String)> {
+        let Kind::Choice(choices) = &self.question.kind else { return Vec::new() };
+        let typed = self.field.text().to_lowercase();
+        choices.iter().enumerate().filter(|(_, it)| it.to_lowercase().contains(&typed)).collect()
+    }
+
+    /// The question and its options.
+    pub(super) fn rows(&self, size: Size) -> Vec<Line> {
+        let mut rows =
+            Line::new(&self.question.title, Style::BOLD | Style::MAGENTA).wrapped(size.width);
+        if let Kind::Choice(_) = self.question.kind {
+            let labels = self.matching().into_iter().map(|(_, it)| Line::new(it, Style::PLAIN));
+            rows.extend(list_rows(
+                labels,
+                self.selected,
+                SHOWN_CHOICES.min(size.height / 2).max(1),
+            ));
+            return rows;
+        }
+        let style = if self.opens_at().is_some() { Style::DIM } else { Style::PLAIN };
+        for (key, meaning) in self.question.options() {
+            let lead = Line::new(&format!("  {key}  "), style | Style::BOLD);
+            rows.extend(Line::new(&meaning, style).hung(&lead, size.width));
+        }
+        let mut rows: Vec<Line> = rows.iter().flat_map(|row| row.rows(size.width)).collect();
+        if self.preview_rows > 0 && self.preview_rows + rows.len() + 3 > size.height {
+            rows.extend(Line::new("Scroll up to see all of it.", Style::RED).wrapped(size.width));
+        }
+        rows
+    }
+
+    /// The line on which the answer is typed, and a hint.
+    pub(super) fn field_frame(&self, size: Size) -> Frame {
+        let (prompt, hint) = match self.question.kind {
+            Kind::Choice(_) => ("filter: ".into(), "↑↓ move · Enter picks · Esc cancels"),
+            _ if self.was_misanswered => {
+                (format!("[{}] ", self.question.hint()), "Type one of these letters, then Enter")
+            }
+            _ => (format!("[{}] ", self.question.hint()), "Enter answers · Esc stops"),
+        };
+        let mut frame = self.field.frame(&Line::new(&prompt, Style::BOLD), size.width, 3);
+        frame.rows.push(Line::new(hint, Style::DIM));
+        frame
+    }
+}

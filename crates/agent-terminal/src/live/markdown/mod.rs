@@ -1,0 +1,255 @@
+//! Markdown rendered as it streams.
+//!
+//! A line is rendered once, when it ends, and only the open line or table is looked at again for
+//! a preview. Both are bounded, so the cost is linear in the length of the answer. The result does
+//! not depend on how the text was split into deltas.
+
+mod inline;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use crate::text::{Line, Style};
+
+/// A line of prose longer than this is rendered up to its next pause that leaves no mark open.
+const LONG_PROSE_BYTES: usize = 240;
+/// Past this it is rendered wherever it stands.
+const MAX_PROSE_BYTES: usize = 2048;
+/// The most that is held back of one line of code, or of one table.
+const MAX_HELD_BYTES: usize = 64 * 1024;
+const MAX_RULE_WIDTH: usize = 40;
+
+#[derive(Clone, Default)]
+pub(super) struct Markdown {
+    /// The source of the line that has not ended, less what has been rendered of it.
+    open: String,
+    /// How a long line goes on, once its start has been rendered.
+    flow: Option<Flow>,
+    fence: Option<Fence>,
+    table: Vec<String>,
+    table_bytes: usize,
+    /// In a list, an indented line belongs to an item and is not code.
+    is_in_list: bool,
+    /// A blank line is shown only once something follows it.
+    owes_blank: bool,
+    has_begun: bool,
+    finished: Vec<Line>,
+}
+
+/// Prose that is being wrapped.
+#[derive(Clone)]
+struct Flow {
+    /// What stands before the next row, and before those after it.
+    lead: Line,
+    indent: Line,
+    style: Style,
+    /// The last row so far, which may still grow.
+    tail: Line,
+}
+
+#[derive(Clone, Copy)]
+struct Fence {
+    mark: char,
+    length: usize,
+    indent: usize,
+}
+
+impl Markdown {
+    /// Takes more text, and returns the lines that are now final.
+    pub(super) fn push(&mut self, text: &str, width: usize) -> Vec<Line> {
+        for one in text.chars() {
+            match one {
+                '\r' => {}
+                '\n' => self.end_line(width),
+                _ => {
+                    self.open.push(one);
+                    if self.open.len() > LONG_PROSE_BYTES {
+                        self.shorten_open_line(one, width);
+                    }
+                }
+            }
+        }
+        std::mem::take(&mut self.finished)
+    }
+
+    /// The lines that are still held back, as they are if the text ends here.
+    pub(super) fn finish(mut self, width: usize) -> Vec<Line> {
+        if !self.open.is_empty() || self.flow.is_some() {
+            self.end_line(width);
+        }
+        self.end_table(width);
+        self.finished
+    }
+
+    fn shorten_open_line(&mut self, last: char, width: usize) {
+        let is_pause = matches!(last, ' ' | '，' | '。');
+        if !is_pause && self.open.len() < MAX_PROSE_BYTES {
+            return;
+        }
+        if !self.is_open_line_prose() {
+            if self.open.len() >= MAX_HELD_BYTES {
+                self.end_line(width);
+            }
+        } else if self.open.len() >= MAX_PROSE_BYTES || inline::is_closed(&self.open) {
+            let source = std::mem::take(&mut self.open);
+            self.end_table(width);
+            self.flow = Some(self.add_prose(&source, width));
+        }
+    }
+
+    /// Whether the open line is neither code nor a table's row.
+    fn is_open_line_prose(&self) -> bool {
+        let start = &self.open[..self.open.floor_char_boundary(LONG_PROSE_BYTES)];
+        let is_held = start.trim_start().starts_with('|') || self.is_indented_code(start);
+        self.flow.is_some() || (self.fence.is_none() && !is_held)
+    }
+
+    fn is_indented_code(&self, line: &str) -> bool {
+        !self.is_in_list && (line.starts_with("    ") || line.starts_with('\t'))
+    }
+
+    fn end_line(&mut self, width: usize) {
+        let source = std::mem::take(&mut self.open);
+        let text = source.trim();
+        if let Some(fence) = self.fence {
+            return self.add_code(&source, fence);
+        }
+        if self.flow.is_some() {
+            return self.end_prose(&source, width);
+        }
+        if text.starts_with('|') {
+            return self.add_table_row(source, width);
+        }
+        self.end_table(width);
+        if text.is_empty() {
+            self.owes_blank = self.has_begun;
+        } else if let Some(fence) = Fence::opened_by(&source) {
+            self.fence = Some(fence);
+            self.add(Line::new(text, Style::DIM));
+        } else if is_rule(text) {
+            self.add(Line::new(&"─".repeat(width.min(MAX_RULE_WIDTH)), Style::DIM));
+        } else if self.is_indented_code(&source) {
+            self.add(Line::new(&source, Style::PLAIN));
+        } else {
+            self.end_prose(&source, width);
+        }
+    }
+
+    fn add(&mut self, line: Line) {
+        if std::mem::take(&mut self.owes_blank) {
+            self.finished.push(Line::default());
+        }
+        self.has_begun = true;
+        self.finished.push(line);
+    }
+
+    /// Code gets no margin and no line breaks of ours, so that it can be copied as it is.
+    fn add_code(&mut self, source: &str, fence: Fence) {
+        let indent = source.len() - source.trim_start_matches(' ').len();
+        let text = source.trim();
+        let is_all_marks = text.len() >= fence.length && text.chars().all(|one| one == fence.mark);
+        if is_all_marks && indent < fence.indent + 4 {
+            self.fence = None;
+            self.add(Line::new(text, Style::DIM));
+        } else {
+            self.add(Line::new(&source[indent.min(fence.indent)..], Style::PLAIN));
+        }
+    }
+
+    /// Columns are as wide as their widest cell, so a table is held until it ends. One that is too
+    /// long for that is shown in parts, each under the head.
+    fn add_table_row(&mut self, row: String, width: usize) {
+        if self.table.len() == 1 && !table::is_rule(&row) {
+            self.end_table(width);
+        }
+        if self.table_bytes > MAX_HELD_BYTES && self.table.len() > 2 {
+            let head = self.table[..2].to_vec();
+            self.end_table(width);
+            self.table = head;
+        }
+        self.table_bytes += row.len();
+        self.table.push(row);
+    }
+
+    fn end_table(&mut self, width: usize) {
+        self.table_bytes = 0;
+        match &std::mem::take(&mut self.table)[..] {
+            [] => {}
+            [lone] => self.end_prose(lone, width),
+            rows => table::render(rows, width).into_iter().for_each(|line| self.add(line)),
+        }
+    }
+
+    fn end_prose(&mut self, source: &str, width: usize) {
+        let Flow { lead, tail, .. } = self.add_prose(source.trim_end(), width);
+        if !tail.is_empty() || !lead.to_string().trim().is_empty() {
+            self.add(lead.and_line(&tail));
+        }
+    }
+
+    /// Adds the rows that `source` completes, and returns how its line goes on.
+    fn add_prose(&mut self, source: &str, width: usize) -> Flow {
+        let (mut flow, text) = match self.flow.take() {
+            Some(flow) => (flow, source),
+            None => self.begin_prose(source, width),
+        };
+        let room = width.saturating_sub(flow.indent.width()).max(2);
+        let line = std::mem::take(&mut flow.tail).and_line(&inline::render(text, flow.style));
+        let mut rows = line.wrapped(room);
+        flow.tail = rows.pop_if(|last| last.width() <= room).unwrap_or_default();
+        for row in rows {
+            let lead = std::mem::replace(&mut flow.lead, flow.indent.clone());
+            self.add(lead.and_line(&row));
+        }
+        flow
+    }
+
+    /// Reads the marks of quotes, lists and headings, and returns the text after them.
+    fn begin_prose<'a>(&mut self, source: &'a str, width: usize) -> (Flow, &'a str) {
+        let mut text = source.trim_start();
+        let depth = source.len() - text.len();
+        self.is_in_list &= depth > 0;
+        let mut indent = Line::new(&" ".repeat(depth.min(width / 3)), Style::PLAIN);
+        while let Some(quoted) = text.strip_prefix('>').filter(|_| indent.width() < width / 2) {
+            indent.push("│ ", Style::DIM);
+            text = quoted.trim_start();
+        }
+        let (mut lead, mut style) = (indent.clone(), Style::PLAIN);
+        let (mark, rest) = text.split_once(' ').unwrap_or((text, ""));
+        if let Some(bullet) = bullet(mark).filter(|_| !rest.is_empty()) {
+            self.is_in_list = true;
+            lead = lead.and(bullet, Style::DIM).and(" ", Style::PLAIN);
+            indent.push(&" ".repeat(lead.width() - indent.width()), Style::PLAIN);
+            text = rest.trim_start();
+        } else if (1..=6).contains(&mark.len()) && mark.bytes().all(|byte| byte == b'#') {
+            style = if mark.len() <= 2 { Style::BOLD | Style::UNDERLINE } else { Style::BOLD };
+            text = rest.trim_start();
+        }
+        (Flow { lead, indent, style, tail: Line::default() }, text)
+    }
+}
+
+impl Fence {
+    fn opened_by(source: &str) -> Option<Self> {
+        let text = source.trim_start();
+        let mark = text.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
+        let language = text.trim_start_matches(mark);
+        let (length, indent) = (text.len() - language.len(), source.len() - text.len());
+        (length >= 3 && !language.contains('`')).then_some(Self { mark, length, indent })
+    }
+}
+
+/// What to show for the mark of a list item, if `mark` is one.
+fn bullet(mark: &str) -> Option<&str> {
+    let is_number =
+        |it: &str| (1..=9).contains(&it.len()) && it.bytes().all(|b| b.is_ascii_digit());
+    match mark {
+        "-" | "*" | "+" => Some("•"),
+        _ => mark.strip_suffix(['.', ')']).is_some_and(is_number).then_some(mark),
+    }
+}
+
+fn is_rule(text: &str) -> bool {
+    let is_made_of = |mark: char| text.chars().all(|one| one == mark || one == ' ');
+    text.len() >= 3 && ['-', '*', '_'].into_iter().any(is_made_of)
+}

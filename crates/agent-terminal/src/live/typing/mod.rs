@@ -1,0 +1,193 @@
+//! The draft: a field, with history, search and completion around it.
+
+pub(super) mod external;
+mod field;
+mod history;
+mod keyboard;
+mod menu;
+
+use std::path::PathBuf;
+
+use agent_session::commands::Commands;
+
+pub(super) use self::field::Field;
+use self::history::History;
+pub(super) use self::keyboard::{Key, Keyboard};
+use self::menu::Menu;
+pub(super) use self::menu::{list_rows, stepped};
+use super::screen::{Frame, Size};
+use crate::App;
+use crate::text::{Line, Style};
+
+pub(super) struct Draft {
+    field: Field,
+    history: History,
+    /// Set while the field shows an entry of the history.
+    recall: Option<Recall>,
+    menu: Option<Menu>,
+    commands: Commands,
+    folder: Option<PathBuf>,
+}
+
+struct Recall {
+    position: usize,
+    /// What was being typed before.
+    set_aside: String,
+    /// What is being searched for, after Ctrl+R.
+    query: Option<String>,
+}
+
+impl Draft {
+    pub(super) fn new(app: &App) -> Self {
+        Self {
+            field: Field::default(),
+            history: History::load(app.history_file.clone()),
+            recall: None,
+            menu: None,
+            commands: app.commands.clone(),
+            folder: app.folder.clone(),
+        }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        self.field.text()
+    }
+
+    /// Puts in other text, and returns the old.
+    pub(super) fn replace(&mut self, text: String) -> String {
+        (self.recall, self.menu) = (None, None);
+        self.field.replace(text)
+    }
+
+    /// Empties it. Ctrl+Y brings the text back.
+    pub(super) fn clear(&mut self) {
+        (self.recall, self.menu) = (None, None);
+        self.field.cut_all();
+    }
+
+    /// Puts messages that were never delivered in front of what is being typed.
+    pub(super) fn give_back(&mut self, mut messages: Vec<String>) {
+        if !messages.is_empty() {
+            messages.extend(Some(self.text().to_owned()).filter(|text| !text.is_empty()));
+            self.replace(messages.join("\n"));
+        }
+    }
+
+    /// Adds a line that was sent to the history. The error says why that is not being saved.
+    pub(super) fn remember(&mut self, line: &str) -> Result<(), String> {
+        self.history.add(line)
+    }
+
+    /// Carries out a key, or returns it if it means nothing to the draft as it is now.
+    pub(super) fn press(&mut self, key: Key) -> Option<Key> {
+        if self.press_in_search(&key) || self.press_in_menu(&key) {
+            return None;
+        }
+        match key {
+            Key::Enter if self.field.before_cursor().ends_with('\\') => {
+                self.field.replace_from(self.field.before_cursor().len() - 1, "\n");
+            }
+            Key::Ctrl('d') if self.text().is_empty() => return Some(key),
+            Key::Enter | Key::Tab | Key::Esc | Key::OversizePaste => return Some(key),
+            Key::Ctrl('c' | 'g' | 'l' | 'o' | 'z') => return Some(key),
+            Key::Up if !self.field.move_up() => self.step_through_history(-1),
+            Key::Down if !self.field.move_down() => self.step_through_history(1),
+            Key::Up | Key::Down => {}
+            Key::Ctrl('r') => self.begin_recall().query = Some(String::new()),
+            _ => self.field.press(&key),
+        }
+        self.menu = None;
+        if matches!(key, Key::Char(_) | Key::Backspace | Key::DeleteWordLeft) {
+            self.open_menu();
+        }
+        None
+    }
+
+    fn open_menu(&mut self) {
+        let typed = self.field.before_cursor();
+        self.menu = Menu::for_text(typed, &self.commands, self.folder.as_deref());
+    }
+
+    fn press_in_menu(&mut self, key: &Key) -> bool {
+        if *key == Key::Tab && self.menu.is_none() {
+            self.open_menu();
+        }
+        let Some(menu) = &mut self.menu else { return false };
+        match key {
+            Key::Up => menu.step(-1),
+            Key::Down => menu.step(1),
+            Key::Esc if menu.is_engaged => self.menu = None,
+            Key::Tab | Key::Enter if *key == Key::Tab || menu.is_engaged => {
+                self.field.replace_from(menu.start, menu.completion());
+                self.open_menu();
+            }
+            // It opened by itself, so it must not stand between Esc and a running turn.
+            Key::Esc => {
+                self.menu = None;
+                return false;
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn begin_recall(&mut self) -> &mut Recall {
+        let (position, text) = (self.history.entries.len(), self.field.text());
+        self.recall.get_or_insert_with(|| Recall { position, set_aside: text.into(), query: None })
+    }
+
+    fn step_through_history(&mut self, by: isize) {
+        let position = self.begin_recall().position.saturating_add_signed(by);
+        self.show_entry(position);
+    }
+
+    /// Past the last entry lies what was being typed.
+    fn show_entry(&mut self, position: usize) {
+        let Some(recall) = &mut self.recall else { return };
+        if let Some(entry) = self.history.entries.get(position) {
+            recall.position = position;
+            self.field.replace(entry.clone());
+        } else {
+            let set_aside = std::mem::take(&mut recall.set_aside);
+            self.replace(set_aside);
+        }
+    }
+
+    fn press_in_search(&mut self, key: &Key) -> bool {
+        let Some(recall) = &mut self.recall else { return false };
+        let Some(query) = &mut recall.query else { return false };
+        let mut end = self.history.entries.len();
+        match key {
+            Key::Char(one) => query.push(*one),
+            Key::Paste(text) => query.push_str(text),
+            Key::Backspace => drop(query.pop()),
+            Key::Ctrl('r') => end = recall.position,
+            Key::Esc | Key::Ctrl('c' | 'g') => {
+                self.show_entry(end);
+                return true;
+            }
+            _ => {
+                recall.query = None;
+                return matches!(key, Key::Enter | Key::Tab);
+            }
+        }
+        if let Some(found) = self.history.find(query, end) {
+            self.show_entry(found);
+        }
+        true
+    }
+
+    pub(super) fn frame(&self, size: Size) -> Frame {
+        let prompt = Line::new("> ", Style::BOLD | Style::CYAN);
+        let mut frame = self.field.frame(&prompt, size.width, size.height / 2);
+        frame.rows.extend(self.menu.iter().flat_map(Menu::rows));
+        if let Some(query) = self.recall.as_ref().and_then(|recall| recall.query.as_ref()) {
+            let is_found = self.text().to_lowercase().contains(&query.to_lowercase());
+            let label = if is_found { "search: " } else { "no match: " };
+            let row = Line::new(label, Style::DIM).and(query, Style::PLAIN);
+            let cursor_column = row.width().min(size.width);
+            frame.append(Frame { rows: vec![row], cursor_row: 0, cursor_column });
+        }
+        frame
+    }
+}

@@ -1,0 +1,301 @@
+//! From a line that was sent to the turn or command that it starts, and back to the prompt.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use agent_loop::{
+    CallId, CancellationToken, Content, Event, Input, Outcome, Run, Source, StopReason, ToolCall,
+    ToolContext, ToolResult,
+};
+use agent_session::commands::{Action, CommandError, Commands};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+
+use super::Live;
+use crate::text::{Style, describe};
+use crate::{Exit, maybe, user_command};
+
+/// The bell rings at the end of a turn that took at least this long.
+const LONG_TURN: Duration = Duration::from_secs(10);
+/// How many events are taken before the keyboard is looked at again.
+const EVENTS_PER_WAKE: usize = 128;
+/// The commands that do not disturb a running turn. Any other waits for its end.
+const ANY_TIME_COMMANDS: [&str; 11] = [
+    "/help",
+    "/status",
+    "/context",
+    "/tree",
+    "/sessions",
+    "/name",
+    "/permissions",
+    "/last",
+    "/reasoning",
+    "/exit",
+    "/quit",
+];
+
+pub(super) struct Turn {
+    pub(super) run: Run,
+    pub(super) started: Instant,
+    is_stopping: bool,
+    /// The prompt is on the screen already, and has yet to enter the history.
+    awaits_prompt: bool,
+}
+
+/// A slash command, or a shell command of the user's own.
+pub(super) struct Task {
+    work: BoxFuture<'static, TaskNews>,
+    pub(super) started: Instant,
+    shell: Option<ShellControl>,
+}
+
+struct ShellControl {
+    call: CallId,
+    cancel: CancellationToken,
+    output: mpsc::Receiver<String>,
+}
+
+pub(super) enum TaskNews {
+    Handled(Result<Action, CommandError>),
+    Printed(String),
+    Ran(Result<ToolResult, CommandError>),
+}
+
+impl Task {
+    /// This is cancel-safe.
+    pub(super) async fn news(&mut self) -> TaskNews {
+        tokio::select! {
+            news = &mut self.work => news,
+            Some(text) = maybe(self.shell.as_mut().map(|it| it.output.recv())) => TaskNews::Printed(text),
+        }
+    }
+}
+
+/// How a line that is sent during a turn gets its hearing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Delivery {
+    Steer,
+    FollowUp,
+    /// The turn cannot take it, so it is handled when the turn has ended.
+    Afterwards,
+}
+
+pub(super) struct Waiting {
+    pub(super) typed: String,
+    delivery: Delivery,
+}
+
+impl Waiting {
+    pub(super) fn label(&self) -> &'static str {
+        if self.delivery == Delivery::Steer { "  steering: " } else { "  queued: " }
+    }
+}
+
+impl Live {
+    pub(super) fn is_busy(&self) -> bool {
+        self.turn.is_some() || self.task.is_some()
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        let shell = self.task.as_ref().and_then(|task| task.shell.as_ref());
+        self.turn.as_ref().is_some_and(|turn| turn.is_stopping)
+            || shell.is_some_and(|shell| shell.cancel.is_cancelled())
+    }
+
+    pub(super) fn submit(&mut self, typed: String, mut delivery: Delivery) {
+        let is_command = Commands::is_command(&typed) || user_command::parse(&typed).is_some();
+        let name = typed.split_whitespace().next().unwrap_or_default();
+        if !self.is_busy() || (self.task.is_none() && ANY_TIME_COMMANDS.contains(&name)) {
+            return self.start(&typed);
+        }
+        if is_command || self.turn.is_none() || !self.deliver(&typed, delivery) {
+            delivery = Delivery::Afterwards;
+        }
+        self.waiting.push(Waiting { typed, delivery });
+    }
+
+    /// Hands a message to the running turn, and says whether it took it.
+    fn deliver(&mut self, typed: &str, delivery: Delivery) -> bool {
+        let attached = self.app.attach(typed);
+        let taken = match delivery {
+            Delivery::FollowUp => self.app.session.follow_up(attached.input),
+            _ => self.app.session.steer(attached.input),
+        };
+        if taken.is_ok() {
+            self.transcript.note(&attached.notes.join("\n"), Style::DIM);
+        }
+        taken.is_ok()
+    }
+
+    pub(super) fn start_waiting_lines(&mut self) {
+        while !self.is_busy() && self.leaving.is_none() && !self.waiting.is_empty() {
+            let next = self.waiting.remove(0);
+            self.start(&next.typed);
+        }
+    }
+
+    fn start(&mut self, typed: &str) {
+        self.transcript.echo(typed);
+        if let Some(call) = user_command::parse(typed) {
+            self.start_user_command(call);
+        } else if Commands::is_command(typed) {
+            let work =
+                self.app.handle(typed, Arc::new(self.terminal.asker())).map(TaskNews::Handled);
+            self.task = Some(Task { work: work.boxed(), started: Instant::now(), shell: None });
+        } else {
+            let attached = self.app.attach(typed);
+            self.transcript.note(&attached.notes.join("\n"), Style::DIM);
+            self.start_turn(attached.input);
+        }
+    }
+
+    fn start_turn(&mut self, input: Input) {
+        let typed = typed_part(&input);
+        match self.app.session.run_turn(input) {
+            Ok(run) => self.watch(run, true),
+            Err(busy) => {
+                self.show_error(busy);
+                self.draft.give_back(vec![typed]);
+            }
+        }
+    }
+
+    fn watch(&mut self, run: Run, awaits_prompt: bool) {
+        self.turn = Some(Turn { run, started: Instant::now(), is_stopping: false, awaits_prompt });
+    }
+
+    fn start_user_command(&mut self, call: ToolCall) {
+        let ((sender, output), cancel) = (mpsc::channel(1), CancellationToken::new());
+        let cx = ToolContext::new(call.id.clone()).with_cancellation(cancel.clone());
+        let cx = cx.with_progress(move |text| {
+            let sender = sender.clone();
+            async move { drop(sender.send(text).await) }
+        });
+        self.transcript.call_started(&call);
+        let shell = Some(ShellControl { call: call.id.clone(), cancel, output });
+        let work = user_command::run(call, self.app.shell.clone(), self.app.session.clone(), cx);
+        self.task =
+            Some(Task { work: work.map(TaskNews::Ran).boxed(), started: Instant::now(), shell });
+    }
+
+    /// Stops whatever is running. The lines that waited for it go back to the draft.
+    pub(super) fn stop(&mut self) {
+        self.dialog = None;
+        if let Some(turn) = &mut self.turn {
+            turn.is_stopping = true;
+            self.app.session.abort();
+        }
+        match self.task.as_ref().map(|task| &task.shell) {
+            Some(Some(shell)) => shell.cancel.cancel(),
+            Some(None) => {
+                self.task = None;
+                self.transcript.note("interrupted", Style::MAGENTA);
+            }
+            None => {}
+        }
+        self.give_back(|waiting| waiting.delivery == Delivery::Afterwards, Vec::new());
+    }
+
+    fn give_back(&mut self, which: impl Fn(&Waiting) -> bool, mut lines: Vec<String>) {
+        lines.extend(self.waiting.extract_if(.., |waiting| which(waiting)).map(|it| it.typed));
+        self.draft.give_back(lines);
+    }
+
+    /// Shows `first`, and the events that are ready behind it.
+    pub(super) fn on_events(&mut self, first: Event) {
+        self.on_event(&first);
+        for _ in 1..EVENTS_PER_WAKE {
+            let ready = self.turn.as_mut().and_then(|turn| turn.run.next().now_or_never());
+            let Some(event) = ready.flatten() else { return };
+            self.on_event(&event);
+        }
+    }
+
+    fn on_event(&mut self, event: &Event) {
+        self.status.follow(event);
+        let is_reasoning = matches!(event, Event::ReasoningDelta { .. });
+        if !is_reasoning || self.shows_reasoning.load(Ordering::Relaxed) {
+            self.transcript.show(event);
+        }
+        match event {
+            Event::Message { message, .. } if *message.source() == Source::User => {
+                self.on_delivered(&describe::typed_part(message));
+            }
+            Event::Result(outcome) => self.end_turn(outcome),
+            _ => {}
+        }
+    }
+
+    /// A waiting message moves to the transcript at the moment when the model gets it.
+    fn on_delivered(&mut self, typed: &str) {
+        if self.turn.as_mut().is_some_and(|turn| std::mem::take(&mut turn.awaits_prompt)) {
+            return;
+        }
+        let is_it = |it: &Waiting| it.delivery != Delivery::Afterwards && it.typed == typed;
+        if let Some(at) = self.waiting.iter().position(is_it) {
+            self.waiting.remove(at);
+        }
+        self.transcript.echo(typed);
+    }
+
+    fn end_turn(&mut self, outcome: &Outcome) {
+        let Some(turn) = self.turn.take() else { return };
+        if let Some(why) = describe::ending(outcome) {
+            let style = if outcome.error().is_some() { Style::RED } else { Style::MAGENTA };
+            self.transcript.note(&why, style);
+        }
+        self.transcript
+            .note(&describe::footer(outcome.usage(), turn.started.elapsed()), Style::DIM);
+        if turn.started.elapsed() >= LONG_TURN && !turn.is_stopping {
+            self.screen.ring_bell();
+        }
+
+        self.waiting.retain(|waiting| waiting.delivery == Delivery::Afterwards);
+        // What was queued counted on this turn's success. After an abort, it was typed since.
+        let has_failed = outcome.stop() != StopReason::Completed && !turn.is_stopping;
+        self.give_back(|_| has_failed, outcome.undelivered().iter().map(typed_part).collect());
+    }
+
+    pub(super) fn on_task_news(&mut self, news: TaskNews) {
+        if let TaskNews::Printed(text) = &news {
+            let shell = self.task.as_ref().and_then(|task| task.shell.as_ref());
+            return shell.into_iter().for_each(|it| self.transcript.call_printed(&it.call, text));
+        }
+        self.task = None;
+        self.status.refresh();
+        if let TaskNews::Ran(result) = &news {
+            self.transcript.user_command_finished(result.as_ref().ok());
+        }
+        match news {
+            TaskNews::Handled(Ok(action)) => self.carry_out(action),
+            TaskNews::Handled(Err(error)) | TaskNews::Ran(Err(error)) => self.show_error(error),
+            _ => {}
+        }
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Show(text) => self.transcript.output(&text),
+            Action::Switched(text) => {
+                self.transcript.recall(self.app.session.history().messages());
+                self.transcript.note(&text, Style::PLAIN);
+            }
+            Action::Prompt(input) => self.start_turn(input),
+            Action::Watch(run) => self.watch(run, false),
+            Action::Exit => self.leave(Exit::Completed),
+            _ => {}
+        }
+    }
+
+    pub(super) fn show_error(&mut self, error: impl Display) {
+        self.transcript.note(&format!("error: {error}"), Style::RED);
+    }
+}
+
+/// A message without its attachments.
+fn typed_part(input: &Input) -> String {
+    input.content().first().and_then(Content::as_text).unwrap_or_default().into()
+}
