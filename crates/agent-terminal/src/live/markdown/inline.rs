@@ -46,7 +46,7 @@ pub(super) fn render(text: &str, base: Style) -> Line {
                 }
             }
             Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough) => {
-                drop(styles.pop())
+                styles.pop();
             }
             _ => {}
         }
