@@ -1,0 +1,213 @@
+//! A person at a terminal.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::pty::Pty;
+
+const ESC: &str = "\x1b";
+const UP: &str = "\x1b[A";
+const DOWN: &str = "\x1b[B";
+const LEFT: &str = "\x1b[D";
+
+fn wait_until_idle(pty: &mut Pty, turns: usize) {
+    pty.wait_until("the turn's end", |pty| pty.text().matches("tokens in").count() == turns);
+}
+
+#[test]
+fn enter_steers_and_tab_queues() {
+    let mut pty = Pty::live(80, &[]);
+    pty.say("hold", "\n  tick");
+    pty.press("later\t");
+    pty.wait_for("queued: later");
+    pty.say("换个方案", "steering: 换个方案");
+    fs::write(pty.folder.path().join("go"), "").unwrap();
+    wait_until_idle(&mut pty, 1);
+    let text = pty.text();
+    let order = ["✓ bash", "> 换个方案", "]+换个方案.", "> later", "heard later."]
+        .map(|it| text.find(it).unwrap());
+    assert!(order.is_sorted() && !text.contains("steering:"), "{text}");
+}
+
+#[test]
+fn an_abort_gives_undelivered_messages_back() {
+    for key in [ESC, "\x03"] {
+        let mut pty = Pty::live(80, &[]);
+        pty.say("hold", "\n  tick");
+        pty.say("first", "steering: first");
+        pty.press("draft");
+        pty.press(key);
+        wait_until_idle(&mut pty, 1);
+        assert!(pty.text().contains("> first\n  draft\n"), "{}", pty.text());
+        pty.say("", "first/draft.");
+    }
+}
+
+#[test]
+fn ctrl_c_clears_the_draft_and_then_leaves() {
+    let mut pty = Pty::live(80, &[]);
+    pty.press("draft");
+    pty.wait_for_row("> draft");
+    pty.press("\x03");
+    pty.wait_for_row(">");
+    pty.press("\x03");
+    assert_eq!(pty.exit_code(), 0);
+}
+
+#[test]
+fn a_signal_restores_the_terminal_and_keeps_what_was_said() {
+    let mut pty = Pty::live(80, &[]);
+    pty.say("stall", "half said");
+    pty.signal(Signal::TERM);
+    assert_eq!(pty.exit_code(), 143);
+    assert_eq!(pty.text().matches("half said").count(), 1);
+}
+
+#[test]
+fn an_approval_shows_all_and_takes_no_key_meant_for_the_draft() {
+    let mut pty = Pty::live(80, &[]);
+    let file = pty.folder.path().join("new.txt");
+    pty.say("change", "+seen<U+200B>line");
+    pty.press("y\r");
+    pty.wait_for_row("[y/a/n]");
+    assert!(!file.exists() && pty.written.contains(&0x07));
+    pty.say("yes and", "Type one of");
+    pty.say("n too soon", "the user said no: too soon.");
+    assert!(!file.exists());
+    wait_until_idle(&mut pty, 1);
+    pty.wait_for_row("> yyes and");
+
+    pty.press("\x15change\r");
+    pty.wait_for_row("[y/a/n]");
+    pty.say("y", "✓ write new.txt");
+    assert!(file.exists());
+}
+
+#[test]
+fn the_line_mode_asks_too_and_draws_nothing() {
+    for (mode, environment) in [("plain", &[][..]), ("repl", &[("TERM", "dumb")]), ("change", &[])]
+    {
+        let mut pty = Pty::start(mode, 80, environment);
+        if mode != "change" {
+            pty.wait_for_row(">");
+            pty.press("change\ry\r");
+        }
+        pty.wait_for_row("[y/a/n]");
+        assert!(pty.text().contains("+seen<U+200B>line"));
+        pty.say("n not now", "heard Denied: the user said no: not now.");
+        assert!(!pty.written.contains(&0x1b) || mode == "change", "{:?}", pty.written);
+    }
+}
+
+#[test]
+fn a_paste_is_one_message() {
+    for paste in ["\x1b[200~one\rtwo\r\x1b[201~", "one\rtwo\r"] {
+        let mut pty = Pty::live(80, &[]);
+        pty.press(paste);
+        pty.wait_for("> one\n  two\n");
+        pty.press(LEFT);
+        pty.wait_for_row("  two");
+        pty.press("\x05\r");
+        pty.wait_for("heard one/two.");
+    }
+}
+
+#[test]
+fn the_cursor_counts_wide_characters_as_two_cells() {
+    let mut pty = Pty::live(20, &[]);
+    pty.press("a中文e\u{301}");
+    pty.wait_until("the cursor", |pty| pty.cursor().1 == 8);
+    pty.press(&LEFT.repeat(2));
+    pty.wait_until("the cursor", |pty| pty.cursor().1 == 5);
+    pty.press("一二三四五六七");
+    pty.wait_for_row("  七文e\u{301}");
+    assert_eq!(pty.cursor().1, 4);
+}
+
+#[test]
+fn a_long_answer_lands_in_the_scrollback_once_at_any_width() {
+    let mut pty = Pty::live(80, &[]);
+    pty.press("a draft that is wider than twenty");
+    pty.wait_for("twenty");
+    pty.resize(20);
+    pty.wait_for("> a draft that is");
+    pty.wait_for_row("  y");
+    pty.say("\x15list", "0 out");
+    let text = pty.text();
+    assert!((0..200).all(|n| text.matches(&format!("• item-{n:03} 中文")).count() == 1), "{text}");
+    assert_eq!(text.matches("ask mode").count(), 1, "{text}");
+}
+
+#[test]
+fn control_sequences_are_shown_and_no_color_is_kept() {
+    let mut pty = Pty::live(80, &[("NO_COLOR", "1")]);
+    pty.say("escape", "a␛[2J␛]0;title␇b");
+    wait_until_idle(&mut pty, 1);
+    pty.say("fail", "bad␛[31m key");
+    let written = String::from_utf8_lossy(&pty.written);
+    assert!(!(31..=36).any(|colour| written.contains(&format!("\x1b[{colour}m"))));
+}
+
+#[test]
+fn reasoning_can_be_hidden() {
+    let mut pty = Pty::live(80, &[]);
+    pty.say("think", "tokens in");
+    pty.press("/rea\t");
+    pty.say("", "now hidden");
+    pty.press("think\r");
+    wait_until_idle(&mut pty, 2);
+    assert_eq!(pty.text().matches("pondering").count(), 1);
+}
+
+#[test]
+fn files_and_commands_reach_the_model() {
+    let mut pty = Pty::live(200, &[]);
+    fs::write(pty.folder.path().join("my notes.txt"), "tangerine").unwrap();
+    pty.say("!echo $((6*7))", "\n42\n");
+    pty.press("see @no\t");
+    pty.wait_for_row("> see @\"my notes.txt\"");
+    pty.say("", "tangerine");
+    assert!(pty.text().contains("/42/"), "{}", pty.text());
+}
+
+#[test]
+fn history_is_saved_and_searched() {
+    let mut pty = Pty::live(80, &[]);
+    for (turns, line) in (1..).zip(["apple", "pear"]) {
+        pty.press(&format!("{line}\r"));
+        wait_until_idle(&mut pty, turns);
+    }
+    pty.press(&format!("new{UP}"));
+    pty.wait_for_row("> pear");
+    pty.press(DOWN);
+    pty.wait_for_row("> new");
+    pty.press("\x12PP\r");
+    pty.wait_for_row("> apple");
+    assert_eq!(
+        fs::read_to_string(pty.folder.path().join(".history")).unwrap(),
+        "\"apple\"\n\"pear\"\n"
+    );
+}
+
+#[test]
+fn a_list_is_filtered_and_picked_from() {
+    let mut pty = Pty::live(80, &[]);
+    pty.say("/fruit", "› apple");
+    pty.say(&format!("l{DOWN}"), "picked Choice(2)");
+    pty.say("/fruit", "› apple");
+    pty.press(ESC);
+    pty.wait_for("picked Cancelled");
+}
+
+#[test]
+fn the_draft_survives_the_editor_and_a_suspend() {
+    let mut pty = Pty::live(80, &[("VISUAL", "sh -c 'echo \" edited\" >> \"$0\"'")]);
+    pty.press("draft\x07");
+    pty.wait_for_row("> draft edited");
+    // No shell controls this job, so the system lets it go straight on.
+    pty.press("\x1a!");
+    pty.wait_for_row("> draft edited!");
+    pty.press("\x15\x04");
+    assert_eq!(pty.exit_code(), 0);
+}
