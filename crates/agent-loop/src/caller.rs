@@ -8,7 +8,7 @@ use agent_tools::{PreparedCall, Toolset};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Hook, HookError, Turn, Verdict};
+use crate::{EventSender, Hook, HookError, Turn, Verdict};
 
 /// The turn that made a call. Every tool finds it with `cx.get::<Caller>()`, and can make a
 /// sub-agent in its likeness.
@@ -17,6 +17,7 @@ pub struct Caller {
     pub(crate) provider: Arc<dyn Provider>,
     pub(crate) tools: Toolset,
     pub(crate) hooks: Arc<[Arc<dyn Hook>]>,
+    pub(crate) events: EventSender,
     pub(crate) max_rounds: u32,
     pub(crate) max_retries: u32,
     pub(crate) trace_content: bool,

@@ -235,6 +235,7 @@ impl Turn {
             provider: self.provider.clone(),
             tools: self.tools.clone(),
             hooks: self.hooks.clone(),
+            events: self.events.clone(),
             max_rounds: self.max_rounds,
             max_retries: self.max_retries,
             trace_content: self.trace_content,

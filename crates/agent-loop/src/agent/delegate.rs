@@ -8,7 +8,7 @@ use agent_tools::{Effect, Timing, Tool, ToolContext, ToolError, ToolsetError, to
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{AgentBuilder, Event, Outcome, StopReason};
+use crate::{AgentBuilder, Caller, Event, Outcome, StopReason};
 
 /// Rounds and budgets are the real limits. This only ends one that waits for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
@@ -59,6 +59,10 @@ impl AgentBuilder {
             if let Some(line) = progress_line(&event) {
                 cx.progress(line + "\n").await;
             }
+            // A notice may name the rule that a call needs, so it must not scroll by as progress.
+            if let (Event::Notice { .. }, Some(caller)) = (&event, cx.get::<Caller>()) {
+                caller.events.send(event.clone(), cx.cancellation()).await;
+            }
             if let Event::ToolFinished { call, result, .. } = event {
                 if calls.len() == LISTED_CALLS {
                     calls.pop_front();
@@ -82,7 +86,6 @@ fn progress_line(event: &Event) -> Option<String> {
             Some(one_line(&format!("{}: {}", call.name, result.text())))
         }
         Event::Retry { reason, .. } => Some(one_line(&format!("retrying: {reason}"))),
-        Event::Notice { text } => Some(text.clone()),
         _ => None,
     }
 }
