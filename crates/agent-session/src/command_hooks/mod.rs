@@ -22,8 +22,10 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use agent_builtins::process;
 use agent_loop::{
@@ -33,6 +35,7 @@ use agent_loop::{
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 pub use self::config::HookConfig;
 use self::config::{AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, Script};
@@ -47,6 +50,8 @@ const MAX_OUTPUT_BYTES: usize = 4 * 1024 * 1024;
 const MAX_STOP_BLOCKS: usize = 8;
 /// How many calls are remembered between one stage and the next.
 const MAX_REMEMBERED_CALLS: usize = 64;
+/// The user is told of commands that take longer than this.
+const NOTICEABLE: Duration = Duration::from_millis(500);
 const STOP_TOPIC: &str = "stop_hook";
 
 /// The hook that runs the commands. Add it before [`Permissions`], so that nobody is asked about a
@@ -108,11 +113,12 @@ impl CommandHooks {
         input["permission_mode"] = dialect::mode_name(mode).into();
         let input = format!("{input}\n");
 
-        turn.waiting_for(format!("{event} hook")).await;
         let runs = scripts.iter().map(|script| {
             process::run(self.command(script), input.as_bytes(), script.timeout, MAX_OUTPUT_BYTES)
         });
-        for (script, ended) in scripts.iter().zip(join_all(runs).await) {
+        for (script, ended) in
+            scripts.iter().zip(announce_if_slow(turn, event, join_all(runs)).await)
+        {
             replies.add(script, ended);
         }
         for text in replies.messages.iter().chain(&replies.failures) {
@@ -242,6 +248,15 @@ impl fmt::Debug for CommandHooks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CommandHooks").field("config", &self.config).finish_non_exhaustive()
     }
+}
+
+async fn announce_if_slow<T>(turn: &Turn, event: &str, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    if let Ok(done) = timeout(NOTICEABLE, &mut work).await {
+        return done;
+    }
+    turn.waiting_for(format!("a {event} hook")).await;
+    work.await
 }
 
 fn from_a_hook(text: &str) -> String {
