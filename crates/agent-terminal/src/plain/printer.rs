@@ -24,6 +24,8 @@ pub(super) struct Printer {
     has_streamed: bool,
     /// The running call whose line on stderr is begun and not ended.
     open_call: Option<CallId>,
+    /// The running calls whose progress is printed, each with its heading.
+    reporting: Vec<(CallId, String)>,
     started: Instant,
 }
 
@@ -39,6 +41,7 @@ impl Printer {
             is_mid_line: false,
             has_streamed: false,
             open_call: None,
+            reporting: Vec::new(),
             started: Instant::now(),
         }
     }
@@ -71,6 +74,7 @@ impl Printer {
                 self.note(&format!("{retry}{void}"));
             }
             Event::ToolStarted { call, .. } => self.call_started(call),
+            Event::ToolProgress { call_id, text, .. } => self.call_reported(call_id, text),
             Event::ToolFinished { call, result, elapsed_ms, .. } => {
                 self.call_finished(call, result, Duration::from_millis(*elapsed_ms));
             }
@@ -146,6 +150,10 @@ impl Printer {
 
     /// A person should see what is taking its time, so its line is begun now and ended later.
     fn call_started(&mut self, call: &ToolCall) {
+        // Their progress is a line for each step. That of a command is all of its output.
+        if (call.name == "task" || call.name.starts_with("mcp__")) && self.output != Output::Jsonl {
+            self.reporting.push((call.id.clone(), heading(call)));
+        }
         let is_slow = !QUICK_TOOLS.contains(&call.name.as_str());
         if is_slow && self.stderr_is_terminal && self.output != Output::Jsonl {
             self.make_way();
@@ -154,7 +162,14 @@ impl Printer {
         }
     }
 
+    fn call_reported(&mut self, call_id: &CallId, text: &str) {
+        if let Some((_, heading)) = self.reporting.iter().find(|(id, _)| id == call_id) {
+            self.note(&format!("{heading}{text}"));
+        }
+    }
+
     fn call_finished(&mut self, call: &ToolCall, result: &ToolResult, elapsed: Duration) {
+        self.reporting.retain(|(id, _)| *id != call.id);
         let is_begun = self.open_call.take_if(|id| *id == call.id).is_some();
         let heading = if is_begun { String::new() } else { heading(call) };
         let why = describe::failure(call, result).map(|why| format!(": {why}")).unwrap_or_default();
