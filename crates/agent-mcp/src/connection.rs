@@ -2,13 +2,12 @@
 //!
 //! Requests and results are plain JSON here, so that one odd item in a list costs that item alone.
 
-use std::error::Error;
 use std::future::pending;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agent_tools::{ToolContext, ToolError, cap_text};
+use agent_tools::{ToolContext, cap_text};
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, Implementation,
     ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
@@ -23,7 +22,7 @@ use tokio::time::timeout;
 
 use crate::config::Target;
 use crate::stdio::Process;
-use crate::{http, lock};
+use crate::{http, lock, with_causes};
 
 /// Long enough for a package runner to download the server first.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(90);
@@ -190,10 +189,6 @@ impl Remote {
             Self::Url(url) => capped(http::without_secrets(symptom, url)),
         }
     }
-}
-
-fn with_causes(error: Box<dyn Error + Send + Sync>) -> String {
-    ToolError::from(error).to_string()
 }
 
 fn progress_line(report: &ProgressNotificationParam) -> String {

@@ -48,6 +48,11 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+/// The text of an error and of all that caused it.
+fn with_causes(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> String {
+    agent_tools::ToolError::from(error).to_string()
+}
+
 /// A field that should be text, or nothing if it is not.
 fn text_of(value: &serde_json::Value) -> &str {
     value.as_str().unwrap_or_default()

@@ -24,9 +24,6 @@ impl RemoteTool {
     pub(crate) fn new(link: &Arc<Link>, entry: &Value) -> Result<Self, String> {
         let remote_name =
             entry["name"].as_str().filter(|it| !it.is_empty()).ok_or("it has no name")?;
-        if entry["execution"]["taskSupport"] == "required" {
-            return Err("it runs only as an MCP task, which is not supported".into());
-        }
         let description = text_of(&entry["description"]).replace('\0', "");
         let spec = ToolSpec::new(
             name::qualified(&link.name, remote_name),

@@ -26,6 +26,11 @@ async fn started(token: &str) -> (Servers, Arc<Mutex<Vec<Value>>>) {
         if headers["authorization"] != "Bearer s3cret" {
             return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")]).into_response();
         }
+        if request["params"]["name"] == "refuse" {
+            let error = json!({ "code": -32000, "message": "who are you?" });
+            return (StatusCode::BAD_REQUEST, Json(json!({ "jsonrpc": "2.0", "error": error })))
+                .into_response();
+        }
         let messages = server.lock().unwrap().answer(&request);
         if request["id"].is_null() {
             return StatusCode::ACCEPTED.into_response();
@@ -61,6 +66,13 @@ async fn a_reply_that_is_cut_fails_and_is_not_asked_for_again() {
     assert_has(&call(&servers, "die", json!({})).await.text(), "may or may not");
     assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
     assert_eq!(*calls.lock().unwrap(), ["die", "hinted"]);
+}
+
+#[tokio::test]
+async fn an_error_with_no_request_id_fails_the_call_at_once() {
+    let (servers, _) = started("Bearer ${SECRET}").await;
+    assert_has(&call(&servers, "refuse", json!({})).await.text(), "who are you?");
+    assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! A server that is reached over streamable HTTP.
 
+mod client;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +13,7 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
+use self::client::HttpClient;
 use crate::config::Endpoint;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -21,7 +24,7 @@ const FIRST_RESUMPTION_WAIT: Duration = Duration::from_millis(100);
 
 pub(crate) async fn transport(
     endpoint: &Endpoint,
-) -> Result<StreamableHttpClientTransport<Client>, String> {
+) -> Result<StreamableHttpClientTransport<HttpClient>, String> {
     let url =
         Url::parse(&endpoint.url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let url = url.ok_or("its `url` is not an http:// or https:// address")?;
@@ -39,7 +42,7 @@ pub(crate) async fn transport(
     // Loading the system's certificates blocks for tens of milliseconds.
     let client = tokio::task::spawn_blocking(move || client_for(&url)).await;
     let client = client.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    Ok(StreamableHttpClientTransport::with_client(HttpClient(client), config))
 }
 
 fn client_for(url: &Url) -> reqwest::Result<Client> {
