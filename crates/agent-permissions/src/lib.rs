@@ -17,6 +17,7 @@
 
 mod judge;
 mod mode;
+mod needles;
 mod pattern;
 mod places;
 mod policy;

@@ -6,6 +6,7 @@ use std::path::Path;
 use globset::{Glob, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder};
 
+use crate::needles::Needles;
 use crate::places::{Located, resolve};
 
 /// How many files and folders are looked at for one call.
@@ -17,12 +18,24 @@ pub(crate) struct Search {
     pub(crate) skips_ignored: bool,
     pub(crate) skips_hidden: bool,
     pub(crate) follows_links: bool,
-    /// The names are handed to another program, as `xargs` does.
-    pub(crate) passes_names: bool,
+    pub(crate) names_passed: Passed,
+    /// If set, nothing is printed from a file that holds none of these.
+    pub(crate) needles: Option<Needles>,
     /// If there are any, only files with such a name are read.
     pub(crate) only_names: Vec<GlobMatcher>,
     pub(crate) skipped_names: Vec<GlobMatcher>,
     pub(crate) skipped_folders: Vec<GlobMatcher>,
+}
+
+/// Whether the names that a search finds are handed to another program, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Passed {
+    #[default]
+    No,
+    /// One argument each, as by `find -exec` and `xargs -0`.
+    Whole,
+    /// Split at spaces and unquoted, as by plain `xargs`.
+    Split,
 }
 
 /// A matcher for a file name, if the glob is one that every program reads in the same way.
@@ -50,7 +63,8 @@ impl Search {
 
     /// The file that the command reads at this entry, if it reads one.
     pub(crate) fn file_read(&self, entry: &DirEntry) -> Option<Located> {
-        let is_skipped_link = entry.path_is_symlink() && !self.follows_links && !self.passes_names;
+        let opens_links = self.follows_links || self.names_passed != Passed::No;
+        let is_skipped_link = entry.path_is_symlink() && !opens_links;
         if is_folder(entry) || is_skipped_link || !self.selects(entry) {
             return None;
         }
@@ -60,10 +74,22 @@ impl Search {
         Some(Located { written, real })
     }
 
-    /// Whether `xargs` could split or unquote this entry's name into other arguments.
+    /// Whether any of this file's content could be printed.
+    pub(crate) fn may_show(&self, file: &Path) -> bool {
+        self.needles.as_ref().is_none_or(|needles| needles.may_be_in(file))
+    }
+
+    /// Whether this entry's name could reach the next program as an option, or as other names.
     pub(crate) fn misreads(&self, entry: &DirEntry) -> bool {
+        let is_misread = |name: &str| match self.names_passed {
+            Passed::No => false,
+            Passed::Whole => name.starts_with('-') || name.contains('\n'),
+            Passed::Split => is_odd_name(name),
+        };
         let mut names = entry.path().iter().rev().take(entry.depth());
-        self.passes_names && self.selects(entry) && names.any(|n| is_odd_name(&n.to_string_lossy()))
+        names.any(|name| is_misread(&name.to_string_lossy()))
+            && self.selects(entry)
+            && self.may_show(entry.path())
     }
 
     fn selects(&self, entry: &DirEntry) -> bool {

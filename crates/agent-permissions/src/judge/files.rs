@@ -113,10 +113,11 @@ impl Judge<'_> {
                      Use the grep tool, which leaves them out, or search a narrower folder."
                 ));
             }
-            if file.forms().any(|path| settings.guards_secret(path)) {
+            if file.forms().any(|path| settings.guards_secret(path)) && search.may_show(&file.real)
+            {
                 let file = settings.places.show(&file.written);
                 let reason =
-                    format!("it would search the secret file {file}, unlike the grep tool");
+                    format!("it may print from the secret file {file}, unlike the grep tool");
                 self.ask_unless_approved(reason, grant);
             }
             if file.real != file.written {

@@ -25,6 +25,8 @@ pub(super) struct Analysis<'a> {
     pub(super) places: &'a Places,
     /// Every folder that the shell may be in. A `cd` may fail or be skipped, so it only adds one.
     pub(super) folders: Vec<PathBuf>,
+    /// The fewer folders that it may be in if the last statement succeeded, for what follows `&&`.
+    pub(super) after_success: Option<Vec<PathBuf>>,
     /// The variables of the `for` loops that are being unrolled.
     pub(super) variables: Vec<(String, String)>,
     /// Whether a path is put together when the line runs.
@@ -52,6 +54,7 @@ pub(crate) fn parts_of(line: &str, places: &Places) -> Vec<Part> {
     let mut analysis = Analysis {
         places,
         folders: vec![places.workspace.clone()],
+        after_success: None,
         variables: Vec::new(),
         hides_paths: false,
         hides_commands: false,
@@ -163,6 +166,17 @@ impl Analysis<'_> {
             }
             self.folders.push(path.clone());
             self.push(Part::Touch(Touch { access: Access::List, path }));
+        }
+    }
+
+    /// Notes that the shell may also be in any of `folders`.
+    pub(super) fn may_be_in(&mut self, mut folders: Vec<PathBuf>) {
+        self.folders.retain(|folder| !folders.contains(folder));
+        folders.append(&mut self.folders);
+        self.folders = folders;
+        if self.folders.len() > MAX_FOLDERS {
+            self.folders.truncate(MAX_FOLDERS);
+            self.give_up();
         }
     }
 

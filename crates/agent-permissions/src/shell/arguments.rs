@@ -99,6 +99,10 @@ impl<'a> Arguments<'a> {
             .all(|(name, _)| is_listed(options, name) || is_listed(self.valued, name))
     }
 
+    pub(super) fn has_glob(&self) -> bool {
+        self.words.iter().any(|word| word.origin == Origin::Glob)
+    }
+
     /// How many of the operands may really be the values of options: of `-f`, or of a long
     /// option that the table does not know.
     pub(super) fn doubtful_operands(&self) -> usize {

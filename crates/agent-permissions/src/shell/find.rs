@@ -1,10 +1,15 @@
 //! `find`, whose arguments are a small language of their own.
 
+use globset::GlobMatcher;
+
 use super::analysis::{Analysis, Stream};
 use super::programs::Wrapping;
 use super::tables::{FIND_RUNNING, FIND_WRITING};
 use super::{Access, Touch, Word, is_listed};
-use crate::search::{Search, is_odd_name, name_glob};
+use crate::search::{Passed, Search, is_odd_name, name_glob};
+
+/// A longer expression is taken to select every file. Each name costs a regular expression.
+const MAX_EXPRESSION_WORDS: usize = 100;
 
 impl Analysis<'_> {
     pub(super) fn find(&mut self, arguments: &[Word], wrapping: Wrapping) -> Stream {
@@ -24,7 +29,7 @@ impl Analysis<'_> {
         for (at, word) in expression.iter().enumerate() {
             if is_listed(FIND_RUNNING, &word.text) && self.spend(expression.len() / 8) {
                 let command = command_at(&expression[at + 1..]);
-                self.run_on_names(command, Wrapping::default(), names.clone());
+                self.run_on_names(command, Wrapping::default(), names.clone().unsplit());
             }
         }
         let is_harmless = |word: &Word| word.known().is_some_and(|w| !is_listed(FIND_WRITING, w));
@@ -47,14 +52,46 @@ fn command_at(words: &[Word]) -> &[Word] {
     &words[..(0..words.len()).find(ends_at).unwrap_or(words.len())]
 }
 
-/// The files that the expression may select. Only a `-name` that must hold narrows them.
+/// The files that the expression may select. Only `-name` narrows them.
 fn search_of(expression: &[Word]) -> Search {
     let texts: Vec<_> = expression.iter().map(|word| word.text.as_str()).collect();
-    let is_action = |text: &&str| text.starts_with("-print") || text.starts_with("-exec");
-    let tests = texts.split(is_action).next().unwrap_or_default();
-    let is_conjunction = !texts.iter().any(|text| is_listed("-o -or , (", text));
-    let is_negated = |at: usize| at > 0 && is_listed("! -not", tests[at - 1]);
-    let name = (0..tests.len()).find(|at| tests[*at] == "-name" && !is_negated(*at));
-    let glob = name.filter(|_| is_conjunction).and_then(|at| name_glob(tests.get(at + 1)?));
-    Search { passes_names: true, only_names: glob.into_iter().collect(), ..Search::default() }
+    let is_understood = texts.len() <= MAX_EXPRESSION_WORDS && !texts.contains(&",");
+    let only_names = is_understood.then(|| names_of(&texts)).flatten().unwrap_or_default();
+    Search { names_passed: Passed::Split, only_names, ..Search::default() }
+}
+
+/// Globs of which a file must match one, if each alternative of the expression requires that.
+fn names_of(expression: &[&str]) -> Option<Vec<GlobMatcher>> {
+    let mut depth = 0;
+    let alternatives = expression.split(|word| {
+        depth += nesting(word);
+        depth == 0 && is_listed("-o -or", word)
+    });
+    alternatives.map(required_names).collect::<Option<Vec<_>>>().map(|names| names.concat())
+}
+
+/// The same for tests that must all hold. Those after an action come too late to count.
+fn required_names(tests: &[&str]) -> Option<Vec<GlobMatcher>> {
+    let is_action = |word: &str| word.starts_with("-print") || word.starts_with("-exec");
+    let mut depth = 0;
+    for (at, word) in tests.iter().enumerate().take_while(|(_, word)| !is_action(word)) {
+        let must_hold = depth == 0 && !(at > 0 && is_listed("! -not", tests[at - 1]));
+        let rest = &tests[at + 1..];
+        match *word {
+            "-name" if must_hold => return Some(vec![name_glob(rest.first()?)?]),
+            "(" if must_hold => {
+                let closes = |word: &&str| {
+                    depth += nesting(word);
+                    depth < 0
+                };
+                return names_of(&rest[..rest.iter().position(closes)?]);
+            }
+            _ => depth += nesting(word),
+        }
+    }
+    None
+}
+
+fn nesting(word: &str) -> i32 {
+    i32::from(word == "(") - i32::from(word == ")")
 }

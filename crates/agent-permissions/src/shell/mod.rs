@@ -11,6 +11,7 @@ mod arguments;
 mod expand;
 mod find;
 mod lexer;
+mod names;
 mod parse;
 mod programs;
 mod readers;

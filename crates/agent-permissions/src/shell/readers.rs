@@ -3,8 +3,7 @@
 use super::analysis::{Analysis, Stream};
 use super::arguments::Arguments;
 use super::tables::{self, Operands, Reader};
-use super::{Access, Touch, Word, is_listed};
-use crate::search::Search;
+use super::{Access, Touch, Word, is_listed, searches};
 
 pub(super) struct Reading {
     pub(super) touches: Vec<Touch>,
@@ -19,20 +18,26 @@ impl Analysis<'_> {
         words: &[Word],
         input: &Stream,
     ) -> Option<Reading> {
-        let plain = |touches| Reading { touches, output: Stream::Other };
         if tables::asks_version(name, words) {
-            return Some(plain(Vec::new()));
+            return Some(Reading { touches: Vec::new(), output: Stream::Other });
         }
         if name == "git" {
             return self.git(words);
         }
-        self.read_by(tables::reader(name)?, words, input).map(plain)
+        let reader = tables::reader(name)?;
+        let touches = self.read_by(reader, words, input)?;
+        Some(Reading { touches, output: self.output_of(name, reader, words, input) })
     }
 
     fn git(&mut self, words: &[Word]) -> Option<Reading> {
         let (first, rest) = words.split_first()?;
         if is_listed(tables::GIT_HARMLESS_OPTIONS, first.known()?) {
             return self.nested(|this| this.git(rest))?;
+        }
+        if first.is("-c") {
+            let (setting, rest) = rest.split_first()?;
+            let is_harmless = is_listed(tables::GIT_HARMLESS_SETTINGS, setting.known()?);
+            return is_harmless.then(|| self.nested(|this| this.git(rest)))??;
         }
         if first.is("-C") {
             let (folder, rest) = rest.split_first()?;
@@ -59,9 +64,8 @@ impl Analysis<'_> {
             && words
                 .iter()
                 .all(|word| word.is("-z") || !word.text.starts_with(['-', ':', '/', '.']));
-        let search = Search { skips_ignored: true, passes_names: true, ..Search::default() };
         let output = match lists_names {
-            true => Stream::Names(self.touches(&Access::Search(search), ".")),
+            true => Stream::Names(self.touches(&Access::Search(searches::git_files(words)), ".")),
             false => Stream::Other,
         };
         Some(Reading { touches, output })

@@ -11,7 +11,7 @@ use tree_sitter::Node;
 use super::analysis::{Analysis, Stream};
 use super::parse::{children, is_blank, parse, slice, text_of};
 use super::redirects::is_redirect;
-use super::{Access, Part, Word, is_listed};
+use super::{Access, Origin, Part, Word, is_listed};
 
 /// A loop over more values than this is judged once, with its variable unknown.
 const MAX_LOOP_VALUES: usize = 200;
@@ -54,6 +54,7 @@ impl Analysis<'_> {
             _ => {
                 this.stray_redirects(text, redirects);
                 this.compound(text, node);
+                this.after_success = None;
                 Stream::Other
             }
         });
@@ -99,6 +100,13 @@ impl Analysis<'_> {
     ) -> Stream {
         let nodes = children(node);
         self.check_gaps(text, &nodes);
+        if let [first, operator, second] = nodes[..]
+            && operator.kind() == "&&"
+        {
+            self.statement(text, first, &[], stream);
+            return self
+                .if_successful(|this| this.statement(text, second, redirects, Stream::Other));
+        }
         for (index, child) in nodes.iter().enumerate() {
             let redirects = if index + 1 == nodes.len() { redirects } else { &[] };
             stream = match (child.kind(), stream) {
@@ -108,7 +116,18 @@ impl Analysis<'_> {
                 _ => Stream::Other,
             };
         }
+        self.after_success = None;
         stream
+    }
+
+    /// Takes what follows `&&`. It runs only if each `cd` earlier in the chain has worked.
+    fn if_successful(&mut self, work: impl FnOnce(&mut Self) -> Stream) -> Stream {
+        let Some(folders) = self.after_success.take() else { return work(self) };
+        let otherwise = mem::replace(&mut self.folders, folders);
+        let output = work(self);
+        self.after_success.get_or_insert_with(|| self.folders.clone());
+        self.may_be_in(otherwise);
+        output
     }
 
     pub(super) fn check_gaps(&mut self, text: &str, nodes: &[Node<'_>]) {
@@ -134,6 +153,7 @@ impl Analysis<'_> {
             }
             _ => {
                 self.stray_redirects(text, &nodes);
+                self.after_success = None;
                 Stream::Other
             }
         }
@@ -171,10 +191,12 @@ impl Analysis<'_> {
         }
 
         let has_own_input = own.iter().chain(outer).any(|node| text_of(text, *node).contains('<'));
+        let destinations = plain_cd_target(text, node, &words).map(|to| self.destinations(to));
         let output = self.run(&words, if has_own_input { Stream::Other } else { input });
         for redirect in outer {
             self.after_heredoc(text, *redirect);
         }
+        self.after_success = destinations;
         output
     }
 
@@ -243,4 +265,15 @@ impl Analysis<'_> {
         let lexed = self.lex(text, node, range);
         lexed.iter().flat_map(|word| self.expand(word)).collect()
     }
+}
+
+/// Where a `cd` leads, if it is sure to have moved this very shell once it has succeeded. The text
+/// decides, since the grammar can group a pipe, or a here-document's line, unlike bash.
+fn plain_cd_target<'a>(text: &str, node: Node<'_>, words: &'a [Word]) -> Option<&'a str> {
+    let [program, target] = words else { return None };
+    let before = slice(text, 0, node.start_byte()).trim_end_matches(' ');
+    let starts_command =
+        before.is_empty() || before.ends_with([';', '(']) || before.ends_with("&&");
+    let is_plain = program.is("cd") && target.origin == Origin::Written && !text.contains("<<");
+    target.known().filter(|path| starts_command && is_plain && !path.starts_with(['-', '+']))
 }

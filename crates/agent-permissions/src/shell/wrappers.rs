@@ -103,7 +103,8 @@ impl Analysis<'_> {
             Some(_) => return self.other_program("xargs", arguments, wrapping),
             None => words.push(Word::new("{}")),
         }
-        self.run_on_names(&words, wrapping, input);
+        let keeps_spaces = options.first().is_some_and(|word| word.is("-0") || word.is("--null"));
+        self.run_on_names(&words, wrapping, if keeps_spaces { input.unsplit() } else { input });
     }
 
     /// Takes a command in which each `{}` stands for names from `input`.

@@ -82,7 +82,7 @@ fn reading_commands_are_judged_on_what_they_read() {
 #[test]
 fn searches_are_judged_on_the_files_that_they_reach() {
     let project = Project::new();
-    project.put(".env", "");
+    project.put(".env", "KEY=1\n");
     project.put(".gitignore", ".env\n");
     project.link("tests/door", "../../outside");
     let policy = project.policy(Mode::Ask, &[], &[]);
@@ -122,6 +122,141 @@ fn searches_are_judged_on_the_files_that_they_reach() {
     let policy = project.policy(Mode::Bypass, &[], &["read(src/net/**)"]);
     check(&policy, Deny, &["grep -r x src", "rg x", "cd src && git grep x", "ls src/net"]);
     check(&policy, Allow, &["grep -r x docs", "git log | rg x", "ls src"]);
+}
+
+#[test]
+fn a_search_asks_about_a_secret_only_if_it_may_print_from_it() {
+    let project = Project::new();
+    project.put(".env", "API_KEY=hunter2\n");
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    check(
+        &policy,
+        Allow,
+        &[
+            "grep -rn TODO .",
+            "grep -rn api_key .",
+            "grep -rn -A3 'fn main\\|struct .*Config' .",
+            "grep -rE -e '^use' -e '\\bparse\\(' .",
+            "rg --hidden -i todo",
+            "grep -rl TODO . | xargs cat",
+        ],
+    );
+    check(
+        &policy,
+        Ask,
+        &[
+            "grep -r API .",
+            "grep -ri api_key .",
+            "grep -r '' .",
+            "grep -r . .",
+            "grep -r 'z*' .",
+            "grep -r 'KEYz\\?' .",
+            "grep -rE 'zz|' .",
+            "grep -rE '(zz)?' .",
+            "grep -r 'zz\\|KEY' .",
+            "grep -r 'zz\nKEY' .",
+            "grep -r -e zz -e KEY .",
+            "grep -r zz --reg=KEY .",
+            "grep -rP 'zz(?i)|key' .",
+            "grep -rv zz .",
+            "grep -r --invert zz .",
+            "grep -r -e zz -f README.md .",
+            "grep -r --color zz KEY . -e ''",
+            "rg --hidden --passthru zz",
+            "rg --hidden -E utf-16le zz",
+            "grep -rl API . | xargs cat",
+            "rg --files --hidden src . | xargs cat",
+            "grep zz .env",
+        ],
+    );
+    project.put(".env", "z\0z\0");
+    check(&policy, Ask, &["rg --hidden zz"]);
+    check(&project.policy(Mode::Ask, &[], &["read(.env)"]), Deny, &["grep -r TODO ."]);
+}
+
+#[test]
+fn after_cd_and_and_only_the_new_folder_counts() {
+    let project = Project::new();
+    project.put(".env", "KEY=1\n");
+    project.put("src/outside/notes.txt", "");
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    check(
+        &policy,
+        Allow,
+        &[
+            "cd src && ls && cd ..",
+            "cd src && grep -r KEY .",
+            "cd src 2>/dev/null && grep -r KEY . 2>/dev/null | head",
+            "ls; cd src && cat lib.rs | head && cd ../docs && ls ..",
+            "cd src/net && for f in *; do cat $f ../lib.rs; done && ls ..",
+        ],
+    );
+    let may_not_have_moved = [
+        "cd src && ls; X",
+        "cd src && ls || X",
+        "cd src || X",
+        "cd src && ls & X",
+        "false && cd src; X",
+        "true || cd src && X",
+        "true || cd src && X 2>/dev/null",
+        "true || true 2>/dev/null && true || cd src >/dev/null && X",
+        "true | cd src && X 2>/dev/null",
+        "cd src | true && X",
+        "cd src && true || true && X",
+        "! cd src && X",
+        "(cd src) && X",
+        "echo $(cd src) && X",
+        "x=$(cd src) && X",
+        "bash -c 'cd src' && X",
+        "env cd src && X",
+        "if false; then cd src; fi && X",
+        "false && cd src && cat <<E || X\nE",
+        "cd src && cd .. && X",
+    ];
+    for line in may_not_have_moved {
+        check(&policy, Ask, &[&line.replace('X', "cat ../outside/notes.txt")]);
+    }
+}
+
+#[test]
+fn names_are_followed_through_filters_to_xargs() {
+    let project = Project::new();
+    project.put(".env", "KEY=1\n");
+    project.put("docs/a b.txt", "");
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    check(
+        &policy,
+        Allow,
+        &[
+            "find . -name '*.rs' | grep -v net | sort | head -3 | xargs cat",
+            "find . -name '*.rs' -o -name '*.md' | xargs cat",
+            "find . -type f '(' -name '*.rs' -o -name '*.md' ')' -exec cat {} +",
+            "rg --files src | xargs wc -l",
+            "git ls-files '*.rs' | xargs wc -l",
+            "find docs -type f -exec cat {} +",
+            "find docs -type f -print0 | xargs -0 cat",
+        ],
+    );
+    check(
+        &policy,
+        Ask,
+        &[
+            "find . -name '.e*' | sort | xargs cat",
+            "find src | sort README.md | xargs cat",
+            "find src | grep -o c | xargs cat",
+            "find src | grep x README.md | xargs cat",
+            "find src | head -c 3 | xargs cat",
+            "find src | sed s/a/b/ | xargs cat",
+            "find . -name '*.rs' -o -name '.e*' -exec cat {} +",
+            "find . ! '(' -name '*.rs' -o -name '*.md' ')' -exec cat {} +",
+            "find . '(' -name '*.rs' -o -type f ')' -exec cat {} +",
+            "find . -exec cat {} + -name '*.rs'",
+            "find . -name '*.rs' , -exec cat {} +",
+            "grep -r x src | xargs cat",
+            "rg -l -e x src docs | xargs cat",
+            "rg --files docs | xargs cat",
+        ],
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Two lists of command lines. A model wrote both; they are not a sample of real use.
+//! Lists of command lines. Models wrote them; they are not a sample of real use.
 
 use agent_permissions::{Mode, Verdict};
 
@@ -20,9 +20,26 @@ pub(crate) fn writing() -> Vec<String> {
 
 #[test]
 fn nine_in_ten_everyday_reading_commands_need_no_approval() {
+    check_nine_in_ten_run(&Project::new(), &reading());
+}
+
+#[test]
+fn nor_do_they_in_a_project_with_secrets_dependencies_and_spaces_in_names() {
     let project = Project::new();
+    let files = ".env.example .git/HEAD .github/workflows/ci.yml app/main.py data.csv \
+        node_modules/x/index.js target/debug/x tsconfig.json web/main.ts";
+    files.split_whitespace().for_each(|file| project.put(file, "TODO\n"));
+    project.put("docs/Release notes.md", "");
+    project.put(".gitignore", ".env\ntarget\nnode_modules\n");
+    project.put(".env", "DATABASE_URL=postgres://app:hunter2@db/app\nREQUEST_TIMEOUT=5\n");
+    project.put("node_modules/x/test/key.pem", "-----BEGIN PRIVATE KEY-----\n");
+    let workspace = project.path("").display().to_string();
+    let all = lines(&include_str!("corpus/exploring.txt").replace("WORK", &workspace));
+    check_nine_in_ten_run(&project, &all);
+}
+
+fn check_nine_in_ten_run(project: &Project, all: &[String]) {
     let policy = project.policy(Mode::Ask, &[], &[]);
-    let all = reading();
     let asked: Vec<_> = all.iter().filter(|line| judge(&policy, line) != Verdict::Allow).collect();
     let report = format!("{} of {} ask: {asked:#?}", asked.len(), all.len());
     assert!(asked.len() * 10 <= all.len(), "{report}");

@@ -5,8 +5,12 @@ use super::{Reader, no_operands, programs};
 use crate::shell::arguments::Arguments;
 use crate::shell::{Word, is_listed, searches};
 
-/// Options before the subcommand that change nothing that matters. `-c` can run any program.
+/// Options before the subcommand that change nothing that matters.
 pub(crate) const GIT_HARMLESS_OPTIONS: &str = "--no-pager -P --no-optional-locks";
+
+/// The same for `-c`, where most other settings can run any program.
+pub(crate) const GIT_HARMLESS_SETTINGS: &str =
+    "color.ui=false color.ui=never core.pager=cat core.quotepath=false core.quotepath=off";
 
 const HISTORY: Reader = Reader {
     writing: "--output --ext-diff --no-index --show-signature --help",

@@ -4,7 +4,7 @@ mod git;
 mod readers;
 mod runners;
 
-pub(super) use git::{GIT_HARMLESS_OPTIONS, changes_git_config, git_reader};
+pub(super) use git::{GIT_HARMLESS_OPTIONS, GIT_HARMLESS_SETTINGS, changes_git_config, git_reader};
 pub(super) use readers::{FIND_RUNNING, FIND_WRITING, TAKE_NAMES, asks_version, reader};
 pub(super) use runners::{
     CHANGERS, COPIERS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS, Wrapper, XARGS, is_harmless, wrapper,

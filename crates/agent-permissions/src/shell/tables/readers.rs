@@ -122,7 +122,7 @@ const READERS: &[Reader] = &[
     Reader {
         writing: "-f --from-file -L --library-path --run-tests",
         pattern_unless: Some("--slurpfile --rawfile"),
-        check: |_, words| !mentions(words, "import") && !mentions(words, "include"),
+        check: loads_no_module,
         ..programs("jq", Contents)
     },
 ];
@@ -159,6 +159,13 @@ fn lacks(words: &[Word], forbidden: &str) -> bool {
 
 fn mentions(words: &[Word], text: &str) -> bool {
     words.iter().any(|word| word.text.contains(text))
+}
+
+/// In jq, `include` loads a file, and `.include` is only a key.
+fn loads_no_module(_: &Arguments, words: &[Word]) -> bool {
+    let mut names =
+        words.iter().flat_map(|word| word.text.split(|c: char| c != '.' && !c.is_alphabetic()));
+    !names.any(|name| is_listed("import include", name))
 }
 
 /// `printf -v` and `%n` assign to a variable.

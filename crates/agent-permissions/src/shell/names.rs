@@ -1,0 +1,77 @@
+//! Which commands print only file names, so that `xargs` can be judged on those files.
+
+use super::analysis::{Analysis, Stream};
+use super::arguments::Arguments;
+use super::tables::Reader;
+use super::{Access, Touch, Word, is_listed, searches};
+use crate::search::{Passed, Search, is_odd_name};
+
+/// Options of `grep` and `rg` that leave a list of names as it is.
+const LISTING: &str = "-r -l -i -w -s -E -F --files --files-with-matches --hidden";
+
+impl Analysis<'_> {
+    /// What a command that only reads gives to the next in a pipeline.
+    pub(super) fn output_of(
+        &self,
+        name: &str,
+        reader: &Reader,
+        words: &[Word],
+        input: &Stream,
+    ) -> Stream {
+        let arguments = Arguments::new(words, reader.valued);
+        match input {
+            Stream::Names(_) if picks_lines(name, &arguments) => input.clone(),
+            Stream::Other => self.listing(name, &arguments).map_or(Stream::Other, Stream::Names),
+            _ => Stream::Other,
+        }
+    }
+
+    /// The searches behind `grep -rl`, `rg -l` and `rg --files`.
+    fn listing(&self, name: &str, arguments: &Arguments) -> Option<Vec<Touch>> {
+        let (search, patterns) = match name {
+            "rg" if arguments.has("--files") => {
+                (Search { needles: None, ..searches::ripgrep_files(arguments) }, 0)
+            }
+            _ if !arguments.has("-l --files-with-matches") => return None,
+            "rg" => (searches::ripgrep_files(arguments), 1),
+            "grep" => (searches::grep(arguments)?, 1),
+            _ => return None,
+        };
+        let mut roots: Vec<_> =
+            arguments.operands.iter().skip(patterns).map(|w| &*w.text).collect();
+        let is_plain = arguments.has_only(LISTING) && !arguments.has("-e --regexp");
+        if !is_plain || arguments.has_glob() || roots.iter().any(|root| is_odd_name(root)) {
+            return None;
+        }
+        roots.extend(roots.is_empty().then_some("."));
+        // The needles stay, since a file that holds none is not listed.
+        let access = Access::Search(Search { names_passed: Passed::Split, ..search });
+        Some(roots.iter().flat_map(|root| self.touches(&access, root)).collect())
+    }
+}
+
+/// Whether it prints only whole lines of its input.
+fn picks_lines(name: &str, arguments: &Arguments) -> bool {
+    let (options, operands) = match name {
+        "head" | "tail" => ("-n -0 -1 -2 -3 -4 -5 -6 -7 -8 -9", 0),
+        "sort" => ("-u -r -n", 0),
+        "grep" => ("-v -i -w -E -F", 1),
+        _ => return false,
+    };
+    let is_harmless = |(option, _): &(String, &str)| is_listed(options, option);
+    arguments.operands.len() == operands && arguments.options.iter().all(is_harmless)
+}
+
+impl Stream {
+    /// The same names, for a program that makes one argument of each.
+    pub(super) fn unsplit(mut self) -> Self {
+        if let Self::Names(touches) = &mut self {
+            for touch in touches {
+                if let Access::Search(search) = &mut touch.access {
+                    search.names_passed = Passed::Whole;
+                }
+            }
+        }
+        self
+    }
+}
