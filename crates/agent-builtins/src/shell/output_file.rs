@@ -1,17 +1,21 @@
 //! The files that hold output which is too long for a result.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 /// The most that one file holds.
 const MAX_FILE_BYTES: usize = 16 << 20;
 /// How many files a shell keeps. The oldest is deleted to make room.
 const MAX_FILES: u64 = 16;
+/// A folder outlasts its shell, since a saved conversation names its files, but not for ever.
+const MAX_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
+const PREFIX: &str = "agent-output-";
 
 /// One shell's private folder of numbered files.
 pub(super) struct OutputFolder {
@@ -21,7 +25,7 @@ pub(super) struct OutputFolder {
 
 impl OutputFolder {
     pub(super) fn under(parent: &Path) -> Self {
-        let name = format!("agent-output-{:016x}", RandomState::new().hash_one(parent));
+        let name = format!("{PREFIX}{:016x}", RandomState::new().hash_one(parent));
         Self { path: parent.join(name), files_made: AtomicU64::new(0) }
     }
 
@@ -32,12 +36,14 @@ impl OutputFolder {
     fn create_file(&self) -> io::Result<(PathBuf, File)> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
         // Sandboxed commands and other users can write to the parent, and so could plant a link.
-        let folder = fs::symlink_metadata(&self.path)?;
-        if !folder.is_dir() || folder.uid() != rustix::process::geteuid().as_raw() {
+        if !is_own_folder(&fs::symlink_metadata(&self.path)?) {
             return Err(io::Error::other(format!("{} has been replaced", self.path.display())));
         }
         let path_of = |number: u64| self.path.join(format!("{number}.log"));
         let number = self.files_made.fetch_add(1, Ordering::Relaxed) + 1;
+        if number == 1 {
+            self.remove_idle_neighbours();
+        }
         if number > MAX_FILES {
             let _ = fs::remove_file(path_of(number - MAX_FILES));
         }
@@ -45,6 +51,30 @@ impl OutputFolder {
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
         Ok((path, file))
     }
+
+    /// Removes the folders of this user's earlier shells.
+    fn remove_idle_neighbours(&self) {
+        let is_ours = |name: &str| {
+            let id = name.strip_prefix(PREFIX).unwrap_or_default();
+            id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
+        let is_idle = |folder: Metadata| {
+            let age = folder.modified().ok().and_then(|time| time.elapsed().ok());
+            is_own_folder(&folder) && age.is_some_and(|age| age > MAX_IDLE)
+        };
+        let Some(Ok(entries)) = self.path.parent().map(fs::read_dir) else { return };
+        for entry in entries.flatten() {
+            if entry.file_name().to_str().is_some_and(is_ours)
+                && entry.metadata().is_ok_and(is_idle)
+            {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+}
+
+fn is_own_folder(metadata: &Metadata) -> bool {
+    metadata.is_dir() && metadata.uid() == rustix::process::geteuid().as_raw()
 }
 
 /// All the output of one command. Most commands print little, so it starts in memory.

@@ -153,3 +153,20 @@ async fn a_command_that_cannot_start_says_why() {
     fs::remove_dir_all(shell.folder.path()).unwrap();
     assert!(shell.run("true").await.contains("is not a folder"));
 }
+
+#[tokio::test]
+async fn saving_output_removes_what_earlier_shells_left_long_ago() {
+    let shell = ScratchShell::new();
+    let names =
+        ["agent-output-000000000000000a", "agent-output-000000000000000b", "agent-output-x"];
+    let [old, recent, foreign] = names.map(|name| shell.path("tmp").join(name));
+    for folder in [&old, &recent, &foreign] {
+        fs::create_dir(folder).unwrap();
+        fs::write(folder.join("1.log"), "").unwrap();
+    }
+    for folder in [&old, &foreign] {
+        fs::File::open(folder).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    shell.run("seq 20000").await;
+    assert!(!old.exists() && recent.exists() && foreign.exists());
+}
