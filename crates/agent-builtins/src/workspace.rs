@@ -7,6 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::seen::Seen;
 
+/// Why a path that starts with `~/` leads nowhere.
+pub(crate) const NO_TILDE: &str = "`~` is not expanded. Give the absolute path";
+
 type HideFn = dyn Fn(&Path) -> bool + Send + Sync;
 
 /// The folder that the tools of one conversation work in. Clones are cheap, and share the memory

@@ -60,12 +60,21 @@ impl Request for Edit {
         let (old, new) = self.strings().map_err(|why| target.refuse(why))?;
         let document = Document::new(&existing.bytes, format);
         let wanted = if self.replace_all == Some(true) { Wanted::All } else { Wanted::One };
-        let spans = matching::find(document.text(), &old, wanted, stop)
-            .map_err(|why| format!("{} was not changed: {why}", target.name))?;
+        let (old, new) = fit_last_line(document.text(), &old, &new);
+        let spans = matching::find(document.text(), old, wanted, stop).map_err(|why| {
+            let news = existing.news(&target.name).unwrap_or_default();
+            format!("{} was not changed: {}\n{news}", target.name, why.trim_end())
+        })?;
+        // Some of the places may be in text that the model has never seen.
+        if spans.len() > 1
+            && let Some(news) = existing.news(&target.name)
+        {
+            return Err(format!("Not replaced: {news}").into());
+        }
         if spans.len().saturating_mul(new.len()) > MAX_FILE_BYTES {
             return Err(target.refuse(format!("it would be over {MAX_FILE_BYTES} bytes")));
         }
-        let bytes = document.replace(&spans, &new).map_err(|why| target.refuse(why))?;
+        let bytes = document.replace(&spans, new).map_err(|why| target.refuse(why))?;
 
         let mut summary = match spans.len() {
             1 => format!("Edited {}.", target.name),
@@ -94,5 +103,16 @@ impl Edit {
             return Err("old_string and new_string are the same, line endings aside");
         }
         Ok((old, new))
+    }
+}
+
+/// `read` ends every line alike, so the model cannot know that the last one has no line break.
+fn fit_last_line<'a>(text: &str, old: &'a str, new: &'a str) -> (&'a str, &'a str) {
+    let is_only_at_end = |bare: &&str| {
+        !bare.is_empty() && text.find(bare).is_some_and(|start| start + bare.len() == text.len())
+    };
+    match old.strip_suffix('\n').filter(is_only_at_end).filter(|_| !text.ends_with('\n')) {
+        Some(bare) => (bare, new.strip_suffix('\n').unwrap_or(new)),
+        None => (old, new),
     }
 }

@@ -28,6 +28,7 @@ pub use write::write;
 use crate::blocking::{self, Stop};
 use crate::seen::{Freshness, Version};
 use crate::text::read_up_to;
+use crate::workspace::NO_TILDE;
 use crate::{Workspace, regular_file};
 
 /// A file is changed in memory, so it must not be larger than this.
@@ -69,6 +70,19 @@ struct Existing {
     freshness: Freshness,
 }
 
+impl Existing {
+    /// A notice for the model, if the file is no longer as the model read it.
+    fn news(&self, name: &str) -> Option<String> {
+        let Freshness::Changed(seen) = &self.freshness else { return None };
+        let mut news = format!("{name} has changed since you read it. Read it again.");
+        if let Some(seen) = seen {
+            let diff = diff::unified(name, Some(seen), &self.bytes);
+            news += &format!(" What changed:\n{}", cap_text(&diff, MAX_DIFF_BYTES));
+        }
+        Some(news)
+    }
+}
+
 impl Target {
     fn load(workspace: &Workspace, given: &str) -> Result<Self, ToolError> {
         if given.ends_with('/') {
@@ -79,6 +93,8 @@ impl Target {
         let mut target = Self { path, name, existing: None };
         match target.load_existing(workspace) {
             Ok(existing) => target.existing = Some(existing),
+            // A folder called `~` is hard to notice, and dangerous to remove.
+            Err(_) if given.starts_with("~/") => return Err(target.refuse(NO_TILDE)),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(target.refuse(error)),
         }

@@ -3,11 +3,11 @@
 use std::slice;
 
 use agent_protocol::ToolSpec;
-use agent_tools::{Tool, ToolError, cap_text};
+use agent_tools::{Tool, ToolError};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{ChangeTool, Existing, MAX_DIFF_BYTES, Plan, Request, Target, diff};
+use super::{ChangeTool, Existing, Plan, Request, Target};
 use crate::Workspace;
 use crate::blocking::Stop;
 use crate::seen::Freshness;
@@ -63,16 +63,8 @@ impl Request for Write {
 }
 
 fn check_is_known(name: &str, existing: &Existing) -> Result<(), String> {
-    let changed = || format!("Not written: {name} has changed since you read it. Read it again.");
-    match &existing.freshness {
-        Freshness::Fresh => Ok(()),
-        Freshness::Unread => {
-            Err(format!("Not written: {name} exists and you have not read it. Read it first."))
-        }
-        Freshness::Changed(None) => Err(changed()),
-        Freshness::Changed(Some(seen)) => {
-            let diff = diff::unified(name, Some(seen), &existing.bytes);
-            Err(format!("{} What changed:\n{}", changed(), cap_text(&diff, MAX_DIFF_BYTES)))
-        }
+    if matches!(existing.freshness, Freshness::Unread) {
+        return Err(format!("Not written: {name} exists and you have not read it. Read it first."));
     }
+    existing.news(name).map_or(Ok(()), |news| Err(format!("Not written: {news}")))
 }

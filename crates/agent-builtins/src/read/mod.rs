@@ -19,6 +19,7 @@ use page::{Segment, page};
 use crate::blocking::{self, Stop};
 use crate::seen::MAX_HASHED_BYTES;
 use crate::text::{Format, TextReader, read_up_to};
+use crate::workspace::NO_TILDE;
 use crate::{Workspace, regular_file};
 
 /// The most entries that are shown of a folder.
@@ -75,8 +76,9 @@ impl Tool for Read {
 
 /// Why `path` cannot be read, and what to try.
 pub(crate) fn explain(path: &Path, error: &io::Error) -> ToolError {
-    let path = path.display();
+    let (has_tilde, path) = (path.starts_with("~"), path.display());
     match error.kind() {
+        ErrorKind::NotFound if has_tilde => format!("Cannot read {path}: {NO_TILDE}."),
         ErrorKind::NotFound => format!("{path} does not exist. Look for it with glob."),
         ErrorKind::TimedOut => format!("Gave up reading {path} so far in. Use grep or the shell."),
         _ => format!("Cannot read {path}: {error}."),

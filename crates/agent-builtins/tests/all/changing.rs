@@ -177,6 +177,37 @@ fn write_never_replaces_what_the_model_has_not_seen() {
 }
 
 #[test]
+fn an_edit_of_a_changed_file_says_what_changed_and_replaces_nothing_unseen() {
+    let folder = Folder::new();
+    folder.put("f", "one\ntwo\n");
+    folder.read("f");
+    folder.put("f", "one\nthe user's one\n");
+    assert!(folder.error("edit", edit("two", "2")).ends_with("-two\n+the user's one\n"));
+    let all = json!({"path": "f", "old_string": "one", "new_string": "1", "replace_all": true});
+    assert!(folder.error("edit", all.clone()).ends_with("-two\n+the user's one\n"));
+    assert_eq!(folder.bytes("f"), b"one\nthe user's one\n");
+    folder.read("f");
+    folder.ok("edit", all);
+}
+
+#[test]
+fn a_last_line_without_a_break_matches_one_with_it_and_stays_without() {
+    let folder = Folder::new();
+    folder.put("f", "first\r\nlast");
+    folder.ok("edit", edit("last\n", "last\nmore\n"));
+    assert_eq!(folder.bytes("f"), b"first\r\nlast\r\nmore");
+}
+
+#[test]
+fn a_tilde_does_not_become_a_folder() {
+    let folder = Folder::new();
+    let arguments = json!({"path": "~/notes.txt", "content": "x"});
+    assert!(folder.error("write", arguments.clone()).contains("absolute path"));
+    assert!(folder.error("read", arguments).contains("absolute path"));
+    assert!(!folder.path("~").exists());
+}
+
+#[test]
 fn a_file_read_under_one_name_can_be_written_under_another() {
     let folder = Folder::new();
     folder.put("f", "old");
