@@ -48,7 +48,7 @@ pub(super) fn summary(
     elapsed: Duration,
     width: usize,
 ) -> Line {
-    let (state, time) = (describe::state(result.status), describe::seconds(elapsed));
+    let (state, time) = (describe::state(result.status), describe::call_time(elapsed));
     let (mark, end) = match result.status {
         ResultStatus::Ok => (Line::new("✓ ", Style::GREEN), time),
         ResultStatus::Denied | ResultStatus::NotStarted => {
@@ -75,7 +75,7 @@ fn heading(mark: Line, name: &str, target: &str, end: &str, width: usize) -> Lin
 pub(super) fn details(call: &ToolCall, result: &ToolResult, width: usize) -> Vec<Line> {
     let indent = Line::new(INDENT, Style::PLAIN);
     match (call.name.as_str(), result.status) {
-        ("edit" | "write", ResultStatus::Ok) => diff(&result.text(), width),
+        (_, ResultStatus::Ok) if is_change(call) => diff(&result.text(), width),
         ("bash", ResultStatus::Ok | ResultStatus::Error | ResultStatus::Interrupted) => {
             let text = result.text();
             let output = text.trim_end().trim_end_matches("[exit status 0]").trim_end();
@@ -87,6 +87,11 @@ pub(super) fn details(call: &ToolCall, result: &ToolResult, width: usize) -> Vec
             None => Vec::new(),
         },
     }
+}
+
+/// Whether the call's result holds a diff.
+pub(super) fn is_change(call: &ToolCall) -> bool {
+    matches!(call.name.as_str(), "edit" | "write")
 }
 
 fn diff(result: &str, width: usize) -> Vec<Line> {

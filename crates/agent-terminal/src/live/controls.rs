@@ -13,7 +13,7 @@ use crate::Exit;
 use crate::exit::Forced;
 use crate::input::StdinError;
 use crate::os::tty;
-use crate::question::{Kind, Request};
+use crate::question::{Answer, Kind, Request};
 use crate::text::Style;
 
 pub(super) const KEYS: &str = "\
@@ -73,7 +73,12 @@ impl Live {
             _ => match dialog.press(&key) {
                 Pressed::Nothing => {}
                 Pressed::NoAnswer(text) => drop(self.draft.press(Key::Paste(text))),
-                Pressed::Answered(answer) => drop(self.dialog.take()?.reply.send(answer)),
+                Pressed::Answered(answer) => {
+                    if let Some(rules) = dialog.always().filter(|_| answer == Answer::Always) {
+                        self.transcript.note(&format!("always allowed: {rules}"), Style::DIM);
+                    }
+                    let _ = self.dialog.take()?.reply.send(answer);
+                }
             },
         }
         None

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::screen::{Frame, Size};
+use super::status::pack;
 use super::typing::{Field, Key, list_rows, stepped};
 use crate::question::{Answer, Kind, Question};
 use crate::text::{Line, Style};
@@ -48,6 +49,14 @@ impl Dialog {
 
     pub(super) fn is_approval(&self) -> bool {
         matches!(self.question.kind, Kind::Approval { .. })
+    }
+
+    /// The rules that "always" would save.
+    pub(super) fn always(&self) -> Option<&str> {
+        match &self.question.kind {
+            Kind::Approval { always, .. } => always.as_deref(),
+            _ => None,
+        }
     }
 
     /// When it begins to take keys, if it does not yet.
@@ -107,9 +116,10 @@ impl Dialog {
         }
         let style = if self.opens_at().is_some() { Style::DIM } else { Style::PLAIN };
         for (key, meaning) in self.question.options() {
-            let lead = Line::new(&format!("  {key}  "), style | Style::BOLD);
+            let lead = Line::new(&format!(" {key} "), style | Style::BOLD);
             rows.extend(Line::new(&meaning, style).hung(&lead, size.width));
         }
+        // A rule that is wider than the screen must still be read in full.
         let mut rows: Vec<Line> = rows.iter().flat_map(|row| row.rows(size.width)).collect();
         if self.preview_rows > 0 && self.preview_rows + rows.len() + 3 > size.height {
             rows.extend(Line::new("Scroll up to see all of it.", Style::RED).wrapped(size.width));
@@ -119,15 +129,17 @@ impl Dialog {
 
     /// The line on which the answer is typed, and a hint.
     pub(super) fn field_frame(&self, size: Size) -> Frame {
-        let (prompt, hint) = match self.question.kind {
-            Kind::Choice(_) => ("filter: ".into(), "↑↓ move · Enter picks · Esc cancels"),
-            _ if self.was_misanswered => {
-                (format!("[{}] ", self.question.hint()), "Type one of these letters, then Enter")
-            }
-            _ => (format!("[{}] ", self.question.hint()), "Enter answers · Esc stops"),
+        let (prompt, hints): (String, &[&str]) = match self.question.kind {
+            Kind::Choice(_) => ("filter: ".into(), &["↑↓ move", "Enter picks", "Esc cancels"]),
+            _ => (format!("[{}] ", self.question.hint()), &["Enter answers", "Esc stops"]),
         };
         let mut frame = self.field.frame(&Line::new(&prompt, Style::BOLD), size.width, 3);
-        frame.rows.push(Line::new(hint, Style::DIM));
+        frame.rows.extend(match self.was_misanswered {
+            true => {
+                Line::new("Type one of these letters, then Enter.", Style::RED).wrapped(size.width)
+            }
+            false => pack(hints, size.width),
+        });
         frame
     }
 }

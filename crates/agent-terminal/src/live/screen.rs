@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io;
 
 use crate::os::tty::{self, RawMode};
-use crate::os::{Outbox, Sink, Sinks, Stream};
+use crate::os::{Outbox, Sinks, Stream};
 use crate::text::Line;
 
 /// A terminal that knows these shows a frame whole, and the rest at least hide the moving cursor.
@@ -58,9 +58,8 @@ impl Size {
 
 pub(crate) struct Screen {
     pub(super) outbox: Outbox,
-    sink: Sink,
-    /// `None` while the terminal is lent to an editor or a shell.
-    raw_mode: Option<RawMode>,
+
+    raw_mode: RawMode,
     has_colour: bool,
     shown: Frame,
     shown_size: Size,
@@ -69,9 +68,9 @@ pub(crate) struct Screen {
 impl Screen {
     pub(crate) fn open(sinks: &Sinks) -> io::Result<Self> {
         Ok(Self {
-            raw_mode: Some(RawMode::enter(sinks.out.clone())?),
+            raw_mode: RawMode::enter(sinks.out.clone())?,
             outbox: Outbox::new(sinks.clone()),
-            sink: sinks.out.clone(),
+
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             shown: Frame::default(),
             shown_size: Size::now(),
@@ -144,15 +143,12 @@ impl Screen {
         self.outbox.set_hurried(true);
         self.outbox.flush().await;
         self.outbox.set_hurried(false);
-        self.raw_mode = None;
+        self.raw_mode.restore();
     }
 
     /// Takes the terminal again, after it was released or this process was stopped from outside.
-    pub(super) fn reclaim(&mut self) -> io::Result<()> {
-        match &self.raw_mode {
-            Some(mode) => mode.apply(),
-            None => RawMode::enter(self.sink.clone()).map(|mode| self.raw_mode = Some(mode)),
-        }
+    pub(super) fn reclaim(&self) -> io::Result<()> {
+        self.raw_mode.apply()
     }
 }
 

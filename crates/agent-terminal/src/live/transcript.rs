@@ -83,7 +83,8 @@ impl Transcript {
                     Duration::from_millis(*elapsed_ms),
                     self.width,
                 )];
-                if self.previewed.as_ref() != Some(&call.id) || result.is_error() {
+                let was_shown = self.previewed.as_ref() == Some(&call.id) && calls::is_change(call);
+                if !was_shown || result.is_error() {
                     lines.extend(calls::details(call, result, self.width));
                 }
                 self.add(Section::Calls, lines);
@@ -102,7 +103,6 @@ impl Transcript {
 
     /// What the user sent.
     pub(super) fn echo(&mut self, typed: &str) {
-        self.end_stream();
         let mut lines = Vec::new();
         for (at, text) in typed.lines().take(ECHOED_LINES).enumerate() {
             let lead = Line::new(if at == 0 { "> " } else { "  " }, Style::BOLD | Style::CYAN);
@@ -119,7 +119,24 @@ impl Transcript {
         self.add(Section::Notes, lines.collect());
     }
 
-    /// What a command returned. Its lines are not broken, as they may be code or a diff.
+    /// A command's report, wrapped. In a list of names and meanings, the meanings keep their column
+    /// or, on a narrow screen, stand below the names.
+    pub(super) fn report(&mut self, text: &str) {
+        let (plain, mut lines) = (|text| Line::new(text, Style::PLAIN), Vec::new());
+        for line in text.lines() {
+            let meaning = line.trim_start().split_once("  ").map(|(_, rest)| rest.trim_start());
+            let (name, meaning) = line.split_at(line.len() - meaning.unwrap_or(line).len());
+            if plain(name).width() <= self.width / 2 {
+                lines.extend(plain(meaning).hung(&plain(name), self.width));
+            } else {
+                lines.push(plain(name.trim_end()));
+                lines.extend(plain(meaning).hung(&plain("    "), self.width));
+            }
+        }
+        self.add(Section::Notes, lines);
+    }
+
+    /// Text whose lines must not be broken, as they may be code or a diff.
     pub(super) fn output(&mut self, text: &str) {
         let is_diff = text.contains("\n@@ ");
         let line =

@@ -37,6 +37,9 @@ const ANY_TIME_COMMANDS: [&str; 11] = [
     "/quit",
 ];
 
+/// The commands whose text is code, and is not wrapped.
+const VERBATIM_COMMANDS: [&str; 2] = ["/last", "/diff"];
+
 pub(super) struct Turn {
     pub(super) run: Run,
     pub(super) started: Instant,
@@ -59,7 +62,7 @@ struct ShellControl {
 }
 
 pub(super) enum TaskNews {
-    Handled(Result<Action, CommandError>),
+    Handled { action: Result<Action, CommandError>, is_verbatim: bool },
     Printed(String),
     Ran(Result<ToolResult, CommandError>),
 }
@@ -107,7 +110,7 @@ impl Live {
 
     pub(super) fn submit(&mut self, typed: String, mut delivery: Delivery) {
         let is_command = Commands::is_command(&typed) || user_command::parse(&typed).is_some();
-        let name = typed.split_whitespace().next().unwrap_or_default();
+        let name = first_word(&typed);
         if !self.is_busy() || (self.task.is_none() && ANY_TIME_COMMANDS.contains(&name)) {
             return self.start(&typed);
         }
@@ -142,8 +145,9 @@ impl Live {
         if let Some(call) = user_command::parse(typed) {
             self.start_user_command(call);
         } else if Commands::is_command(typed) {
-            let work =
-                self.app.handle(typed, Arc::new(self.terminal.asker())).map(TaskNews::Handled);
+            let is_verbatim = VERBATIM_COMMANDS.contains(&first_word(typed));
+            let action = self.app.handle(typed, Arc::new(self.terminal.asker()));
+            let work = action.map(move |action| TaskNews::Handled { action, is_verbatim });
             self.task = Some(Task { work: work.boxed(), started: Instant::now(), shell: None });
         } else {
             let attached = self.app.attach(typed);
@@ -270,15 +274,20 @@ impl Live {
             self.transcript.user_command_finished(result.as_ref().ok());
         }
         match news {
-            TaskNews::Handled(Ok(action)) => self.carry_out(action),
-            TaskNews::Handled(Err(error)) | TaskNews::Ran(Err(error)) => self.show_error(error),
+            TaskNews::Handled { action: Ok(action), is_verbatim } => {
+                self.carry_out(action, is_verbatim)
+            }
+            TaskNews::Handled { action: Err(error), .. } | TaskNews::Ran(Err(error)) => {
+                self.show_error(error)
+            }
             _ => {}
         }
     }
 
-    fn carry_out(&mut self, action: Action) {
+    fn carry_out(&mut self, action: Action, is_verbatim: bool) {
         match action {
-            Action::Show(text) => self.transcript.output(&text),
+            Action::Show(text) if is_verbatim => self.transcript.output(&text),
+            Action::Show(text) => self.transcript.report(&text),
             Action::Switched(text) => {
                 self.transcript.recall(self.app.session.history().messages());
                 self.transcript.note(&text, Style::PLAIN);
@@ -293,6 +302,10 @@ impl Live {
     pub(super) fn show_error(&mut self, error: impl Display) {
         self.transcript.note(&format!("error: {error}"), Style::RED);
     }
+}
+
+fn first_word(typed: &str) -> &str {
+    typed.split_whitespace().next().unwrap_or_default()
 }
 
 /// A message without its attachments.

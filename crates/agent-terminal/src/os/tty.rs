@@ -56,14 +56,19 @@ impl RawMode {
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
         self.screen.write_now(MARK_PASTES)
     }
-}
 
-impl Drop for RawMode {
-    fn drop(&mut self) {
+    /// Puts the terminal back as it was found, whatever a crashed editor has done to it since.
+    pub(crate) fn restore(&self) {
         if self.screen.has_room() {
             let _ = self.screen.write_now(RESET_MODES);
         }
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.before);
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        self.restore();
     }
 }
 

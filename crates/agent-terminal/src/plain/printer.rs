@@ -173,7 +173,7 @@ impl Printer {
         let is_begun = self.open_call.take_if(|id| *id == call.id).is_some();
         let heading = if is_begun { String::new() } else { heading(call) };
         let why = describe::failure(call, result).map(|why| format!(": {why}")).unwrap_or_default();
-        let (state, time) = (describe::state(result.status), describe::seconds(elapsed));
+        let (state, time) = (describe::state(result.status), describe::call_time(elapsed));
         self.note(&format!("{heading}{state} ({time}){why}"));
     }
 

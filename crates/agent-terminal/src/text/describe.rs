@@ -23,7 +23,9 @@ pub(crate) fn target(call: &ToolCall) -> String {
     let target =
         excerpt(known.or_else(|| arguments.values().find_map(Value::as_str)).unwrap_or(""));
     match (text_of("pattern"), text_of("path")) {
-        (Some(_), Some(path)) => format!("{target} in {}", excerpt(path)),
+        (Some(_), Some(path)) if !matches!(path, "" | ".") => {
+            format!("{target} in {}", excerpt(path))
+        }
         _ => target,
     }
 }
@@ -82,7 +84,10 @@ pub(crate) fn footer(usage: Usage, elapsed: Duration) -> String {
         0 => String::new(),
         read => format!(" ({} cached)", count(read)),
     };
-    let tokens = format!("{} tokens in{cached}, {} out", count(usage.input), count(usage.output));
+    let tokens = match usage.total() {
+        0 => "no tokens reported".into(),
+        _ => format!("{} tokens in{cached}, {} out", count(usage.input), count(usage.output)),
+    };
     let parts = [Some(tokens), usage.cost.map(dollars), Some(seconds(elapsed))];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
@@ -104,6 +109,11 @@ pub(crate) fn seconds(time: Duration) -> String {
         0..100 => format!("{:.1}s", time.as_secs_f64()),
         seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
     }
+}
+
+/// Most calls take far less than a second.
+pub(crate) fn call_time(time: Duration) -> String {
+    if time.as_secs() == 0 { format!("{}ms", time.as_millis()) } else { seconds(time) }
 }
 
 /// One line of a unified diff, in the colour of its kind.

@@ -12,7 +12,9 @@ const DOWN: &str = "\x1b[B";
 const LEFT: &str = "\x1b[D";
 
 fn wait_until_idle(pty: &mut Pty, turns: usize) {
-    pty.wait_until("the turn's end", |pty| pty.text().matches("tokens in").count() == turns);
+    pty.wait_until("the turn's end", |pty| {
+        pty.text().matches(" out · ").count() + pty.text().matches("reported · ").count() == turns
+    });
 }
 
 #[test]
@@ -210,4 +212,24 @@ fn the_draft_survives_the_editor_and_a_suspend() {
     pty.wait_for_row("> draft edited!");
     pty.press("\x15\x04");
     assert_eq!(pty.exit_code(), 0);
+}
+
+#[test]
+fn an_approved_command_shows_its_output_and_always_is_remembered() {
+    let mut pty = Pty::live(80, &[]);
+    pty.press("touch\r");
+    pty.wait_for_row("[y/a/n]");
+    pty.say("a", "always allowed: bash(touch");
+    wait_until_idle(&mut pty, 1);
+    pty.press("touch\r");
+    wait_until_idle(&mut pty, 2);
+    assert_eq!(pty.text().matches("\n  made-0\n").count(), 2, "{}", pty.text());
+}
+
+#[test]
+fn a_panic_in_a_turn_leaves_the_prompt_working() {
+    let mut pty = Pty::live(80, &[]);
+    pty.say("panic", "error: the run crashed: the model broke");
+    pty.say("again", "again.");
+    assert_eq!(pty.text().matches("ask mode").count(), 1, "{}", pty.text());
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent_builtins::{Shell, Workspace, bash, write};
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{
-    Block, ErrorKind, Finish, ProviderError, Reasoning, Reply, Request, Role, RunOptions,
+    Block, ErrorKind, Finish, ProviderError, Reasoning, Reply, Request, Role, RunOptions, Usage,
 };
 use agent_session::Session;
 use agent_session::approval::{Permissions, Policy};
@@ -55,7 +55,10 @@ pub(crate) fn app(terminal: &Terminal, folder: &Path) -> App {
         .tool(write(&Workspace::new(folder)))
         .hook(permissions.clone())
         .max_rounds(5);
-    let session = Session::builder(Scripted::from_fn(model)).options(options).build().unwrap();
+    let session = Session::builder(Scripted::from_fn(|it| model(it).usage(Usage::new(7, 10))))
+        .options(options)
+        .build()
+        .unwrap();
     let commands = Commands::new();
     commands.add(Command::new("fruit", "Pick one", |it| async move {
         let picked = it.ui.pick("Which?", &["apple".into(), "pear".into(), "plum".into()]).await;
@@ -78,6 +81,8 @@ fn model(request: &Request) -> Step {
     match heard.trim() {
         "hold" => Step::call("bash", json!({ "command": HELD })),
         "change" => Step::call("write", change),
+        "touch" => Step::call("bash", json!({ "command": "touch made; echo made-$?" })),
+        "panic" => panic!("the model broke"),
         "stall" => Step::say("half said").then_stall(),
         "flood" => Step::say("a line of text\n".repeat(100_000)).then_stall(),
         "list" => Step::say((0..200).map(|n| format!("- item-{n:03} 中文\n")).collect::<String>()),
