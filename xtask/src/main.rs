@@ -5,6 +5,7 @@ mod api;
 mod ci;
 #[cfg(test)]
 mod layers;
+mod picture;
 
 use std::error::Error;
 use std::path::Path;
@@ -27,6 +28,8 @@ enum Task {
     },
     /// Write the listing of public items, after a deliberate addition
     Api,
+    /// Make the picture of the terminal in docs/terminal.svg
+    Picture,
 }
 
 fn main() -> ExitCode {
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Task::Ci => ci::run(),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
         Task::Api => api::write(),
+        Task::Picture => picture::write(),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,
