@@ -43,6 +43,9 @@ impl File {
             {
                 problem = format!("`{key}`: {problem}");
             }
+            if let Some(table) = line.and_then(|line| self.singular_table_on(line)) {
+                problem = format!("`{table}`: {problem}; did you mean `[{table}s.NAME]`?");
+            }
             self.error(line, problem)
         })
     }
@@ -81,6 +84,12 @@ impl File {
 
     fn line(&self, number: usize) -> Option<&str> {
         self.text.lines().nth(number - 1)
+    }
+
+    /// `provider` and `model` are keys too, so a table of that name is not an unknown one.
+    fn singular_table_on(&self, line: usize) -> Option<&str> {
+        let table = self.line(line)?.trim().strip_prefix('[')?.split(['.', ']']).next()?;
+        matches!(table, "provider" | "model").then_some(table)
     }
 
     fn key_on(&self, line: usize) -> Option<&str> {

@@ -1,11 +1,13 @@
 //! The rows of the `[providers]` and `[models]` tables, and how they change a preset.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::num::NonZeroU64;
 
 use agent_loop::Prices;
 use agent_loop::providers::{Api, HttpProviderBuilder, Preset, Quirks, Thinking};
-use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use crate::Amount;
@@ -109,8 +111,7 @@ impl TryFrom<String> for BuiltinPreset {
 }
 
 /// Some fields of [`Quirks`]. The others keep the preset's values.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(try_from = "Map<String, Value>")]
+#[derive(Clone, Default, PartialEq)]
 struct QuirkChanges(Map<String, Value>);
 
 impl QuirkChanges {
@@ -121,13 +122,39 @@ impl QuirkChanges {
     }
 }
 
-impl TryFrom<Map<String, Value>> for QuirkChanges {
-    type Error = serde_json::Error;
+impl<'de> Deserialize<'de> for QuirkChanges {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
 
-    fn try_from(fields: Map<String, Value>) -> serde_json::Result<Self> {
-        let changes = Self(fields);
-        changes.over(&Quirks::default())?;
-        Ok(changes)
+/// Each field is checked as it is read, so that an error gets the line of that field.
+impl<'de> Visitor<'de> for QuirkChanges {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
+        while let Some(name) = table.next_key::<String>()? {
+            let value = table.next_value_seed(Quirk(&name))?;
+            self.0.insert(name, value);
+        }
+        Ok(self)
+    }
+}
+
+/// Reads the value of the quirk of this name.
+struct Quirk<'a>(&'a str);
+
+impl<'de> DeserializeSeed<'de> for Quirk<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        Quirks::deserialize(json!({ self.0: value })).map_err(de::Error::custom)?;
+        Ok(value)
     }
 }
 

@@ -34,6 +34,14 @@ fn a_wrong_value_names_its_line_and_what_fits() {
         "max_turns = 0",
         ":1: `max_turns`: expected a whole number above 0, found integer `0`",
     );
+    check_error(
+        "[providers.groq.quirks]\ncache_key = true\nstream_options = 'no'",
+        ":3: `stream_options`: expected true or false, found a string",
+    );
+    check_error(
+        "[provider.mine]\nbase_url = 'u'",
+        ":1: `provider`: expected a string, found a table; did you mean `[providers.NAME]`?",
+    );
     check_error("deny = 'bash'", ":1: `deny`: expected a list in [brackets], found a string");
     check_error(
         "max_cost = nan",
