@@ -92,7 +92,11 @@ impl Agent {
         let over = control.over.clone().drop_guard();
         let task = async move {
             if let Some(previous) = previous {
-                previous.over.cancelled().await;
+                // `abort` knows only the latest run, so this one passes it on.
+                if control.cancel.run_until_cancelled(previous.over.cancelled()).await.is_none() {
+                    previous.cancel.cancel();
+                    previous.over.cancelled().await;
+                }
             }
             let mut history = shared_history.get();
             let outcome = query(&mut history, provider, start, options, sender.clone()).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_protocol::{ProviderError, Rebase};
+use agent_protocol::{ProviderError, Rebase, Role};
 use async_trait::async_trait;
 
 use crate::{Hook, HookError, Recovery, Turn};
@@ -25,13 +25,14 @@ impl Hook for Backoff {
         attempt: u32,
     ) -> Result<Option<Recovery>, HookError> {
         // A rebase drops all reasoning, so this happens at most once for a request.
-        let just_rebased = turn.history().epoch_start() == turn.history().messages().len();
-        if error.stale_reasoning && !just_rebased {
+        let history = turn.history();
+        let this_epoch = &history.messages()[history.epoch_start()..];
+        if error.stale_reasoning && this_epoch.iter().any(|it| it.role() == Role::Assistant) {
             return Ok(Some(Recovery::rebased(Rebase::new(
                 "the provider rejected earlier reasoning",
             ))));
         }
-        if !error.transient || attempt > self.max_retries {
+        if !error.transient {
             return Ok(None);
         }
         let asked = error.retry_after.unwrap_or_default();
@@ -41,7 +42,7 @@ impl Hook for Backoff {
                 &format!(" It asks for a wait of {} s; retry after that.", asked.as_secs());
             return Err(error.into());
         }
-        Ok(Some(Recovery::after(asked.max(own_wait(attempt)))))
+        Ok((attempt <= self.max_retries).then(|| Recovery::after(asked.max(own_wait(attempt)))))
     }
 }
 

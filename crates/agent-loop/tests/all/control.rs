@@ -123,3 +123,22 @@ async fn the_callers_token_aborts_the_run_but_is_never_cancelled_by_it() {
     token.cancel();
     assert_eq!(run.await.stop(), StopReason::Aborted);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_reaches_the_run_that_the_latest_is_queued_behind() {
+    struct NeverDone;
+    #[async_trait]
+    impl Hook for NeverDone {
+        async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
+            turn.notify("saving").await;
+            std::future::pending().await
+        }
+    }
+    let agent = agent(&Scripted::new([Step::say("done")]));
+    let mut first = agent.run_with("one", RunOptions::new().hook(NeverDone)).unwrap();
+    until(&mut first, "notice").await;
+    let second = agent.run("two").unwrap();
+    agent.abort();
+    let ended = tokio::time::timeout(std::time::Duration::from_secs(60), second).await;
+    assert_eq!(ended.unwrap().stop(), StopReason::Aborted);
+}

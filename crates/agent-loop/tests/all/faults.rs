@@ -97,3 +97,20 @@ async fn a_panicking_provider_ends_the_run_and_frees_the_agent() {
     );
     assert_eq!(agent.run("two").unwrap().await.text(), "ok");
 }
+
+#[tokio::test]
+async fn rejected_reasoning_is_not_retried_for_ever_when_a_hook_adds_to_each_request() {
+    struct Clock;
+    #[async_trait]
+    impl Hook for Clock {
+        async fn before_request(&self, _: &Turn) -> Result<Vec<Entry>, HookError> {
+            Ok(vec![Message::notice("clock", "It is noon.").into()])
+        }
+    }
+    let mut stale = fault(ErrorKind::InvalidRequest);
+    stale.stale_reasoning = true;
+    let failures = std::iter::repeat_n(Step::fail(stale), 9);
+    let model = Scripted::new([Step::call("look", job("a", 0))].into_iter().chain(failures));
+    builder(&model, &Trace::default()).hook(Clock).build().unwrap().run("go").unwrap().await;
+    assert_eq!(model.requests().len(), 3);
+}
