@@ -232,9 +232,10 @@ impl HttpProviderBuilder {
     /// no model.
     pub async fn discover(mut self) -> Result<HttpProvider, SetupError> {
         self.model = self.model.or(self.preset.default_model.clone());
+        // The address decides whether the preset's window holds.
+        let endpoint = self.resolve_endpoint()?;
         self.context_window = self.context_window.or(self.preset.context_window);
         if self.preset.local && (self.model.is_none() || self.context_window.is_none()) {
-            let endpoint = self.resolve_endpoint()?;
             match local::discover(&endpoint, &self.preset.quirks, self.model.as_deref()).await {
                 Ok(found) => {
                     self.model = self.model.or(found.model);

@@ -95,6 +95,14 @@ fn every_preset_builds_and_its_key_variables_are_listed() {
     }
 }
 
+#[tokio::test]
+async fn a_compatible_server_is_not_given_the_window_of_openai() {
+    let window =
+        async |url| builder("openai", url).discover().await.unwrap().model().context_window;
+    assert_eq!(window("http://localhost:1").await, None);
+    assert_eq!(window("https://api.openai.com/v1").await, Some(272_000));
+}
+
 async fn local_server(routes: &[(&str, Value)]) -> MockServer {
     let server = mock(ResponseTemplate::new(404)).await;
     for (route, body) in routes {
