@@ -18,8 +18,8 @@ struct Event<'a> {
     r#type: Field<'a>,
     index: Field<'a>,
     message: Field<'a>,
-    content_block: Option<Piece<'a>>,
-    delta: Option<Piece<'a>>,
+    content_block: Field<'a>,
+    delta: Field<'a>,
     usage: Field<'a>,
     error: Field<'a>,
 }
@@ -38,6 +38,13 @@ struct Piece<'a> {
     input: Field<'a>,
     partial_json: Field<'a>,
     stop_reason: Field<'a>,
+}
+
+impl<'a> Piece<'a> {
+    /// It is read only in a known event: a new one may give these fields any shape.
+    fn of(field: Field<'a>) -> Result<Self, Fault> {
+        if field.is_set() { parse(field.json()) } else { Ok(Self::default()) }
+    }
 }
 
 enum Partial {
@@ -71,11 +78,9 @@ impl Decoder for Assembler {
         let event: Event<'_> = parse(json)?;
         let index = event.index.number().unwrap_or(0);
         match &*event.r#type.text() {
-            "content_block_delta" => {
-                self.extend(index, &event.delta.unwrap_or_default(), deltas)?
-            }
+            "content_block_delta" => self.extend(index, &Piece::of(event.delta)?, deltas)?,
             "content_block_start" => {
-                let start = event.content_block.unwrap_or_default();
+                let start = Piece::of(event.content_block)?;
                 self.start(index, &start)?;
                 self.extend(index, &start, deltas)?;
             }
@@ -84,7 +89,7 @@ impl Decoder for Assembler {
             }
             "message_delta" => {
                 self.note_usage(&event.usage.parse().unwrap_or_default());
-                let reason = event.delta.unwrap_or_default().stop_reason.text();
+                let reason = Piece::of(event.delta)?.stop_reason.text();
                 if !reason.is_empty() {
                     self.stop_reason = Some(reason.into_owned());
                 }

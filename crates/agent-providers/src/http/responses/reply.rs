@@ -45,8 +45,8 @@ struct WireItem<'a> {
     call_id: Field<'a>,
     name: Field<'a>,
     arguments: Field<'a>,
-    content: Option<Vec<WirePart<'a>>>,
-    summary: Option<Vec<WirePart<'a>>>,
+    content: Field<'a>,
+    summary: Field<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -151,7 +151,10 @@ impl Decoder for Assembler {
 
 impl Assembler {
     fn extend(&mut self, index: u64, kind: Kind, more: &str, deltas: &mut Deltas) {
-        let at = self.open_item(index, kind).unwrap_or_else(|| self.start(index, kind));
+        // Under a stray index it still belongs to the open item, which would else come twice.
+        let latest = || self.items.iter().rposition(|item| item.kind == kind && !item.is_done);
+        let at = self.open_item(index, kind).or_else(latest);
+        let at = at.unwrap_or_else(|| self.start(index, kind));
         self.items[at].text.push_str(more);
         show(kind, more, deltas);
     }
@@ -199,8 +202,7 @@ impl Assembler {
         if kind == Kind::Reasoning {
             item.verbatim = json.parse().filter(Value::is_object);
         }
-        self.is_refusal |=
-            wire.content.iter().flatten().any(|part| !part.refusal.text().is_empty());
+        self.is_refusal |= parts(wire.content).iter().any(|part| !part.refusal.text().is_empty());
         self.is_cut |= item.kind == Kind::Call && wire.status.text() == "incomplete";
         Ok(())
     }
@@ -262,6 +264,11 @@ fn show(kind: Kind, text: &str, deltas: &mut Deltas) {
     }
 }
 
+/// The parts of an item's content or summary. Items of unknown types give those other shapes.
+fn parts(list: Field<'_>) -> Vec<WirePart<'_>> {
+    list.parse().unwrap_or_default()
+}
+
 impl WireItem<'_> {
     fn kind(&self) -> Kind {
         match &*self.r#type.text() {
@@ -273,16 +280,14 @@ impl WireItem<'_> {
     }
 
     fn text(&self, kind: Kind) -> String {
-        let joined = |parts: &Option<Vec<WirePart<'_>>>, between: &str| {
-            let texts = parts.iter().flatten().map(|part| part.text.text() + part.refusal.text());
+        let joined = |list, between: &str| {
+            let texts = parts(list).into_iter().map(|part| part.text.text() + part.refusal.text());
             texts.collect::<Vec<_>>().join(between)
         };
         match kind {
             Kind::Call => self.arguments.arguments().into_owned(),
-            Kind::Reasoning if self.summary.as_ref().is_some_and(|parts| !parts.is_empty()) => {
-                joined(&self.summary, "\n\n")
-            }
-            _ => joined(&self.content, ""),
+            Kind::Reasoning if !parts(self.summary).is_empty() => joined(self.summary, "\n\n"),
+            _ => joined(self.content, ""),
         }
     }
 }

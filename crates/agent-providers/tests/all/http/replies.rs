@@ -243,3 +243,35 @@ async fn responses_items_are_found_in_deltas_or_in_the_last_event() {
         assert_eq!(calls(&heard.end.unwrap()), ["a f {}"]);
     }
 }
+
+#[tokio::test]
+async fn unknown_events_and_items_may_have_any_shape() {
+    let anthropic = [
+        json!({"type": "novel", "delta": "x", "content_block": 1}),
+        json!({"type": "content_block_start", "content_block": {"type": "text", "text": "hi"}}),
+        json!({"type": "message_stop"}),
+    ];
+    let novel = json!({"type": "novel", "content": "x", "summary": {"a": 1}});
+    let responses = [
+        json!({"type": "response.output_item.done", "item": novel}),
+        json!({"type": "response.output_text.delta", "output_index": 1, "delta": "hi"}),
+        json!({"type": "response.completed"}),
+    ];
+    for (api, events) in [(Api::Anthropic, anthropic), (Api::Responses, responses)] {
+        let heard = hear(api, &events).await;
+        assert_eq!((&*heard.text, heard.end.unwrap().blocks.len()), ("hi", 1));
+    }
+}
+
+#[tokio::test]
+async fn a_responses_delta_under_a_stray_index_is_not_a_second_item() {
+    let message = json!({"type": "message", "content": [{"type": "output_text", "text": "hi"}]});
+    let events = [
+        json!({"type": "response.output_item.added", "output_index": 1, "item": message}),
+        json!({"type": "response.output_text.delta", "delta": "hi"}),
+        json!({"type": "response.output_item.done", "output_index": 1, "item": message}),
+        json!({"type": "response.completed"}),
+    ];
+    let heard = hear(Api::Responses, &events).await;
+    assert_eq!((&*heard.text, heard.end.unwrap().blocks.len()), ("hi", 1));
+}
