@@ -110,6 +110,17 @@ impl Endpoint {
         self.hide(text, MIN_SECRET_BYTES_IN_ANSWERS);
     }
 
+    /// Where the end of an answer begins to spell a secret, if it does.
+    pub(super) fn unfinished_secret(&self, text: &str) -> Option<usize> {
+        let start_of = |secret: &String| {
+            (text.len().saturating_sub(secret.len())..text.len()).find(|&at| {
+                text.as_bytes()[at] == secret.as_bytes()[0] && secret.starts_with(&text[at..])
+            })
+        };
+        let hidden = self.secrets.iter().filter(|it| it.len() >= MIN_SECRET_BYTES_IN_ANSWERS);
+        hidden.filter_map(start_of).min()
+    }
+
     fn hide(&self, text: &mut String, min_bytes: usize) {
         for secret in self.secrets.iter().filter(|secret| secret.len() >= min_bytes) {
             if text.contains(secret) {

@@ -11,10 +11,17 @@ use super::body::Encoded;
 use super::dialect::{Deltas, conversation_key};
 use super::fault::Fault;
 use super::reader::Reader;
+use super::veil::Veil;
 use super::{Settings, local, transport};
 
 pub(super) fn stream(settings: Arc<Settings>, request: Request) -> ReplyStream {
-    let exchange = Exchange { settings, phase: Phase::Prepare(request), ready: VecDeque::new() };
+    let exchange = Exchange {
+        settings,
+        phase: Phase::Prepare(request),
+        ready: VecDeque::new(),
+        text: Veil::default(),
+        reasoning: Veil::default(),
+    };
     let next = |mut exchange: Exchange| async { Some((exchange.next().await?, exchange)) };
     stream::unfold(exchange, next).fuse().boxed()
 }
@@ -23,6 +30,8 @@ struct Exchange {
     settings: Arc<Settings>,
     phase: Phase,
     ready: VecDeque<Result<StreamEvent, ProviderError>>,
+    text: Veil,
+    reasoning: Veil,
 }
 
 enum Phase {
@@ -91,7 +100,7 @@ impl Exchange {
         let mut deltas = Deltas::default();
         let ending = reader.read(&mut deltas).await;
         for delta in deltas.0 {
-            self.emit(delta);
+            self.pass_on(delta);
         }
         let usage = reader.usage();
         if usage != told {
@@ -103,30 +112,44 @@ impl Exchange {
     }
 
     fn end(&mut self, outcome: Result<Reply, Fault>) -> Phase {
-        let Settings { endpoint, quirks, .. } = &*self.settings;
-        match outcome {
-            Ok(reply) => self.emit(StreamEvent::Done(reply)),
-            Err(fault) => self.ready.push_back(Err(fault.into_error(endpoint, quirks))),
-        }
+        let settings = self.settings.clone();
+        let Settings { endpoint, quirks, .. } = &*settings;
+        let last = outcome.map_err(|fault| fault.into_error(endpoint, quirks)).map(|mut reply| {
+            let held = (self.reasoning.finish(), self.text.finish());
+            self.show(StreamEvent::Reasoning, held.0);
+            self.show(StreamEvent::Text, held.1);
+            for block in &mut reply.blocks {
+                match block {
+                    Block::Text(text) => endpoint.redact_answer(&mut text.text),
+                    Block::Reasoning(reasoning) => endpoint.redact_answer(&mut reasoning.text),
+                    _ => {}
+                }
+            }
+            StreamEvent::Done(reply)
+        });
+        self.ready.push_back(last);
         Phase::Over
     }
 
-    /// Passes on what the model wrote, less any key in its text.
-    fn emit(&mut self, mut event: StreamEvent) {
+    /// Passes on what the model wrote, less any key in it.
+    fn pass_on(&mut self, delta: StreamEvent) {
         let endpoint = &self.settings.endpoint;
-        match &mut event {
-            StreamEvent::Text(text) | StreamEvent::Reasoning(text) => endpoint.redact_answer(text),
-            StreamEvent::Done(reply) => {
-                for block in &mut reply.blocks {
-                    match block {
-                        Block::Text(text) => endpoint.redact_answer(&mut text.text),
-                        Block::Reasoning(reasoning) => endpoint.redact_answer(&mut reasoning.text),
-                        _ => {}
-                    }
-                }
+        match delta {
+            StreamEvent::Text(text) => {
+                let text = self.text.pass(text, endpoint);
+                self.show(StreamEvent::Text, text);
             }
-            _ => {}
+            StreamEvent::Reasoning(text) => {
+                let text = self.reasoning.pass(text, endpoint);
+                self.show(StreamEvent::Reasoning, text);
+            }
+            other => self.ready.push_back(Ok(other)),
         }
-        self.ready.push_back(Ok(event));
+    }
+
+    fn show(&mut self, event: fn(String) -> StreamEvent, text: String) {
+        if !text.is_empty() {
+            self.ready.push_back(Ok(event(text)));
+        }
     }
 }

@@ -27,6 +27,7 @@ mod responses;
 mod schema;
 mod sse;
 mod transport;
+mod veil;
 mod vendors;
 
 use std::fmt;

@@ -159,6 +159,24 @@ async fn a_key_in_the_answer_is_hidden_but_a_placeholder_is_not() {
 }
 
 #[tokio::test]
+async fn a_key_is_hidden_wherever_deltas_split_it_and_a_near_miss_is_shown_whole() {
+    let near_miss = &KEY[..KEY.len() - 1];
+    for size in 1..=KEY.len() {
+        let text = format!("é {near_miss}? s{KEY}! {near_miss}");
+        // Reasoning between them keeps the pieces from being merged.
+        let pieces = text.chars().collect::<Vec<_>>();
+        let pieces = pieces.chunks(size).map(String::from_iter);
+        let events = pieces.map(|piece| delta(json!({"reasoning": ".", "content": piece})));
+        let reply = sse(&events.chain([stop("stop")]).collect::<Vec<_>>());
+        let heard = hear(&Pair::plain("openai", &reply).await.provider, prompt("go")).await;
+
+        let (before, after) = heard.text.split_once("[redacted]").unwrap();
+        let leaked = before.strip_prefix(&format!("é {near_miss}? s")).unwrap();
+        assert!(leaked.len() < 8 && after == format!("! {near_miss}"), "{}", heard.text);
+    }
+}
+
+#[tokio::test]
 async fn a_page_or_a_redirect_in_place_of_the_api_is_final() {
     let elsewhere = mock(ok("")).await;
     let redirect = ResponseTemplate::new(302).insert_header("location", elsewhere.uri());
