@@ -8,7 +8,7 @@ use agent_protocol::{
 use futures_util::StreamExt;
 use tracing::Instrument;
 
-use super::spans;
+use super::{deliver_input, spans};
 use crate::event::millis;
 use crate::outcome::Stop;
 use crate::{Event, RunError, Turn};
@@ -46,6 +46,8 @@ async fn prepare_request(turn: &mut Turn) -> Result<(), Stop> {
         turn.log_all(entries).await?;
         turn.check_abort()?;
     }
+    // Steering may have come during a retry's wait or a slow hook.
+    deliver_input(turn).await?;
     // Some providers reject a request that ends with the model's own words.
     if turn.history.messages().last().is_some_and(|last| last.role() == Role::Assistant) {
         turn.log(Message::notice("continue", "Continue.")).await?;

@@ -114,3 +114,13 @@ async fn rejected_reasoning_is_not_retried_for_ever_when_a_hook_adds_to_each_req
     builder(&model, &Trace::default()).hook(Clock).build().unwrap().run("go").unwrap().await;
     assert_eq!(model.requests().len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn steering_during_a_wait_is_read_by_the_retry() {
+    let agent = agent(&Scripted::new([asking_to_wait(30), Step::say("in Celsius")]));
+    let mut run = agent.run("go").unwrap();
+    until(&mut run, "retry").await;
+    agent.steer("use Celsius").unwrap();
+    assert_eq!(run.await.rounds(), 1);
+    assert_eq!(transcript(&agent.messages()), ["go", "use Celsius", "in Celsius"]);
+}
