@@ -96,7 +96,9 @@ impl Fields {
         let value = line.get(colon + 1..).unwrap_or_default();
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match &line[..colon] {
-            b"data" => {
+            // Older llama.cpp sends a failure in a field of its own, and then `[DONE]`.
+            name @ (b"data" | b"error") => {
+                self.is_error |= name == b"error";
                 self.data.extend_from_slice(value);
                 self.data.push(b'\n');
             }

@@ -82,7 +82,7 @@ impl Calls {
         if call.name.is_empty() {
             call.name = name.into_owned();
         }
-        call.arguments.push_str(&arguments);
+        call.extend(&arguments);
         call.extra_content = extra_content.or(call.extra_content.take());
         Ok(())
     }
@@ -124,6 +124,14 @@ impl Call {
             self.is_named_again = true;
         }
         self.is_named_again && arguments.trim_start().starts_with('{')
+    }
+
+    /// Gemini and some gateways send `{}` as a placeholder before the real arguments.
+    fn extend(&mut self, arguments: &str) {
+        if self.arguments == "{}" && arguments.starts_with('{') {
+            (self.arguments, self.nesting) = Default::default();
+        }
+        self.arguments.push_str(arguments);
     }
 
     fn is_complete(&mut self) -> bool {

@@ -208,3 +208,10 @@ async fn a_rejected_image_does_not_wedge_the_conversation() {
     }
     assert_eq!(pair.server.received_requests().await.unwrap().len(), 3);
 }
+
+#[tokio::test]
+async fn a_failure_in_a_field_of_its_own_is_not_an_empty_answer() {
+    let failure = json!({"code": 400, "message": "it exceeds the available context size"});
+    let server = Bare::new([format!("error: {failure}\n\ndata: [DONE]\n\n")], Then::End).await;
+    assert_eq!(server.hear(Api::Chat).await.end.unwrap_err().kind, ContextOverflow);
+}

@@ -275,3 +275,15 @@ async fn a_responses_delta_under_a_stray_index_is_not_a_second_item() {
     let heard = hear(Api::Responses, &events).await;
     assert_eq!((&*heard.text, heard.end.unwrap().blocks.len()), ("hi", 1));
 }
+
+#[tokio::test]
+async fn placeholder_arguments_give_way_to_the_real_ones() {
+    let fragment = |function| delta(json!({"tool_calls": [{"id": "a", "function": function}]}));
+    let events = [
+        fragment(json!({"name": "f", "arguments": "{}"})),
+        fragment(json!({"arguments": "{\"x\":"})),
+        fragment(json!({"arguments": "{}}"})),
+        stop("tool_calls"),
+    ];
+    assert_eq!(calls(&hear(Api::Chat, &events).await.end.unwrap()), [r#"a f {"x":{}}"#]);
+}
