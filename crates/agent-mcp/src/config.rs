@@ -47,6 +47,17 @@ pub(crate) struct Endpoint {
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl ServerConfig {
+    /// Makes its program start in `folder`, from which a relative `cwd` of its own then counts.
+    #[must_use]
+    pub fn starting_in(mut self, folder: &Path) -> Self {
+        let own = self.0["cwd"].as_str().unwrap_or_default();
+        // A variable at the start most likely holds an absolute path.
+        if self.0.is_object() && !own.starts_with("${") {
+            self.0["cwd"] = folder.join(own).to_string_lossy().into();
+        }
+        self
+    }
+
     pub(crate) fn is_disabled(&self) -> bool {
         self.0["disabled"] == true || self.0["enabled"] == false
     }

@@ -59,6 +59,7 @@ const STOP_TOPIC: &str = "stop_hook";
 pub struct CommandHooks {
     config: HookConfig,
     folder: PathBuf,
+    project: Option<PathBuf>,
     variables: Vec<(OsString, OsString)>,
     permissions: Option<Permissions>,
     /// One run of the commands both rewrites and judges a call, but the loop asks for each in turn.
@@ -77,11 +78,19 @@ impl CommandHooks {
         Self {
             config,
             folder: folder.into(),
+            project: None,
             variables: variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect(),
             permissions: None,
             verdicts: ByCall(Mutex::default()),
             context: ByCall(Mutex::default()),
         }
+    }
+
+    /// Runs the commands in `project`, and names it in `CLAUDE_PROJECT_DIR`: for an agent that
+    /// works in a folder below the one whose settings hold the hooks.
+    #[must_use]
+    pub fn in_project(self, project: impl Into<PathBuf>) -> Self {
+        Self { project: Some(project.into()), ..self }
     }
 
     /// Hands the decisions `allow` and `ask` to `permissions`. Without it, `ask` defers the call.
@@ -130,8 +139,9 @@ impl CommandHooks {
     fn command(&self, script: &Script) -> Command {
         let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         let mut command = Command::new(shell);
-        command.arg("-c").arg(&script.command).current_dir(&self.folder);
-        command.envs(self.variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", &self.folder);
+        let project = self.project.as_ref().unwrap_or(&self.folder);
+        command.arg("-c").arg(&script.command).current_dir(project);
+        command.envs(self.variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", project);
         command
     }
 
