@@ -22,6 +22,7 @@ pub struct App {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) history_file: Option<PathBuf>,
     pub(crate) greeting: String,
+    resume_flags: String,
     on_exit: Option<BoxFuture<'static, ()>>,
 }
 
@@ -36,6 +37,7 @@ impl App {
             folder: None,
             history_file: None,
             greeting: String::new(),
+            resume_flags: String::new(),
             on_exit: None,
         }
     }
@@ -69,6 +71,12 @@ impl App {
     #[must_use]
     pub fn greeting(self, text: impl Into<String>) -> Self {
         Self { greeting: text.into(), ..self }
+    }
+
+    /// Flags to add to the command that resumes the session, which a REPL prints as it ends.
+    #[must_use]
+    pub fn resume_flags(self, flags: impl Into<String>) -> Self {
+        Self { resume_flags: flags.into(), ..self }
     }
 
     /// Clean-up to run after the session is closed. A signal cuts it short.
@@ -105,7 +113,8 @@ impl App {
 
     /// How to come back to this session, if there is anything to come back to.
     pub(crate) fn resume_hint(&self) -> Option<String> {
-        self.session.is_saved().then(|| format!("To resume: agent --resume {}", self.session.id()))
+        let hint = format!("To resume: agent --resume {} {}", self.session.id(), self.resume_flags);
+        self.session.is_saved().then(|| hint.trim_end().into())
     }
 
     /// Adds `/last`, and makes `/help` end with `keys`.
