@@ -3,6 +3,7 @@
 
 mod api;
 mod ci;
+mod dist;
 #[cfg(test)]
 mod layers;
 mod picture;
@@ -20,6 +21,12 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 enum Task {
     /// Run what CI runs
     Ci,
+    /// Pack the binary, manual page, completions and licences into target/dist
+    Dist {
+        /// Pack this binary instead of building one
+        #[arg(long, value_name = "PATH")]
+        binary: Option<std::path::PathBuf>,
+    },
     /// Run the benchmarks, on the release build
     Bench {
         /// Only this one, such as `process`
@@ -35,6 +42,7 @@ enum Task {
 fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Ci => ci::run(),
+        Task::Dist { binary } => dist::run(binary),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
         Task::Api => api::write(),
         Task::Picture => picture::write(),
