@@ -4,21 +4,20 @@ use std::io;
 use std::sync::Arc;
 
 use agent_builtins::{Shell, Workspace};
-use agent_config::{Config, Models};
+use agent_config::{Config, ModelSwitch, Models};
 use agent_loop::RunOptions;
 use agent_loop::providers::Demo;
 use agent_permissions::Mode;
 use agent_session::approval::Permissions;
 use agent_session::checkpoint::Checkpoints;
-use agent_session::command_hooks::CommandHooks;
 use agent_session::commands::Commands;
+use agent_session::mcp::{Mcp, Servers};
 use agent_session::skills::{self, Skills};
 use agent_session::store::FileStore;
-use agent_session::{Context, JobNotices, Session, SessionBuilder};
+use agent_session::{JobNotices, Session, SessionBuilder};
 use agent_terminal::{App, Terminal};
 
 use crate::flags::Flags;
-use crate::model::ModelSwitch;
 use crate::{Failure, schema, sessions, status, tools};
 
 const DEMO: &str = "This is the offline demo model. It knows: echo TEXT, read PATH, grep PATTERN, glob PATTERN, run COMMAND.";
@@ -46,6 +45,9 @@ pub(crate) async fn app(
     let workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
     let tools =
         tools::built_in(&workspace, &shell, permissions.policy()).map_err(Failure::failed)?;
+    let variables = config.environment().clone();
+    let lookup = move |name: &str| variables.get(name);
+    let servers = Servers::start(config.mcp_servers(), folder, environment, lookup);
     let commands = Commands::new();
 
     // Hooks run in this order. The session adds checkpoints last, so a denied call costs none.
@@ -57,23 +59,24 @@ pub(crate) async fn app(
     if let Some(retries) = config.get(|it| &it.max_retries) {
         options = options.max_retries(retries);
     }
-    let hooks = config.hooks();
-    if !hooks.is_empty() {
-        let hooks = CommandHooks::new(hooks, folder, environment);
+    if let Some(hooks) = config.command_hooks() {
         options = options.hook(hooks.with_permissions(permissions.clone()));
     }
     options = options.hook(permissions.clone()).hook(JobNotices::new(&shell));
+    options = options.hook(Mcp::new(servers.clone(), &commands).only(is_offered.clone()));
     if let Some(answer_format) = answer_format {
         options = options.hook(answer_format);
     }
 
-    let context = context(flags, config);
+    let context =
+        if flags.no_context { config.context().without_project() } else { config.context() };
     let context = if is_offered("skill") { skills.add_to(context) } else { context };
     // The model is chosen once the session is open, since a resumed one has a say in that.
     let recipe = Session::builder(Demo::new()).options(options).context(context);
     let session =
         open(recipe.on_reset(move || workspace.forget_reads()), flags, config, terminal).await?;
-    let model = ModelSwitch::start(config, &session, is_demo, terminal).await?;
+    let model = ModelSwitch::start(config, &session, is_demo).await?;
+    model.warning().into_iter().for_each(|warning| terminal.warn(warning));
 
     commands.add(model.clone().command());
     commands.add(permissions.command());
@@ -83,6 +86,7 @@ pub(crate) async fn app(
     skills.add_commands(&commands);
 
     let mut app = App::new(session, commands).permissions(permissions).shell(&shell).folder(folder);
+    app = app.resume_flags(flags.model.not_saved());
     if is_demo {
         app = app.greeting(format!("{DEMO}\n{GET_A_MODEL}"));
     }
@@ -90,7 +94,7 @@ pub(crate) async fn app(
         app = app.history_file(config.folders().history_file());
     }
     Ok(app.on_exit(async move {
-        shell.stop_jobs().await;
+        tokio::join!(shell.stop_jobs(), servers.stop());
     }))
 }
 
@@ -120,21 +124,6 @@ fn permissions(
         Some(approver) => permissions.with_approver(approver),
         None => permissions,
     }
-}
-
-fn context(flags: &Flags, config: &Config) -> Context {
-    let environment = config.environment().clone();
-    let mut context = Context::new(config.folder())
-        .user_rules(config.folders().config().join("AGENTS.md"))
-        .git_environment(config.child_environment())
-        .today(move || environment.today());
-    if let Some(prompt) = config.get(|it| &it.system_prompt) {
-        context = context.base(prompt);
-    }
-    if let Some(text) = config.get(|it| &it.append_system_prompt) {
-        context = context.append(text);
-    }
-    if flags.no_context { context.without_project() } else { context }
 }
 
 /// A new, resumed or forked session, saved unless the flags say not to.

@@ -235,6 +235,16 @@ impl Flags {
 }
 
 impl ModelFlags {
+    /// The flags that a resumed session needs again, since it saves its model but no address.
+    pub(crate) fn not_saved(&self) -> String {
+        let is_plain = |url: &&str| !url.contains(['@', '?', '\'']);
+        let url = self.base_url.as_deref().map(|url| Some(url).filter(is_plain).unwrap_or("URL"));
+        let url = url.map(|url| format!("--base-url '{url}'"));
+        let api = self.api.map(|api| format!("--api {api}"));
+        Vec::from_iter([self.mock.then(|| "--mock".into()), url, api].into_iter().flatten())
+            .join(" ")
+    }
+
     fn add_to(&self, settings: &mut Settings) -> Result<(), Failure> {
         settings.provider = self.provider.clone().or(settings.provider.take());
         settings.model = self.model.clone().or(settings.model.take());

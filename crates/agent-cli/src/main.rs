@@ -6,12 +6,12 @@ mod assemble;
 mod failure;
 mod flags;
 mod logging;
-mod model;
 mod schema;
 mod sessions;
 mod status;
 mod tools;
 
+use std::future::pending;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -80,12 +80,27 @@ async fn converse(
     config: &Arc<Config>,
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
-    let prompt = prompt(flags, terminal).await?;
-    let app = assemble::app(flags, config, terminal).await?;
+    let setting_up = async {
+        let prompt = prompt(flags, terminal).await?;
+        Ok::<_, Failure>((prompt, assemble::app(flags, config, terminal).await?))
+    };
+    // Stdin, a key command or a local server can take long, and the terminal is not yet listening.
+    let (prompt, app) = tokio::select! {
+        biased;
+        stop = stopped_by(libc::SIGINT) => return Err(stop),
+        stop = stopped_by(libc::SIGTERM) => return Err(stop),
+        ready = setting_up => ready?,
+    };
     Ok(match prompt {
         Some(prompt) => terminal.run_once(app, prompt).await,
         None => terminal.repl(app).await,
     })
+}
+
+async fn stopped_by(number: i32) -> Failure {
+    let Ok(mut listener) = signal(SignalKind::from_raw(number)) else { return pending().await };
+    listener.recv().await;
+    Failure { exit: Exit::Signal(number as u8), message: "stopped before the turn began".into() }
 }
 
 /// The prompt of the one turn to run, or `None` for the REPL.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agent_builtins::Shell;
-use agent_config::{Config, Models};
+use agent_config::{Config, ModelSwitch, Models};
 use agent_loop::providers::Demo;
 use agent_loop::{Agent, Budget, Provider, RunOptions, StopReason};
 use agent_permissions::Policy;
@@ -12,7 +12,6 @@ use agent_session::commands::{Action, Command};
 use agent_terminal::{Exit, Terminal};
 
 use crate::Failure;
-use crate::model::ModelSwitch;
 
 /// A local server may have to load its model first.
 const DOCTOR_PATIENCE: Duration = Duration::from_secs(120);

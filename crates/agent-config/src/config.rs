@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use agent_loop::providers::Preset;
 use agent_loop::{Budget, Model};
+use agent_mcp::ServerConfig;
 use agent_permissions::{Policy, PolicyBuilder, Rule};
-use agent_session::command_hooks::HookConfig;
-use serde_json::Value as ServerConfig;
+use agent_session::Context;
+use agent_session::command_hooks::{CommandHooks, HookConfig};
 
 use crate::file::File;
 use crate::project::{self, Project};
@@ -37,6 +38,8 @@ pub struct Config {
 /// What one file contributes.
 pub(crate) struct Layer {
     pub(crate) path: PathBuf,
+    /// The folder from which its relative paths count.
+    pub(crate) base: PathBuf,
     pub(crate) settings: Settings,
     /// Whether it is untrusted, and so has given only its restrictions.
     pub(crate) is_skipped: bool,
@@ -58,7 +61,8 @@ impl Config {
         let root = project::root_of(folder);
         let (mut files, mut warnings) = (Vec::new(), Vec::new());
         if let Some(file) = File::read(&folders.config_file())? {
-            files.push(Layer { settings: file.toml()?, path: file.path, is_skipped: false });
+            let (base, settings) = (folder.into(), file.toml()?);
+            files.push(Layer { path: file.path, base, settings, is_skipped: false });
         }
         let mode = files.first().and_then(|user| user.settings.permission_mode).unwrap_or_default();
         files.extend(Project::find(folder, root, &folders).layers(mode, ask, &mut warnings)?);
@@ -133,6 +137,18 @@ impl Config {
         self.environment.without(&secret)
     }
 
+    /// What the model is told of its surroundings: the prompts, the user's own `AGENTS.md`, and
+    /// the local date.
+    pub fn context(&self) -> Context {
+        let environment = self.environment.clone();
+        let mut context = Context::new(&self.folder)
+            .user_rules(self.folders.config().join("AGENTS.md"))
+            .git_environment(self.child_environment())
+            .today(move || environment.today());
+        context = set(context, self.get(|it| &it.system_prompt), Context::base);
+        set(context, self.get(|it| &it.append_system_prompt), Context::append)
+    }
+
     /// Where skills are looked for, the strongest first: up through the project, then the user's.
     pub fn skill_folders(&self) -> Vec<PathBuf> {
         let within =
@@ -174,14 +190,19 @@ impl Config {
 
     /// The mode and the rules of all sources, with every file that feeds them protected.
     pub fn policy(&self) -> PolicyBuilder {
-        let allow = self.sources().flat_map(|source| &source.allow).chain(&self.saved_rules);
-        let deny = self.sources().flat_map(|source| &source.deny);
+        let rules = |list: fn(&Settings) -> &Vec<Rule>| {
+            let of_files = self.files.iter().flat_map(move |layer| {
+                list(&layer.settings).iter().map(|rule| anchored(rule, &layer.base, &self.folder))
+            });
+            of_files.chain(list(&self.flags).iter().cloned())
+        };
         let policy = Policy::builder(&self.folder)
             .mode(self.get(|it| &it.permission_mode).unwrap_or_default())
-            .allow(allow.cloned())
-            .deny(deny.cloned())
+            .allow(rules(|it| &it.allow).chain(self.saved_rules.clone()))
+            .deny(rules(|it| &it.deny))
             .protect(self.folders.config())
             .protect(self.folders.data())
+            .protect(self.root.join(".claude"))
             .protect(".claude");
         set(policy, self.folders.home(), PolicyBuilder::home)
     }
@@ -197,21 +218,50 @@ impl Config {
 
     /// The folders outside the workspace that sandboxed commands may write to.
     pub fn cache_folders(&self) -> Vec<PathBuf> {
-        let all = self.sources().flat_map(|source| &source.sandbox.cache_folders);
-        all.map(|path| self.folders.expand(path, &self.root)).collect()
+        let all = self.files.iter().flat_map(|Layer { base, settings, .. }| {
+            settings.sandbox.cache_folders.iter().map(|path| self.folders.expand(path, base))
+        });
+        all.collect()
     }
 
     /// The MCP servers by name. Where a name comes twice, the later is meant.
     pub fn mcp_servers(&self) -> Vec<(String, ServerConfig)> {
-        self.sources().flat_map(|source| source.mcp_servers.clone()).collect()
+        let all = self.files.iter().flat_map(|Layer { base, settings, .. }| {
+            let servers = settings.mcp_servers.clone().into_iter();
+            servers.map(|(name, server)| (name, server.starting_in(base)))
+        });
+        all.collect()
     }
 
-    /// The command hooks of all sources, the user's first.
-    pub fn hooks(&self) -> HookConfig {
+    /// The command hooks of all files, the user's first, if there are any. They run in the folder
+    /// of the strongest file that has some.
+    pub fn command_hooks(&self) -> Option<CommandHooks> {
+        let strongest = self.files.iter().rfind(|layer| !layer.settings.hooks.is_empty())?;
+        let hooks = CommandHooks::new(self.hooks(), &self.folder, self.child_environment());
+        Some(hooks.in_project(&strongest.base))
+    }
+
+    pub(crate) fn hooks(&self) -> HookConfig {
         let mut hooks = HookConfig::default();
         self.sources().for_each(|source| hooks.extend(source.hooks.clone()));
         hooks
     }
+}
+
+/// A rule that was written in `base`, as it must be written in `folder`, which is in or below it.
+fn anchored(rule: &Rule, base: &Path, folder: &Path) -> Rule {
+    let climb = "../".repeat(folder.strip_prefix(base).map_or(0, |below| below.iter().count()));
+    let text = rule.to_string();
+    let moved =
+        text.strip_suffix(')').and_then(|text| text.split_once('(')).and_then(|(kind, path)| {
+            // Any other pattern is absolute, or matches at any depth.
+            let is_anchored = (path.trim_end_matches('/').contains('/') || path == ".")
+                && !path.starts_with(['/', '~'])
+                && !path.starts_with("**/");
+            let is_path = matches!(kind, "read" | "edit");
+            (is_path && is_anchored).then(|| format!("{kind}({climb}{path})").parse().ok())?
+        });
+    moved.unwrap_or_else(|| rule.clone())
 }
 
 impl fmt::Debug for Config {

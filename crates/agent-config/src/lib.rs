@@ -2,7 +2,8 @@
 //!
 //! [`Config::load`] lays four sources over one another. From the strongest: flags, the
 //! environment, the project's files, the user's file. A project's files count only once the user
-//! has accepted them (see [`Trust`]). [`Models`] then turns the result into a provider.
+//! has accepted them (see [`Trust`]). [`Models`] then turns the result into a provider, and
+//! [`ModelSwitch`] gives that to a session.
 //!
 //! ```
 //! use agent_config::{Config, Environment, Settings, Trust};
@@ -31,6 +32,7 @@ mod remembered;
 mod rows;
 mod secrets;
 mod settings;
+mod switch;
 
 pub use amount::{Amount, ParseAmountError};
 pub use config::Config;
@@ -40,3 +42,4 @@ pub use folders::Folders;
 pub use models::Models;
 pub use project::{Trust, TrustRequest};
 pub use settings::Settings;
+pub use switch::ModelSwitch;

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use agent_mcp::ServerConfig;
 use agent_permissions::{Mode, Rule};
 use agent_session::command_hooks::HookConfig;
 use serde::Deserialize;
-use serde_json::Value as ServerConfig;
 use serde_json::Value;
 
 use crate::config::Layer;
@@ -75,9 +75,9 @@ impl<'a> Project<'a> {
     /// Reads the nearest file of each name, from `folder` up to `root`.
     pub(crate) fn find(folder: &Path, root: &'a Path, folders: &'a Folders) -> Self {
         let nearest = |&(name, format)| {
-            let paths = upward(folder, root).map(|above| above.join(name));
-            let mut paths = paths.filter(|path| *path != folders.config_file());
-            paths.find_map(|path| ProjectFile::read(path, root, format))
+            let mut bases =
+                upward(folder, root).filter(|base| base.join(name) != folders.config_file());
+            bases.find_map(|base| ProjectFile::read(base, name, root, format))
         };
         Self { root, folders, files: FILES.iter().filter_map(nearest).collect() }
     }
@@ -117,7 +117,7 @@ impl<'a> Project<'a> {
                     file.restrictions.below(mode)
                 }
             };
-            layers.push(Layer { path: file.path, settings, is_skipped });
+            layers.push(Layer { path: file.path, base: file.base, settings, is_skipped });
         }
         Ok(layers)
     }
@@ -156,6 +156,7 @@ fn skipped(files: &[&ProjectFile]) -> String {
 
 struct ProjectFile {
     path: PathBuf,
+    base: PathBuf,
     /// Its path from the root.
     name: String,
     format: Format,
@@ -166,7 +167,8 @@ struct ProjectFile {
 }
 
 impl ProjectFile {
-    fn read(path: PathBuf, root: &Path, format: Format) -> Option<Self> {
+    fn read(base: &Path, name: &str, root: &Path, format: Format) -> Option<Self> {
+        let path = base.join(name);
         let file = File::read(&path).transpose()?;
         let parsed = file.as_ref().map_err(Clone::clone).and_then(|file| format.parse(file));
         let shown = parsed.as_ref().map(|(_, shown)| shown.clone()).unwrap_or_default();
@@ -176,7 +178,7 @@ impl ProjectFile {
         };
         let name = path.strip_prefix(root).unwrap_or(&path).display().to_string();
         let settings = parsed.map(|(settings, _)| settings);
-        Some(Self { path, name, format, settings, restrictions, shown })
+        Some(Self { path, base: base.into(), name, format, settings, restrictions, shown })
     }
 
     fn needs_trust(&self, mode: Mode) -> bool {

@@ -6,10 +6,10 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use agent_loop::providers::{Api, Thinking};
+use agent_mcp::ServerConfig;
 use agent_permissions::{Mode, Rule};
 use agent_session::command_hooks::HookConfig;
 use serde::Deserialize;
-use serde_json::Value as ServerConfig;
 
 use crate::Amount;
 use crate::rows::{ModelRow, ProviderRow};

@@ -130,6 +130,18 @@ fn project_files_are_found_from_a_subfolder_but_not_above_the_repository() {
 }
 
 #[test]
+fn a_projects_rules_mean_the_same_paths_from_a_subfolder() {
+    let mut place =
+        Place::with(PROJECT, "deny = ['read(private/**)', 'read(*.key)', 'bash(./x *)']");
+    place.put("work/private/deep/notes", "");
+    place.folder = place.path("work/private/deep").canonicalize().unwrap();
+    let policy = place.load_unasked().policy().build();
+    assert!(policy.hides(&place.folder.join("notes")));
+    let denied: Vec<_> = policy.deny_rules().iter().map(Rule::to_string).collect();
+    assert_eq!(denied, ["read(../../private/**)", "read(*.key)", "bash(./x *)"]);
+}
+
+#[test]
 fn folders_follow_agent_home_then_xdg_then_home() {
     let find = |variables: &[(&str, &str)]| {
         let folders =

@@ -36,7 +36,7 @@ fn untrusted_files_can_only_restrict() {
     assert_eq!(config.get(|it| &it.base_url), None);
     assert!(
         config.mcp_servers().is_empty()
-            && config.hooks().is_empty()
+            && config.command_hooks().is_none()
             && config.cache_folders().is_empty()
     );
     let [warning] = config.warnings() else { panic!("{:?}", config.warnings()) };
@@ -49,7 +49,7 @@ fn untrusted_files_can_only_restrict() {
 fn trusted_files_take_effect() {
     let config = cloned().load(Trust::Once);
     assert_eq!(config.policy().build().mode(), Mode::Bypass);
-    assert_eq!((config.mcp_servers().len(), config.hooks().describe().len()), (2, 2));
+    assert!(config.mcp_servers().len() == 2 && config.command_hooks().is_some());
     assert!(config.warnings().is_empty());
 }
 

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use agent_config::{Config, ConfigError, Models};
 use agent_loop::Provider;
 use agent_loop::providers::{Demo, HttpProvider};
 use agent_session::Session;
 use agent_session::commands::{Action, Command, CommandError, Invocation, Picked};
-use agent_terminal::Terminal;
+
+use crate::{Config, ConfigError, Models};
 
 /// Sets a session's model, and keeps what the session does not know of it: its address and key.
-pub(crate) struct ModelSwitch {
+#[derive(Debug)]
+pub struct ModelSwitch {
     config: Arc<Config>,
     models: Models,
     /// `None` stands for the demo model.
@@ -19,20 +20,18 @@ pub(crate) struct ModelSwitch {
 
 impl ModelSwitch {
     /// Puts `session`, which starts on the demo model, on a real one unless it `is_demo`.
-    pub(crate) async fn start(
+    pub async fn start(
         config: &Arc<Config>,
         session: &Session,
         is_demo: bool,
-        terminal: &Terminal,
     ) -> Result<Arc<Self>, ConfigError> {
         let history = session.history();
-        let saved = history.model().filter(|&saved| *saved != Demo::new().model().id);
+        let saved = history.model().filter(|&saved| !is_demo && *saved != Demo::new().model().id);
         let models = Models::new(config.clone(), saved);
         let switch = Self { config: config.clone(), models, current: Mutex::default() };
         if is_demo {
             config.check_price(session.provider().model())?;
         } else {
-            switch.models.warning().into_iter().for_each(|warning| terminal.warn(warning));
             switch.set(session, switch.models.first().await?)?;
         }
         Ok(Arc::new(switch))
@@ -45,11 +44,18 @@ impl ModelSwitch {
         Ok(())
     }
 
-    pub(crate) fn describe(&self) -> String {
+    /// See [`Models::warning`].
+    pub fn warning(&self) -> Option<&str> {
+        self.models.warning()
+    }
+
+    /// See [`Models::describe`].
+    pub fn describe(&self) -> String {
         self.models.describe(self.current.lock().unwrap_or_else(PoisonError::into_inner).as_ref())
     }
 
-    pub(crate) fn command(self: Arc<Self>) -> Command {
+    /// The `/model` command.
+    pub fn command(self: Arc<Self>) -> Command {
         Command::new("model [PROVIDER] [ID]", "Show or switch the model", move |it| {
             self.clone().run(it)
         })

@@ -1,0 +1,58 @@
+//! `doctor`, help, completions and the manual page.
+
+use crate::stage::{KEY, Stage, refuse_key};
+
+#[test]
+fn the_doctor_names_what_is_in_force_and_tests_it() {
+    let stage = Stage::new();
+    stage.put("agent/config.toml", "max_turns = 9");
+    let out = stage.run(&["doctor", "-m", "patient"]).ok().out;
+    for words in
+        ["agent/config.toml", "9 rounds", "patient", "OPENAI_API_KEY", &stage.url(), "answered"]
+    {
+        assert!(out.contains(words), "{out}");
+    }
+    assert!(!out.contains(KEY) && stage.requests().len() == 1 && stage.offered_tools().is_empty());
+
+    stage.script([refuse_key()]);
+    assert!(!stage.run(&["doctor"]).ends(1, "bad key").err.contains(KEY));
+    assert!(
+        stage
+            .run(&["--provider", "groq", "doctor"])
+            .ends(2, "GROQ_API_KEY")
+            .out
+            .contains("config.toml")
+    );
+}
+
+#[test]
+fn help_is_grouped_and_ends_with_examples() {
+    let stage = Stage::new();
+    let help = stage.run(&["--help"]).ok().out;
+    assert!(
+        ["\nModel:\n", "\nLimits:\n", "\nSessions:\n"].iter().all(|group| help.contains(group))
+    );
+    assert!(help.trim_end().rsplit("\n\n").next().unwrap().starts_with("Examples:"), "{help}");
+    assert_eq!(
+        stage.run(&["--version"]).ok().out,
+        concat!("agent ", env!("CARGO_PKG_VERSION"), "\n")
+    );
+}
+
+#[test]
+fn completions_and_the_manual_need_no_settings() {
+    let stage = Stage::without_provider();
+    stage.put("agent/config.toml", "broken");
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(stage.run(&["completions", shell]).ok().out.contains("read-only"), "{shell}");
+    }
+    assert!(stage.run(&["--manual"]).ok().out.contains(".TH agent 1"));
+}
+
+#[test]
+fn every_flag_is_in_the_reference() {
+    let reference = include_str!("../../../../docs/cli.md");
+    let help = Stage::new().run(&["--help"]).ok().out;
+    let flags = help.split([' ', '\n', ',']).filter(|word| word.starts_with("--"));
+    assert_eq!(flags.filter(|flag| !reference.contains(flag)).collect::<Vec<_>>(), [""; 0]);
+}

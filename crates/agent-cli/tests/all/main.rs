@@ -1,0 +1,9 @@
+//! The real binary, against a scripted model on loopback.
+#![allow(clippy::unwrap_used)]
+
+mod answers;
+mod chores;
+mod modes;
+mod sessions;
+mod settings;
+mod stage;
