@@ -9,12 +9,13 @@ mod recall;
 mod summary;
 
 use agent_loop::{
-    Edit, Entry, ErrorKind, History, Hook, HookError, ProviderError, Rebase, Recovery, StopReason,
-    Turn,
+    Edit, Entry, ErrorKind, History, Hook, HookError, ProviderError, Rebase, Recovery, Role,
+    StopReason, Turn,
 };
 use async_trait::async_trait;
 
 pub use self::estimate::WindowUse;
+use self::plan::Fate;
 pub use self::recall::recall;
 
 /// Compaction begins at this share of the window, which leaves the rest for the reply.
@@ -23,6 +24,8 @@ const FULL_PERCENT: u64 = 80;
 const ASSUMED_WINDOW: u64 = 128_000;
 /// However small the window turns out to be, the user's own words may take this much.
 const MIN_USER_TOKENS: u64 = 1000;
+/// The same, when nothing else is left to give up.
+const LAST_USER_TOKENS: u64 = 250;
 /// After so many failed attempts in one round, an overflow is final.
 const MAX_ATTEMPTS: u32 = 8;
 
@@ -80,6 +83,9 @@ impl Hook for Compactor {
             draft.make_room().await;
             if draft.edits.is_empty() {
                 draft.drop_latest_output();
+            }
+            if draft.edits.is_empty() {
+                draft.summarise_everything().await;
             }
             if let Some(rebase) = draft.finish("compacted after an overflow") {
                 return Ok(Some(Recovery::rebased(rebase)));
@@ -142,36 +148,62 @@ impl<'a> Draft<'a> {
     async fn make_room(&mut self) {
         let (messages, room) = (self.turn.history().messages(), self.room());
         let recent = plan::recent_start(messages, room / 4).min(plan::unanswered_start(messages));
-        self.try_edits(vec![Edit::clear_results(
-            0..recent,
-            self.placeholder("dropped to make room"),
-        )]);
+        self.clear_results(recent, "dropped to make room");
         if self.size() > room / 2 {
             self.summarise(recent, "").await;
         }
     }
 
     async fn summarise(&mut self, end: usize, focus: &str) {
-        let messages = self.history.messages();
-        let declared_window = self.turn.provider().model().context_window.unwrap_or(u64::MAX);
-        let user_tokens = (self.window / 4).max(MIN_USER_TOKENS).min(declared_window / 4);
-        let carried = plan::carried(messages, end, user_tokens);
-        let leaving = messages
-            .iter()
-            .zip(&carried)
-            .filter(|(message, carried)| !**carried && !summary::is_summary(message));
-        let freed: u64 = leaving.map(|(message, _)| estimate::of_message(message)).sum();
+        let fates = plan::fates(self.history.messages(), end, self.user_tokens(MIN_USER_TOKENS));
         // Without this, a window that is full of what must stay would be summarised at every round.
-        if freed == 0 || freed < self.size() / 10 {
-            return;
+        if self.freed_by(&fates) >= self.worthwhile() {
+            let edits = self.summary_edits(&fates, focus).await;
+            self.keep_if(edits, |_| true);
         }
+    }
+
+    /// The last resort, after a refusal. It takes the unanswered part too, and any gain will do:
+    /// otherwise one huge call or paste there would have every later request refused.
+    async fn summarise_everything(&mut self) {
+        let messages = self.history.messages();
+        let ends_with_prompt = messages.last().is_some_and(|last| last.role() == Role::User);
+        let end = messages.len() - usize::from(ends_with_prompt);
+        let fates = plan::fates(messages, end, self.user_tokens(LAST_USER_TOKENS));
+        if self.freed_by(&fates) > 0 {
+            let edits = self.summary_edits(&fates, "").await;
+            self.keep_if(edits, |freed| freed > 0);
+        }
+    }
+
+    /// The share of the window for the user's earlier words.
+    fn user_tokens(&self, at_least: u64) -> u64 {
+        let declared_window = self.turn.provider().model().context_window.unwrap_or(u64::MAX);
+        let beside_setup = self.window.saturating_sub(estimate::of_setup(&self.history));
+        (self.window / 4).min(beside_setup / 2).max(at_least).min(declared_window / 4)
+    }
+
+    /// An earlier summary does not count, since another takes its place.
+    fn freed_by(&self, fates: &[Fate]) -> u64 {
+        let covered = self.history.messages().iter().zip(fates);
+        covered
+            .filter(|(message, _)| !summary::is_summary(message))
+            .map(|(message, fate)| {
+                estimate::of_message(message).saturating_sub(fate.size_of(message))
+            })
+            .sum()
+    }
+
+    /// A tenth of the messages. Freeing less is not worth a cold cache.
+    fn worthwhile(&self) -> u64 {
+        self.size().div_ceil(10).max(1)
+    }
+
+    async fn summary_edits(&self, fates: &[Fate], focus: &str) -> Vec<Edit> {
         self.turn.waiting_for("compaction").await;
-        let summary =
-            summary::write(self.turn, &self.turn.history().messages()[..end], self.window, focus)
-                .await;
-        let edits = plan::replace_with(summary, &carried);
-        self.history = edited(&self.history, &edits);
-        self.edits.extend(edits);
+        // The summariser reads the turn's own history, which still has the cleared results.
+        let old = &self.turn.history().messages()[..fates.len()];
+        plan::replace_with(summary::write(self.turn, old, self.window, focus).await, fates)
     }
 
     fn latest_output_size(&self) -> u64 {
@@ -180,24 +212,28 @@ impl<'a> Draft<'a> {
         latest.filter(|message| message.results().next().is_some()).map(estimate::of_message).sum()
     }
 
-    /// The last resort, since the model has not read this output yet.
+    /// A late resort, since the model has not read this output yet.
     fn drop_latest_output(&mut self) {
-        let text = self.placeholder("too large for the window; ask for less at a time");
-        self.try_edits(vec![Edit::clear_results(0..self.history.messages().len(), text)]);
+        self.clear_results(
+            self.history.messages().len(),
+            "too large for the window; ask for less at a time",
+        );
     }
 
-    /// Keeps `edits` if they free a tenth of the messages. Less is not worth a cold cache.
-    fn try_edits(&mut self, edits: Vec<Edit>) {
-        let (history, before) = (edited(&self.history, &edits), self.size());
-        if estimate::of_messages(history.messages()) + before.div_ceil(10) <= before {
+    fn clear_results(&mut self, end: usize, why: &str) {
+        let hint = if offers_recall(self.turn) { " `recall` can search it." } else { "" };
+        let (edit, worthwhile) =
+            (Edit::clear_results(0..end, format!("[Output {why}.{hint}]")), self.worthwhile());
+        self.keep_if(vec![edit], |freed| freed >= worthwhile);
+    }
+
+    /// Keeps `edits` if the tokens that they free are enough.
+    fn keep_if(&mut self, edits: Vec<Edit>, is_enough: impl FnOnce(u64) -> bool) {
+        let history = edited(&self.history, &edits);
+        if is_enough(self.size().saturating_sub(estimate::of_messages(history.messages()))) {
             self.history = history;
             self.edits.extend(edits);
         }
-    }
-
-    fn placeholder(&self, why: &str) -> String {
-        let hint = if offers_recall(self.turn) { " `recall` can search it." } else { "" };
-        format!("[Output {why}.{hint}]")
     }
 
     fn finish(self, why: &str) -> Option<Rebase> {

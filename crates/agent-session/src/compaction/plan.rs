@@ -2,10 +2,33 @@
 
 use std::collections::HashSet;
 
-use agent_loop::{Edit, Message, Role, Source};
+use agent_loop::{Block, Edit, Message, Role, Source, cap_text};
 
-use super::estimate::of_message;
+use super::estimate::{BYTES_PER_TOKEN, of_message};
 use crate::context::STANDING_TOPIC;
+
+/// The most that stays of a user's message that is too long to stay whole.
+const MAX_CUT_TOKENS: u64 = 1000;
+
+/// What a summary does to one of the messages that it covers.
+#[derive(Clone, PartialEq)]
+pub(super) enum Fate {
+    Leaves,
+    Stays,
+    /// This takes its place: its two ends, which is where people say what to do with a long paste.
+    Cut(Message),
+}
+
+impl Fate {
+    /// The tokens that `message` takes afterwards.
+    pub(super) fn size_of(&self, message: &Message) -> u64 {
+        match self {
+            Self::Leaves => 0,
+            Self::Stays => of_message(message),
+            Self::Cut(ends) => of_message(ends),
+        }
+    }
+}
 
 /// Where the recent part begins: the newest whole rounds that fit in `tokens`.
 pub(super) fn recent_start(messages: &[Message], tokens: u64) -> usize {
@@ -32,22 +55,25 @@ pub(super) fn unanswered_start(messages: &[Message]) -> usize {
     }
 }
 
-/// For each message before `end`, whether it is carried over word for word.
+/// The fate of each message before `end`.
 ///
-/// Those are the latest standing notices, the user's latest message, and within `user_tokens` the
-/// user's other messages: half for the oldest, where the ground rules are, then the newest.
-pub(super) fn carried(messages: &[Message], end: usize, user_tokens: u64) -> Vec<bool> {
-    let mut carried = vec![false; messages.len()];
+/// What stays is the latest standing notices, the user's latest message, and within `user_tokens`
+/// the user's other messages: half for the oldest, where the ground rules are, then the newest.
+pub(super) fn fates(messages: &[Message], end: usize, user_tokens: u64) -> Vec<Fate> {
+    let mut fates = vec![Fate::Leaves; messages.len()];
     let mut topics = HashSet::new();
     for (at, message) in messages.iter().enumerate().rev() {
-        if let Source::Notice { topic, .. } = message.source() {
-            carried[at] = topic.starts_with(STANDING_TOPIC) && topics.insert(topic);
+        if let Source::Notice { topic, .. } = message.source()
+            && topic.starts_with(STANDING_TOPIC)
+            && topics.insert(topic)
+        {
+            fates[at] = Fate::Stays;
         }
     }
     let mut from_user: Vec<usize> =
         (0..messages.len()).filter(|&at| *messages[at].source() == Source::User).collect();
     if let Some(latest) = from_user.pop() {
-        carried[latest] = true;
+        fates[latest] = Fate::Stays;
     }
     from_user.retain(|&at| at < end);
 
@@ -55,26 +81,43 @@ pub(super) fn carried(messages: &[Message], end: usize, user_tokens: u64) -> Vec
     let oldest = from_user.iter().map(|&at| (at, user_tokens / 2));
     let newest = from_user.iter().rev().map(|&at| (at, user_tokens));
     for (at, limit) in oldest.chain(newest) {
-        let size = of_message(&messages[at]);
-        if !carried[at] && used + size <= limit {
-            carried[at] = true;
-            used += size;
+        let message = &messages[at];
+        let others = used - fates[at].size_of(message);
+        let is_long = of_message(message) > user_tokens / 2;
+        let cut = is_long.then(|| Fate::Cut(ends_of(message, user_tokens / 4)));
+        let fits = |fate: &Fate| others + fate.size_of(message) <= limit;
+        if let Some(fate) = [Fate::Stays].into_iter().chain(cut).find(fits) {
+            used = others + fate.size_of(message);
+            fates[at] = fate;
         }
     }
-    carried.truncate(end);
-    carried
+    fates.truncate(end);
+    fates
 }
 
-/// The edits that put `summary` in place of all that is not carried over. They name positions and
-/// copy nothing, which keeps the log small.
-pub(super) fn replace_with(summary: Message, carried: &[bool]) -> Vec<Edit> {
-    let mut edits = vec![Edit::insert(carried.len(), summary)];
+fn ends_of(message: &Message, tokens: u64) -> Message {
+    let texts = message.blocks().iter().map(|block| match block {
+        Block::Text(text) => text.text.as_str(),
+        _ => "[an image]",
+    });
+    let bytes = tokens.min(MAX_CUT_TOKENS) * BYTES_PER_TOKEN;
+    let text = texts.collect::<Vec<_>>().join("\n");
+    message.with_blocks(vec![Block::text(cap_text(&text, bytes as usize))])
+}
+
+/// The edits that put `summary` in place of all that leaves. They name what stays by its position
+/// and do not copy it, which keeps the log small.
+pub(super) fn replace_with(summary: Message, fates: &[Fate]) -> Vec<Edit> {
+    let mut edits = vec![Edit::insert(fates.len(), summary)];
     // Last first, so that each edit leaves the positions of the next as they were.
-    let mut end = carried.len();
-    for run in carried.chunk_by(|a, b| a == b).rev() {
+    let mut end = fates.len();
+    for run in fates.chunk_by(|a, b| *a == Fate::Leaves && *b == Fate::Leaves).rev() {
         let start = end - run.len();
-        if !run[0] {
+        if run[0] != Fate::Stays {
             edits.push(Edit::remove(start..end));
+        }
+        if let Fate::Cut(ends) = &run[0] {
+            edits.push(Edit::insert(start, ends.clone()));
         }
         end = start;
     }

@@ -158,3 +158,68 @@ async fn a_prompt_that_can_never_fit_is_named_and_does_not_wedge_the_session() {
     );
     assert_eq!(say(&session, "never mind").await.text(), "ok");
 }
+
+/// A model that refuses a request of over 12,000 bytes, and otherwise takes `steps`, then says ok.
+fn enforcing(steps: impl IntoIterator<Item = Step>) -> Scripted {
+    let steps = std::sync::Mutex::new(Vec::from_iter(steps).into_iter());
+    Scripted::from_fn(move |request| {
+        let calls = request.messages().iter().flat_map(Message::calls);
+        let arguments: usize = calls.map(|call| call.arguments.to_string().len()).sum();
+        match everything_in(request).len() + arguments {
+            12_001.. => overflow(),
+            _ if asks_for_summary(request) => Step::say("the gist"),
+            _ => steps.lock().unwrap().next().unwrap_or(Step::say("ok")),
+        }
+    })
+}
+
+#[tokio::test]
+async fn a_huge_prompt_after_unanswered_results_does_not_wedge_the_session() {
+    let model = with_window(enforcing([read_page("a", 10)]), "small", 4000);
+    let session = session_on(&model).build().unwrap();
+    session.run_turn_with(RULE, RunOptions::new().max_rounds(1)).unwrap().await;
+    assert_eq!(say(&session, &"huge ".repeat(9000)).await.stop(), StopReason::Error);
+    assert_eq!(say(&session, "never mind").await.text(), "ok");
+    let said = texts(last_request(&model).messages());
+    assert_eq!((&*said[0], &*said[said.len() - 1]), (RULE, "never mind"));
+}
+
+#[tokio::test]
+async fn a_call_larger_than_the_window_is_summarised() {
+    let model = enforcing([Step::call("page", json!({ "junk": "x".repeat(20_000) }))]);
+    assert_eq!(say(&session_on(&model).build().unwrap(), RULE).await.text(), "ok");
+    assert_eq!(last_request(&model).messages()[0].text(), RULE);
+}
+
+#[tokio::test]
+async fn a_prompt_that_fits_only_alone_gets_the_room() {
+    let session = session_on(&enforcing([Step::say("y".repeat(900))])).build().unwrap();
+    say(&session, RULE).await;
+    assert_eq!(say(&session, &"x".repeat(11_500)).await.text(), "ok");
+}
+
+#[tokio::test]
+async fn the_users_share_gives_way_when_the_system_prompt_leaves_little() {
+    for model in [enforcing([]), with_window(enforcing([]), "small", 4000)] {
+        let rules = RunOptions::new().system("r".repeat(10_500));
+        let session = session_on(&model).options(rules).build().unwrap();
+        say(&session, RULE).await;
+        for _ in 0..20 {
+            assert_eq!(say(&session, &"word ".repeat(50)).await.text(), "ok");
+        }
+        assert_eq!(last_request(&model).messages()[0].text(), RULE);
+    }
+}
+
+#[tokio::test]
+async fn both_ends_of_a_long_paste_stay() {
+    let model = with_window(enforcing(vec![Step::say("y".repeat(2000)); 12]), "small", 4000);
+    let session = session_on(&model).build().unwrap();
+    say(&session, &format!("{RULE}\n{}\nAnswer in French.", "log ".repeat(1500))).await;
+    for _ in 0..11 {
+        say(&session, "go on").await;
+    }
+    let first = last_request(&model).messages()[0].text();
+    assert!(compactions(&session) > 2 && first.len() < 1000, "{first}");
+    assert!(first.starts_with(RULE) && first.ends_with("Answer in French."), "{first}");
+}
