@@ -133,12 +133,14 @@ async fn open(
     config: &Config,
     terminal: &Terminal,
 ) -> Result<Session, Failure> {
-    if flags.no_session {
-        return Ok(recipe.build()?);
-    }
     let (folder, data) = (config.folder(), config.folders().data());
+    if flags.no_session {
+        // Only a REPL can undo, so a single turn need not pay for checkpoints.
+        let checkpoints = Checkpoints::temporary(folder, std::env::temp_dir()).excluding(data);
+        return Ok(if flags.is_repl() { recipe.checkpoints(checkpoints) } else { recipe }.build()?);
+    }
     let store = Arc::new(FileStore::new(config.folders().sessions()));
-    let checkpoints = Checkpoints::new(folder, data.join("checkpoints"))
+    let checkpoints = Checkpoints::new(folder, config.folders().checkpoints())
         .excluding(data)
         .excluding(config.folders().sessions());
     let owner = sessions::owner(folder);

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use agent_config::Folders;
+use agent_session::checkpoint::prune;
 use agent_session::commands::list_line;
 use agent_session::store::{self, FileStore, Header, ListQuery, SessionId, Store, export};
 use agent_session::sub_agent::owner_of_children;
@@ -49,6 +50,9 @@ pub(crate) async fn run(
                     store.delete(&child.header.id).await?;
                 }
                 terminal.print(format!("Deleted {id}.\n"));
+            }
+            if let Err(why) = prune(&folders.checkpoints(), &store).await {
+                terminal.warn(format!("some checkpoints stay until the next delete: {why}"));
             }
         }
     }

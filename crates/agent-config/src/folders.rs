@@ -53,6 +53,11 @@ impl Folders {
         self.data.join("sessions")
     }
 
+    /// The saved copies of files, for `/undo`.
+    pub fn checkpoints(&self) -> PathBuf {
+        self.data.join("checkpoints")
+    }
+
     /// The prompts that the user has typed.
     pub fn history_file(&self) -> PathBuf {
         self.data.join("history")

@@ -16,8 +16,8 @@ use super::{Job, MAX_FILE_BYTES};
 
 /// Saves the workspace, and returns the id of its listing.
 pub(super) fn capture(job: &Job, scope: Scope) -> io::Result<ObjectId> {
-    // The storage may lie inside the workspace, and must exist to be told from the rest of it.
-    job.objects.put(b"")?;
+    // This also makes the storage, which must exist to be told from a workspace around it.
+    let _in_use = job.objects.start_using()?;
     let cache = StatCache::load(job.objects.stat_cache_path());
     let (entries, largest) = Survey::run(job, &cache, scope)?;
     let mut capture = Capture { job, cache, largest };

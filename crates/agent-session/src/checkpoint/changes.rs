@@ -34,6 +34,10 @@ pub(super) fn is_alike(a: State, b: State) -> bool {
 pub(super) fn changes(job: &Job, steps: &[(Snapshot, Snapshot)]) -> io::Result<Changes> {
     let mut changes = Changes::new();
     for (from, to) in steps {
+        if from != to && !(job.objects.has(from.0) && job.objects.has(to.0)) {
+            let why = "that turn ran in another folder, or its checkpoint was deleted";
+            return Err(io::Error::new(ErrorKind::NotFound, why));
+        }
         compare(job, Path::new(""), [Some(from.0), Some(to.0)], &mut changes)?;
     }
     Ok(changes)

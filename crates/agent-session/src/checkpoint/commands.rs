@@ -47,8 +47,10 @@ async fn undo(it: Invocation) -> Result<Action, CommandError> {
     match it.session.current_turn() {
         0 => Ok(Action::Show("There is nothing to undo.".into())),
         turn => {
-            let done = format!("Undid turn {turn}; /redo brings it back.");
-            go(&it, parent_of(&it.session.turns(), turn), files, &done).await
+            let turns = it.session.turns();
+            let prompt = &turns[turn as usize - 1].prompt;
+            let done = format!("Undid turn {turn}, \"{prompt}\"; /redo brings it back.");
+            go(&it, parent_of(&turns, turn), files, &done).await
         }
     }
 }
@@ -107,19 +109,23 @@ async fn go(it: &Invocation, turn: u32, files: Files, done: &str) -> Result<Acti
         Files::Restore => it.session.plan_rewind(turn).await?,
         Files::Keep => Restore::default(),
     };
-    let question = format!("Go to {} and change these files?", place(turn));
-    if plan.changed().next().is_some()
-        && !it.ui.confirm(&question, plan.to_string().trim_end()).await
-    {
+    // What cannot be restored is worth a question as much as what will be.
+    let (question, preview) = (format!("Go to {}?", place(turn)), plan.to_string());
+    if !preview.is_empty() && !it.ui.confirm(&question, preview.trim_end()).await {
         return Ok(Action::Show(format!(
             "Nothing changed. {KEEP_FILES} moves only the conversation."
         )));
     }
-    let mut report = it.session.rewind_with_files(turn, plan).await?.to_string();
-    if files == Files::Restore && it.session.recipe().checkpoints.is_none() {
-        report += "Checkpoints are off, so no file was restored.";
-    }
-    Ok(Action::Switched(format!("{done}\n{report}").trim_end().into()))
+    let restored = it.session.rewind_with_files(turn, plan).await?.to_string();
+    let report = match files {
+        Files::Keep => "The files were left as they are.",
+        _ if it.session.recipe().checkpoints.is_none() => {
+            "Checkpoints are off, so no file was restored."
+        }
+        _ if restored.is_empty() => "There was no file to restore.",
+        _ => restored.trim_end(),
+    };
+    Ok(Action::Switched(format!("{done}\n{report}")))
 }
 
 fn place(turn: u32) -> String {

@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use tokio::time::{sleep, timeout};
 
 use super::notes::{Note, end_killed_run};
+use super::objects::InUse;
 use super::{Checkpoints, Snapshot, changes};
 use crate::journal::Journal;
 use crate::lock;
@@ -22,7 +23,7 @@ use crate::lock;
 /// The user is told of a snapshot that takes longer than this.
 const NOTICEABLE: Duration = Duration::from_millis(300);
 /// How long an aborted turn waits for its last snapshot. Without it, the turn counts as cut off.
-const TIME_AFTER_ABORT: Duration = Duration::from_secs(2);
+const TIME_AFTER_ABORT: Duration = Duration::from_millis(500);
 /// The most written files that are checked for lying beyond the checkpoint.
 const MAX_WRITTEN_PATHS: usize = 1000;
 
@@ -37,6 +38,8 @@ pub(crate) struct Checkpointer {
 struct State {
     has_tried: bool,
     start: Option<Snapshot>,
+    /// Held to the end of the run, so that no snapshot is pruned before the log names it.
+    in_use: Option<InUse>,
     /// What the latest call declared. A call that writes runs alone.
     about_to_write: Vec<PathBuf>,
     written: BTreeSet<PathBuf>,
@@ -49,7 +52,8 @@ impl Checkpointer {
 
     fn may_change_files(&self, effect: &Effect) -> bool {
         match effect {
-            Effect::Read(_) | Effect::Network(_) => false,
+            // The calls of a sub-agent come here one by one.
+            Effect::Read(_) | Effect::Network(_) | Effect::Internal => false,
             // With no rules, the default mode allows exactly the commands that only read.
             Effect::Command(line) | Effect::SandboxedCommand(line) => {
                 let policy = Policy::builder(&self.checkpoints.workspace).build();
@@ -86,7 +90,11 @@ impl Checkpointer {
     }
 
     async fn snapshot(&self, turn: &Turn, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
-        let mut taking = pin!(self.checkpoints.snapshot(earlier));
+        let mut taking = pin!(async {
+            let in_use = self.checkpoints.run(|job| job.objects.start_using()).await?;
+            lock(&self.state).in_use = Some(in_use);
+            self.checkpoints.snapshot(earlier).await
+        });
         if let Ok(taken) = timeout(NOTICEABLE, &mut taking).await {
             return taken;
         }

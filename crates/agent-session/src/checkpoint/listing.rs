@@ -4,7 +4,7 @@
 //! object id (32), then the name and a NUL. Numbers are little-endian. A folder's record names its
 //! own listing, so two snapshots share every folder that did not change.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::{self, Metadata};
@@ -87,7 +87,7 @@ impl fmt::Display for Reason {
             Self::TooLarge => "too large to save",
             Self::Unreadable => "unreadable, so not saved",
             Self::Special => "not a regular file",
-            Self::VersionControl => "version control's own data",
+            Self::VersionControl => "version control's own data, such as commits",
             Self::TooRecent => "changed since",
         })
     }
@@ -105,7 +105,10 @@ impl Node {
     }
 
     pub(super) fn left_out(reason: Reason, path: &Path, metadata: &Metadata) -> Self {
-        let changes_by_itself = matches!(reason, Reason::Special | Reason::VersionControl);
+        let changes_by_itself = match reason {
+            Reason::VersionControl => !path.ends_with(".git"),
+            _ => reason == Reason::Special,
+        };
         Self::LeftOut {
             reason,
             stamp: if changes_by_itself { 0 } else { stamp_of(path, metadata) },
@@ -123,6 +126,11 @@ pub(super) fn stamp_of(path: &Path, metadata: &Metadata) -> u64 {
         let time = of.mtime().wrapping_mul(1_000_000_000).wrapping_add(of.mtime_nsec());
         time.cast_unsigned() ^ of.len().rotate_left(32)
     };
+    // Even `git status` writes there. These two change with a commit or a switch of branch.
+    if path.ends_with(".git") {
+        let heads = ["HEAD", "logs/HEAD"].into_iter().flat_map(|name| path.join(name).metadata());
+        return heads.fold(0, |stamp, head| stamp.wrapping_add(own_stamp(&head)));
+    }
     let (mut stamp, mut left) = (own_stamp(metadata), STAMPED_ENTRIES);
     let mut folders = VecDeque::from_iter(metadata.is_dir().then(|| path.to_owned()));
     while left > 0
@@ -175,8 +183,36 @@ fn push_record(bytes: &mut Vec<u8>, (kind, mode, number, id): Header, name: &[u8
     }
 }
 
+/// Adds the listing `id` and all that it leads to, as far as that is stored, to `found`. `seen` is
+/// for the listings alone, since a file may have the same bytes as one.
+pub(super) fn reach(
+    objects: &Objects,
+    id: ObjectId,
+    seen: &mut HashSet<ObjectId>,
+    found: &mut HashSet<ObjectId>,
+) -> io::Result<()> {
+    if !seen.insert(id) || !objects.has(id) {
+        return Ok(());
+    }
+    found.insert(id);
+    let mut rest = &objects.get(id)?[..];
+    while !rest.is_empty() {
+        match take_record(&mut rest).ok_or_else(|| unknown_format(id))?.0 {
+            (FOLDER | PART, .., inner) => reach(objects, inner, seen, found)?,
+            (FILE | LINK, .., content) => _ = found.insert(content),
+            (LEFT_OUT, ..) => {}
+            _ => return Err(unknown_format(id)),
+        }
+    }
+    Ok(())
+}
+
+fn unknown_format(id: ObjectId) -> io::Error {
+    io::Error::other(format!("the listing {id} is in an unknown format"))
+}
+
 pub(super) fn load(objects: &Objects, id: ObjectId) -> io::Result<Listing> {
-    let unknown = || io::Error::other(format!("the listing {id} is in an unknown format"));
+    let unknown = || unknown_format(id);
     let bytes = objects.get(id)?;
     let (mut rest, mut listing) = (&bytes[..], Listing::new());
     while !rest.is_empty() {

@@ -14,6 +14,7 @@ mod ignores;
 mod listing;
 mod notes;
 mod objects;
+mod prune;
 mod restore;
 mod rewind;
 mod stat_cache;
@@ -21,13 +22,15 @@ mod survey;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use agent_loop::CancellationToken;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) use hook::Checkpointer;
 use objects::{ObjectId, Objects};
+pub use prune::prune;
 pub use restore::Restore;
 use survey::Scope;
 
@@ -58,13 +61,36 @@ pub struct Checkpoints {
     workspace: PathBuf,
     storage: PathBuf,
     excluded: Vec<PathBuf>,
+    _temporary: Option<Arc<DeleteOnDrop>>,
+}
+
+#[derive(Debug)]
+struct DeleteOnDrop(PathBuf);
+
+impl Drop for DeleteOnDrop {
+    fn drop(&mut self) {
+        _ = std::fs::remove_dir_all(&self.0);
+    }
 }
 
 impl Checkpoints {
     /// Checkpoints of `workspace`, kept in a folder of its own under `storage`. This does no I/O.
     pub fn new(workspace: impl Into<PathBuf>, storage: impl Into<PathBuf>) -> Self {
         let storage = storage.into();
-        Self { workspace: workspace.into(), excluded: vec![storage.clone()], storage }
+        Self {
+            workspace: workspace.into(),
+            excluded: vec![storage.clone()],
+            storage,
+            _temporary: None,
+        }
+    }
+
+    /// Checkpoints for a session that is not saved. They are kept in a new folder under `parent`,
+    /// which is deleted when the last clone is dropped. This does no I/O.
+    pub fn temporary(workspace: impl Into<PathBuf>, parent: impl AsRef<Path>) -> Self {
+        let storage = parent.as_ref().join(format!("agent-checkpoints-{:016x}", fastrand::u64(..)));
+        let delete = Arc::new(DeleteOnDrop(storage.clone()));
+        Self { _temporary: Some(delete), ..Self::new(workspace, storage) }
     }
 
     /// Neither saves nor restores this folder, should it lie inside the workspace. Name the one that
@@ -124,7 +150,7 @@ impl Checkpoints {
         &self,
         work: impl FnOnce(&Job) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let Self { workspace, storage, excluded } = self.clone();
+        let Self { workspace, storage, excluded, .. } = self.clone();
         let dropped = CancellationToken::new();
         let _cancel_on_drop = dropped.clone().drop_guard();
         let working = tokio::task::spawn_blocking(move || {

@@ -40,6 +40,13 @@ impl Note {
     }
 }
 
+/// Every snapshot that `log` names, on any branch and in a note of any release.
+pub(super) fn snapshots(log: &Log) -> impl Iterator<Item = Snapshot> + use<> {
+    log.notes(KIND)
+        .into_iter()
+        .filter_map(|(_, data)| Snapshot::deserialize(&data["snapshot"]).ok())
+}
+
 /// Gives an end to the last run, if it was killed before it could take its own snapshot. Files that
 /// changed later than the run can have changed them are left out, so that an undo spares them.
 pub(super) async fn end_killed_run(
@@ -47,6 +54,8 @@ pub(super) async fn end_killed_run(
     journal: &Journal,
 ) -> Result<(), SessionError> {
     let Some(scope) = journal.with_log(|log| killed_run(log)) else { return Ok(()) };
+    let using = checkpoints.run(|job| job.objects.start_using());
+    let _in_use = using.await.map_err(SessionError::Checkpoint)?;
     let snapshot = checkpoints.capture(scope).await.map_err(SessionError::Checkpoint)?;
     Ok(Note::Late { snapshot }.save(journal).await?)
 }

@@ -1,16 +1,17 @@
 //! Stored bytes, named by their SHA-256. Objects never change, so any number of processes can add
-//! them at once.
+//! them at once. Only taking them away needs the storage to oneself.
 
+use std::collections::HashSet;
 use std::fmt;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ObjectId(pub(super) [u8; 32]);
 
 impl ObjectId {
@@ -34,6 +35,16 @@ impl fmt::Display for ObjectId {
     }
 }
 
+/// A lock on a storage folder, which ends when this is dropped.
+pub(super) struct InUse(File);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        // Closing is not enough: a child process that is just starting shares the handle.
+        _ = self.0.unlock();
+    }
+}
+
 /// The storage folder of one workspace.
 pub(super) struct Objects {
     folder: PathBuf,
@@ -42,6 +53,58 @@ pub(super) struct Objects {
 impl Objects {
     pub(super) fn new(folder: PathBuf) -> Self {
         Self { folder }
+    }
+
+    /// Keeps the storage from being pruned, after waiting for a pruning that has begun.
+    pub(super) fn start_using(&self) -> io::Result<InUse> {
+        let file = self.lock_file()?;
+        // Where there are no locks, there is no pruning either.
+        _ = file.lock_shared();
+        Ok(InUse(file))
+    }
+
+    /// Takes the storage for a pruning, unless it is in use.
+    pub(super) fn try_use_alone(&self) -> io::Result<Option<InUse>> {
+        let file = self.lock_file()?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(InUse(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn lock_file(&self) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).append(true).create(true).mode(0o600);
+        let open =
+            make_private_folder(&self.folder).and_then(|()| options.open(self.folder.join("lock")));
+        open.map_err(|error| cannot_write(&self.folder, &error))
+    }
+
+    pub(super) fn has(&self, id: ObjectId) -> bool {
+        !matches!(self.path_of(id).try_exists(), Ok(false))
+    }
+
+    /// The files of all other objects than `wanted`, and any drafts that a crash left among them.
+    pub(super) fn files_except(&self, wanted: &HashSet<ObjectId>) -> io::Result<Vec<PathBuf>> {
+        let (objects, mut files) = (self.folder.join("objects"), Vec::new());
+        if !objects.is_dir() {
+            return Ok(files);
+        }
+        for folder in fs::read_dir(objects)? {
+            let folder = folder?;
+            if !folder.file_type()?.is_dir() {
+                continue;
+            }
+            for file in fs::read_dir(folder.path())? {
+                let file = file?;
+                let hex = format!("{}{}", folder.file_name().display(), file.file_name().display());
+                if !ObjectId::parse(&hex).is_some_and(|id| wanted.contains(&id)) {
+                    files.push(file.path());
+                }
+            }
+        }
+        Ok(files)
     }
 
     pub(super) fn put(&self, bytes: &[u8]) -> io::Result<ObjectId> {
@@ -82,13 +145,19 @@ pub(super) fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let write = || {
         let mut draft = NamedTempFile::new_in(folder).or_else(|_| {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            make_private_folder(folder)?;
             NamedTempFile::new_in(folder)
         })?;
         draft.as_file_mut().write_all(bytes)?;
         draft.persist(path).map(drop).map_err(io::Error::from)
     };
-    write().map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot write to {}: {error}", folder.display()))
-    })
+    write().map_err(|error| cannot_write(folder, &error))
+}
+
+fn make_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn cannot_write(folder: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write to {}: {error}", folder.display()))
 }

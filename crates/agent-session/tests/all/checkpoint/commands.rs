@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use agent_builtins::{Shell, Workspace, bash, write};
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{Event, RunOptions, async_trait};
-use agent_session::checkpoint::Checkpoints;
+use agent_session::checkpoint::{Checkpoints, prune};
 use agent_session::commands::{Action, Commands, Ui, Unattended};
 use agent_session::store::{Body, Header, MemoryStore, Store};
+use agent_session::sub_agent::Task;
 use agent_session::{Session, SessionBuilder};
 use futures_util::StreamExt;
 use serde_json::json;
@@ -60,7 +61,7 @@ async fn type_in(session: &Session, line: &str) -> String {
 async fn undo_and_redo_move_the_conversation_and_the_files() {
     let site = Site::new("echo 0 > a; touch gone");
     let session = site.session(&["echo 1 > a", "echo 2 > a; mv gone new"]).await;
-    let expected = "Undid turn 2; /redo brings it back.\n  restore      a\n  recreate     gone\n  delete       new";
+    let expected = "Undid turn 2, \"echo 2 > a; mv gone new\"; /redo brings it back.\n  restore      a\n  recreate     gone\n  delete       new";
     assert_eq!(type_in(&session, "/undo").await, expected);
     for (line, turn, files) in [
         ("/undo", 0, "0\na\ngone\n"),
@@ -130,7 +131,7 @@ async fn a_turn_that_only_reads_stores_nothing() {
     let site = Site::new("echo 0 > a");
     let session = site.session(&["ls && cat a | head -1"]).await;
     assert!(site.stored().is_empty());
-    assert_eq!(type_in(&session, "/undo").await, "Undid turn 1; /redo brings it back.");
+    assert!(type_in(&session, "/undo").await.ends_with("back.\nThere was no file to restore."));
 }
 
 #[tokio::test]
@@ -152,7 +153,7 @@ async fn an_aborted_turn_can_be_undone() {
             session.abort();
         }
     }
-    assert!(type_in(&session, "/undo").await.ends_with("back.\n  delete       a"));
+    assert!(type_in(&session, "/undo").await.contains("back.\n  delete       a"));
 }
 
 #[tokio::test]
@@ -191,4 +192,113 @@ async fn a_turn_goes_on_without_a_checkpoint_and_says_so() {
         type_in(&session, "/undo").await.ends_with("no checkpoint, so its changes to files stay.")
     );
     assert_eq!(site.sh("ls"), "a\n");
+}
+
+#[tokio::test]
+async fn an_undo_that_can_restore_nothing_asks_first() {
+    let (site, ui) = (Site::new(""), Arc::new(Declines::default()));
+    let session = site.session(&["touch a"]).await;
+    site.sh("echo mine > a");
+    assert!(type_to(ui.clone(), &session, "/undo").await.starts_with("Nothing changed."));
+    assert_eq!(*ui.0.lock().unwrap(), "  not restored a (changed since)");
+}
+
+#[tokio::test]
+async fn a_commit_is_named_as_not_undone_and_staging_is_not() {
+    let site = Site::new("git init -q; touch a");
+    let session = site.session(&["git add a"]).await;
+    assert!(type_in(&session, "/undo").await.ends_with("no file to restore."));
+    ask(&session, "git -c user.name=a -c user.email=a@example.com commit -qm a").await;
+    assert!(type_in(&session, "/undo").await.contains("not restored .git (version control's"));
+    assert!(type_in(&session, "/redo").await.ends_with("no file to restore."));
+}
+
+#[tokio::test]
+async fn a_sub_agent_pays_for_a_checkpoint_only_if_it_writes() {
+    let site = Site::new("touch a");
+    for (command, pays) in [("ls", false), ("rm a", true)] {
+        let session = site.recipe().options(RunOptions::new().tool(Task::new())).build().unwrap();
+        session.set_provider(Scripted::new([
+            Step::call("task", json!({"prompt": "go"})),
+            Step::call("bash", json!({"command": command})),
+            Step::say("report"),
+            Step::say("done"),
+        ]));
+        ask(&session, "delegate").await;
+        assert_eq!(!site.stored().is_empty(), pays);
+        type_in(&session, "/undo").await;
+        assert_eq!(site.sh("ls"), "a\n");
+    }
+}
+
+#[tokio::test]
+async fn a_turn_that_ran_in_another_folder_is_not_undone_here() {
+    let (site, other, store) = (Site::new(""), Site::new("touch a"), Arc::new(MemoryStore::new()));
+    let session = site.recipe().store(store.clone()).build().unwrap();
+    ask(&session, "touch a").await;
+    let moved = other.recipe().store(store).fork(&session.id()).await.unwrap();
+    assert!(type_in(&moved, "/undo").await.contains("ran in another folder"));
+    assert_eq!((moved.current_turn(), &*other.sh("ls")), (1, "a\n"));
+}
+
+#[tokio::test]
+async fn temporary_checkpoints_undo_and_then_leave_nothing() {
+    let mut site = Site::new("echo 0 > a");
+    let temporary = Checkpoints::temporary(&site.root, site.scratch.path().join("storage"));
+    let lasting = std::mem::replace(&mut site.checkpoints, temporary);
+    let session = site.session(&["rm a"]).await;
+    type_in(&session, "/undo").await;
+    assert!(site.sh("cat a") == "0\n" && !site.stored().is_empty());
+    site.checkpoints = lasting;
+    drop(session);
+    assert!(site.stored().is_empty());
+}
+
+impl Site {
+    async fn prune(&self, store: &MemoryStore) -> std::io::Result<()> {
+        prune(&self.scratch.path().join("storage"), store).await
+    }
+
+    fn stores(&self, content: &str) -> bool {
+        self.stored().values().any(|(_, stored)| stored == content.as_bytes())
+    }
+}
+
+#[tokio::test]
+async fn pruning_deletes_only_what_no_session_needs() {
+    // So many files that their listing is stored in parts.
+    let site =
+        Site::new("echo secret > a; mkdir d; cd d; for n in $(seq 300); do echo $n > $n; done");
+    let store = MemoryStore::new();
+    let recipe = site.recipe().store(Arc::new(store.clone()));
+    let [first, second] = [(); 2].map(|()| recipe.clone().build().unwrap());
+    ask(&first, "echo 1 > a").await;
+    let before = site.picture();
+    ask(&second, "rm -r a d").await;
+    let fork = recipe.fork(&second.id()).await.unwrap();
+    for session in [first, second] {
+        session.close().await.unwrap();
+        store.delete(&session.id()).await.unwrap();
+    }
+    assert!(site.stores("secret\n"));
+    site.prune(&store).await.unwrap();
+    assert!(!site.stores("secret\n"));
+    type_in(&fork, "/undo").await;
+    assert_eq!(site.picture(), before);
+
+    site.prune(&MemoryStore::new()).await.unwrap();
+    assert!(site.stored().values().all(|(_, content)| content.is_empty()));
+    ask(&fork, "rm -r a d").await;
+    type_in(&fork, "/undo").await;
+    assert_eq!(site.picture(), before);
+}
+
+#[tokio::test]
+async fn pruning_leaves_the_storage_of_a_running_turn_alone() {
+    let site = Site::new("echo 0 > a");
+    let session = site.session(&[]).await;
+    let mut run = session.run_turn("rm a; echo started; sleep 60").unwrap();
+    while !matches!(run.next().await.unwrap(), Event::ToolProgress { .. }) {}
+    let refusal = site.prune(&MemoryStore::new()).await.unwrap_err();
+    assert!(refusal.kind() == std::io::ErrorKind::ResourceBusy && site.stores("0\n"));
 }
