@@ -72,16 +72,9 @@ impl Journal {
     /// so a session catches up once its disk has room again.
     pub(crate) async fn save(&self) -> Result<(), StoreError> {
         let mut writer = self.0.writer.lock().await;
-        let header = || self.with_log(|log| log.header.clone());
-        match &mut *writer {
-            Writer::NotCreated(store) => {
-                *writer = Writer::Open { lease: store.create(&header()).await?, saved: 0 };
-            }
-            // It was stored while still empty, and its first prompt may have named it since.
-            Writer::Open { lease, saved: 0 } if !header().title.is_empty() => {
-                lease.set_title(&header().title).await?;
-            }
-            _ => {}
+        if let Writer::NotCreated(store) = &*writer {
+            let header = self.with_log(|log| log.header.clone());
+            *writer = Writer::Open { lease: store.create(&header).await?, saved: 0 };
         }
         match &mut *writer {
             Writer::Open { lease, saved } => {

@@ -33,13 +33,14 @@ impl Recorder {
         Self { journal, progress: progress.into() }
     }
 
-    fn mark_turn(&self) {
+    /// Returns the start of the prompt, if this is the moment at which the turn is marked.
+    fn mark_turn(&self) -> Option<String> {
         let mut progress = lock(&self.progress);
-        if let Progress::Prompted(prompt) = &*progress {
-            self.journal
-                .with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
-            *progress = Progress::Marked;
-        }
+        let Progress::Prompted(prompt) = &*progress else { return None };
+        let prompt = prompt.clone();
+        self.journal.with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
+        *progress = Progress::Marked;
+        Some(prompt)
     }
 }
 
@@ -61,8 +62,15 @@ impl Hook for Recorder {
     }
 
     async fn on_entry(&self, turn: &Turn, entry: &Entry) -> Result<(), HookError> {
-        self.mark_turn();
-        self.journal.append(Body::Entry(entry.clone())).await?;
+        let prompt = self.mark_turn();
+        self.journal.with_log(|log| log.push(Body::Entry(entry.clone())));
+        // Before the save, so that a session which that creates has its title in its header.
+        if let Some(prompt) = prompt
+            && self.journal.with_log(|log| log.header.title.is_empty())
+        {
+            self.journal.set_title(&prompt).await?;
+        }
+        self.journal.save().await?;
         // If a power cut lost this entry, the call would be pending again and could run twice.
         if matches!(entry, Entry::CallStarted { call_id, .. } if turn.is_approved(call_id)) {
             self.journal.sync().await?;

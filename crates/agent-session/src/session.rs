@@ -56,13 +56,6 @@ impl Session {
     fn start(&self, start: Start, options: RunOptions, compactor: Compactor) -> Result<Run, Busy> {
         let _unchanging = self.0.changing.try_lock().map_err(|_| Busy::default())?;
         let (recipe, journal) = (&self.0.recipe, self.journal());
-        if let Start::Prompt(prompt) = &start {
-            journal.with_log(|log| {
-                if log.header.title.is_empty() && log.records.is_empty() {
-                    log.header.title = excerpt(&prompt.text());
-                }
-            });
-        }
         // Saving comes first, and compaction last so that it counts what the others add.
         let mut all = RunOptions::new().hook(Recorder::new(journal.clone(), &start));
         all = all.and(recipe.options.clone()).and(options);

@@ -142,3 +142,13 @@ async fn after_a_death_at_any_entry_no_call_runs_again_and_none_is_misreported()
         assert_eq!(begun.load(Ordering::SeqCst), 3);
     }
 }
+
+#[tokio::test]
+async fn the_first_prompt_is_the_title_even_after_another_message() {
+    let recipe = stored(&agreeable());
+    let session = recipe.clone().build().unwrap();
+    session.add_message(Message::notice("command", "ls")).await.unwrap();
+    say(&session, "first").await;
+    say(&session, "second").await;
+    assert_eq!(recipe.read(&session.id()).await.unwrap().header.title, "first");
+}
