@@ -4,6 +4,7 @@
 mod answers;
 mod chores;
 mod modes;
+mod repair;
 mod sessions;
 mod settings;
 mod stage;
