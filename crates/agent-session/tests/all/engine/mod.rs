@@ -4,6 +4,7 @@ mod commands;
 mod compaction;
 mod context;
 mod durability;
+mod kills;
 mod sequences;
 
 use std::sync::Arc;
