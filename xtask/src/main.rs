@@ -4,9 +4,12 @@
 mod api;
 mod ci;
 mod dist;
+mod fuzz;
 #[cfg(test)]
 mod layers;
 mod picture;
+#[cfg(target_os = "linux")]
+mod soak;
 
 use std::error::Error;
 use std::path::Path;
@@ -37,12 +40,20 @@ enum Task {
     Api,
     /// Make the picture of the terminal in docs/terminal.svg
     Picture,
+    /// Run the binary for many turns, with faults at random
+    #[cfg(target_os = "linux")]
+    Soak(soak::Options),
+    /// Fuzz the parsers (needs cargo-fuzz)
+    Fuzz(fuzz::Options),
 }
 
 fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Ci => ci::run(),
         Task::Dist { binary } => dist::run(binary),
+        #[cfg(target_os = "linux")]
+        Task::Soak(options) => soak::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
         Task::Api => api::write(),
         Task::Picture => picture::write(),

@@ -20,6 +20,9 @@ mod workspace;
 
 pub use change::{edit, write};
 pub use echo::echo;
+#[cfg(fuzzing)]
+#[cfg(feature = "fetch")]
+pub use fetch::html_to_markdown;
 #[cfg(feature = "fetch")]
 pub use fetch::{FetchCheck, fetch};
 pub use read::read;

@@ -34,6 +34,8 @@ mod user_command;
 pub use app::App;
 pub use exit::Exit;
 pub use input::{StdinError, read_stdin};
+#[cfg(fuzzing)]
+pub use live::render_markdown;
 pub use os::stdin_has_data;
 pub use output::{Output, ParseOutputError};
 pub use terminal::Terminal;

@@ -120,3 +120,10 @@ fn fetchable(mut url: Url) -> Result<Url, String> {
         Ok(url)
     }
 }
+
+/// The conversion with no download before it, for the fuzz targets.
+#[cfg(fuzzing)]
+pub fn html_to_markdown(html: &str) -> String {
+    let url = Url::parse("https://example.com/docs/page").expect("a valid URL");
+    html::to_markdown(html, &url, &CancellationToken::new()).0
+}

@@ -15,15 +15,7 @@ use super::veil::Veil;
 use super::{Settings, local, transport};
 
 pub(super) fn stream(settings: Arc<Settings>, request: Request) -> ReplyStream {
-    let exchange = Exchange {
-        settings,
-        phase: Phase::Prepare(request),
-        ready: VecDeque::new(),
-        text: Veil::default(),
-        reasoning: Veil::default(),
-    };
-    let next = |mut exchange: Exchange| async { Some((exchange.next().await?, exchange)) };
-    stream::unfold(exchange, next).fuse().boxed()
+    Exchange::start(settings, Phase::Prepare(request))
 }
 
 struct Exchange {
@@ -43,6 +35,13 @@ enum Phase {
 }
 
 impl Exchange {
+    fn start(settings: Arc<Settings>, phase: Phase) -> ReplyStream {
+        let (text, reasoning) = (Veil::default(), Veil::default());
+        let exchange = Self { settings, phase, ready: VecDeque::new(), text, reasoning };
+        let next = |mut exchange: Self| async { Some((exchange.next().await?, exchange)) };
+        stream::unfold(exchange, next).fuse().boxed()
+    }
+
     async fn next(&mut self) -> Option<Result<StreamEvent, ProviderError>> {
         while self.ready.is_empty() {
             self.phase = match mem::replace(&mut self.phase, Phase::Over) {
@@ -151,5 +150,23 @@ impl Exchange {
         if !text.is_empty() {
             self.ready.push_back(Ok(event(text)));
         }
+    }
+}
+
+/// The two ends of an exchange with no connection between them, for the fuzz targets.
+#[cfg(fuzzing)]
+impl super::HttpProvider {
+    /// The body that `request` would be sent as.
+    pub fn encode(&self, request: &Request) -> Vec<u8> {
+        Encoded::of(&self.0, request).frames().concat()
+    }
+
+    /// What comes of a successful response whose body arrives in these pieces.
+    pub fn decode(&self, pieces: Vec<Vec<u8>>) -> ReplyStream {
+        let pieces = stream::iter(pieces).map(Ok::<_, std::convert::Infallible>);
+        let body = transport::Incoming(reqwest::Body::wrap_stream(pieces));
+        let reader =
+            Reader::new(body, self.0.api.dialect().decoder(), self.0.endpoint.idle_timeout);
+        Exchange::start(self.0.clone(), Phase::Read(Box::new(reader), None))
     }
 }

@@ -185,7 +185,7 @@ impl Body for Frames {
 pub(super) type Piece = Result<Option<Bytes>, Fault>;
 
 /// A response's body. Dropping it before its end closes the connection.
-pub(super) struct Incoming(reqwest::Body);
+pub(super) struct Incoming(pub reqwest::Body);
 
 impl Incoming {
     /// Waits for the next piece.

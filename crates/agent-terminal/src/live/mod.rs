@@ -242,3 +242,11 @@ fn report_panics_to(terminal: Terminal) {
         }
     }));
 }
+
+/// The lines that an answer is shown as, for the fuzz targets.
+#[cfg(fuzzing)]
+pub fn render_markdown<'a>(deltas: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<String> {
+    let mut markdown = markdown::Markdown::default();
+    let lines: Vec<_> = deltas.into_iter().flat_map(|delta| markdown.push(delta, width)).collect();
+    lines.iter().chain(&markdown.finish(width)).map(ToString::to_string).collect()
+}

@@ -1,0 +1,215 @@
+//! One process of the binary, behind pipes or on a terminal, with a server of its own.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+use std::{env, thread};
+
+use portable_pty::{Child, CommandBuilder, PtySize, native_pty_system};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
+use serde_json::Value;
+
+use super::processes::{self, Process, TIME_TO_DIE};
+use super::request::Dialect;
+use super::server::{Exchange, Server};
+use super::tally::Tally;
+use crate::Result;
+
+/// An agent that is silent for this long is wedged.
+const PATIENCE: Duration = Duration::from_secs(90);
+/// Words of the status line: the permission mode.
+const STATUS_LINE: &str = "bypass mode";
+const SCREEN: PtySize = PtySize { rows: 30, cols: 100, pixel_width: 0, pixel_height: 0 };
+
+/// A sign of life.
+pub(super) enum Sign {
+    Request(Exchange),
+    /// A line of `--output jsonl`.
+    Event(Value),
+    /// A line on stderr.
+    Warning(String),
+    /// The terminal has changed, and shows this.
+    Screen(String),
+    /// Its output has closed.
+    End,
+}
+
+/// How to start an agent.
+pub(super) struct Launch<'a> {
+    pub(super) binary: &'a Path,
+    pub(super) home: PathBuf,
+    pub(super) workspace: PathBuf,
+    pub(super) dialect: Dialect,
+    pub(super) resume: Option<String>,
+    pub(super) on_terminal: bool,
+}
+
+pub(super) struct Agent {
+    pub(super) dialect: Dialect,
+    pub(super) on_terminal: bool,
+    pub(super) id: Pid,
+    /// The latest warning or screen, to explain a failure.
+    pub(super) last_words: String,
+    workspace: PathBuf,
+    child: Box<dyn Child + Send + Sync>,
+    keyboard: Box<dyn Write + Send>,
+    signs: Receiver<Sign>,
+    /// Its children at the time it was told to end.
+    children: Vec<Process>,
+    _server: Server,
+}
+
+type Started = (Box<dyn Child + Send + Sync>, Box<dyn Write + Send>);
+
+impl Launch<'_> {
+    pub(super) fn start(self) -> Result<Agent> {
+        let (sender, signs) = mpsc::channel();
+        let server = Server::start(sender.clone())?;
+        let api = self.dialect.name();
+        let mut flags = format!(
+            "--provider openai --api {api} --model soak-{api} --base-url {} \
+             --context-window 8000 --permission-mode bypass",
+            server.url()
+        );
+        flags.extend(self.resume.as_ref().map(|id| format!(" --resume {id}")));
+        let (child, keyboard) = match self.on_terminal {
+            true => self.on_a_terminal(&flags, sender)?,
+            false => self.behind_pipes(&flags, sender)?,
+        };
+        let id = child.process_id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok(Agent {
+            dialect: self.dialect,
+            on_terminal: self.on_terminal,
+            id: id.ok_or("the agent has no process id")?,
+            last_words: String::new(),
+            workspace: self.workspace,
+            child,
+            keyboard,
+            signs,
+            children: Vec::new(),
+            _server: server,
+        })
+    }
+
+    /// All that it is given: no key and none of the user's settings.
+    fn environment(&self) -> [(&str, PathBuf); 5] {
+        [
+            ("PATH", env::var_os("PATH").unwrap_or_default().into()),
+            ("TERM", "xterm-256color".into()),
+            ("HOME", self.home.clone()),
+            ("AGENT_HOME", self.home.clone()),
+            ("TMPDIR", self.home.clone()),
+        ]
+    }
+
+    fn behind_pipes(&self, flags: &str, signs: Sender<Sign>) -> Result<Started> {
+        let mut command = Command::new(self.binary);
+        command.args(flags.split(' ')).args(["--output", "jsonl"]).current_dir(&self.workspace);
+        command.env_clear().envs(self.environment());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn()?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+            unreachable!("all are piped")
+        };
+
+        let warnings = signs.clone();
+        thread::spawn(move || {
+            lines(stderr).try_for_each(|it| warnings.send(Sign::Warning(it)).ok())
+        });
+        thread::spawn(move || {
+            let events = lines(stdout).filter_map(|line| serde_json::from_str(&line).ok());
+            events.map(Sign::Event).chain([Sign::End]).try_for_each(|sign| signs.send(sign).ok())
+        });
+        Ok((Box::new(child), Box::new(stdin)))
+    }
+
+    fn on_a_terminal(&self, flags: &str, signs: Sender<Sign>) -> Result<Started> {
+        let mut command = CommandBuilder::new(self.binary);
+        command.args(flags.split(' '));
+        command.cwd(&self.workspace);
+        command.env_clear();
+        self.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+        let terminal = native_pty_system().openpty(SCREEN)?;
+        let child = terminal.slave.spawn_command(command)?;
+
+        let mut parser = vt100::Parser::new(SCREEN.rows.try_into()?, SCREEN.cols.try_into()?, 0);
+        let mut output = terminal.master.try_clone_reader()?;
+        thread::spawn(move || {
+            let mut bytes = [0; 8192];
+            while let Ok(length @ 1..) = output.read(&mut bytes) {
+                parser.process(&bytes[..length]);
+                signs.send(Sign::Screen(parser.screen().contents())).ok()?;
+            }
+            signs.send(Sign::End).ok()
+        });
+        Ok((child, terminal.master.take_writer()?))
+    }
+}
+
+fn lines(pipe: impl Read) -> impl Iterator<Item = String> {
+    BufReader::new(pipe).lines().map_while(|line| line.ok())
+}
+
+impl Agent {
+    pub(super) fn next_sign(&mut self) -> Result<Sign> {
+        let sign = self.signs.recv_timeout(PATIENCE).map_err(|_| "it went silent")?;
+        if let Sign::Warning(text) | Sign::Screen(text) = &sign {
+            self.last_words.clone_from(text);
+        }
+        Ok(sign)
+    }
+
+    /// A terminal takes keys only once it is drawn. A pipe holds them.
+    pub(super) fn wait_for_prompt(&mut self) -> Result {
+        while self.on_terminal && !self.last_words.contains(STATUS_LINE) {
+            if matches!(self.next_sign()?, Sign::End) {
+                return Err("it ended by itself".into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn enter(&mut self, line: &str) -> Result {
+        let key = if self.on_terminal { '\r' } else { '\n' };
+        Ok(self.keyboard.write_all(format!("{line}{key}").as_bytes())?)
+    }
+
+    /// Presses Ctrl+C.
+    pub(super) fn interrupt(&mut self) -> Result {
+        match self.on_terminal {
+            true => Ok(self.keyboard.write_all(b"\x03")?),
+            false => Ok(kill_process(self.id, Signal::INT)?),
+        }
+    }
+
+    /// Makes a write past this size fail, as on a full disk. `None` makes room again.
+    pub(super) fn limit_file_size(&self, bytes: Option<u64>) -> Result {
+        let own = getrlimit(Resource::Fsize);
+        prlimit(Some(self.id), Resource::Fsize, Rlimit { current: bytes.or(own.current), ..own })?;
+        Ok(())
+    }
+
+    pub(super) fn end_with(&mut self, signal: Signal) -> Result {
+        self.children.extend(processes::children_of(self.id));
+        Ok(kill_process(self.id, signal)?)
+    }
+
+    /// Waits for it to end, and counts what it leaves behind.
+    pub(super) fn bury(mut self, tally: &mut Tally) -> Result {
+        self.child.wait()?;
+        let suspects = || [self.children.clone(), processes::working_in(&self.workspace)].concat();
+        processes::expect_gone(suspects, TIME_TO_DIE, tally);
+        Ok(())
+    }
+
+    /// Counts the commands that still run, though they were aborted.
+    pub(super) fn expect_no(&self, command: &str, tally: &mut Tally) {
+        let is_that = |process: &Process| process.command_line().contains(command);
+        let suspects =
+            || processes::working_in(&self.workspace).into_iter().filter(is_that).collect();
+        processes::expect_gone(suspects, TIME_TO_DIE, tally);
+    }
+}

@@ -1,0 +1,84 @@
+//! What a soak did, and what it found.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// How many faults of each kind are described. All are counted.
+const MAX_SHOWN: usize = 5;
+
+/// A broken promise.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fault {
+    InvalidRequest,
+    LostEntry,
+    RepeatedEffect,
+    Survivor,
+    /// A turn hung, or ended in a way that its plan does not explain.
+    WrongEnding,
+    /// Memory or file handles grew.
+    Leak,
+}
+
+const FAULTS: [(Fault, &str); 6] = [
+    (Fault::InvalidRequest, "invalid requests"),
+    (Fault::LostEntry, "lost entries"),
+    (Fault::RepeatedEffect, "repeated side effects"),
+    (Fault::Survivor, "surviving processes"),
+    (Fault::WrongEnding, "wrong endings"),
+    (Fault::Leak, "leaks"),
+];
+
+#[derive(Default)]
+pub(super) struct Tally {
+    /// Where the worker is, to say where a fault was found.
+    pub(super) place: String,
+    counts: BTreeMap<&'static str, usize>,
+    measurements: Vec<String>,
+    faults: Vec<(Fault, String)>,
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, what: &'static str, more: usize) {
+        *self.counts.entry(what).or_default() += more;
+    }
+
+    pub(super) fn measured(&mut self, line: String) {
+        self.measurements.push(line);
+    }
+
+    pub(super) fn fault(&mut self, fault: Fault, detail: impl fmt::Display) {
+        self.faults.push((fault, format!("{}: {detail}", self.place)));
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        other.counts.into_iter().for_each(|(what, more)| self.count(what, more));
+        self.measurements.extend(other.measurements);
+        self.faults.extend(other.faults);
+    }
+
+    pub(super) fn is_clean(&self) -> bool {
+        self.faults.is_empty()
+    }
+
+    pub(super) fn found(&self, wanted: Fault) -> Vec<&str> {
+        let of_that_kind = self.faults.iter().filter(|(fault, _)| *fault == wanted);
+        of_that_kind.map(|(_, detail)| detail.as_str()).collect()
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (what, count) in &self.counts {
+            writeln!(f, "{count:>8}  {what}")?;
+        }
+        writeln!(f, "\n{}\n", self.measurements.join("\n"))?;
+        for (fault, name) in FAULTS {
+            let found = self.found(fault);
+            writeln!(f, "{:>8}  {name}", found.len())?;
+            for detail in found.iter().take(MAX_SHOWN) {
+                writeln!(f, "            {detail}")?;
+            }
+        }
+        Ok(())
+    }
+}
