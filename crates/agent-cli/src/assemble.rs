@@ -20,8 +20,9 @@ use agent_terminal::{App, Terminal};
 use crate::flags::Flags;
 use crate::{Failure, schema, sessions, status, tools};
 
-const DEMO: &str = "This is the offline demo model. It knows: echo TEXT, read PATH, grep PATTERN, glob PATTERN, run COMMAND.";
-const GET_A_MODEL: &str = "For a real one, set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass --provider ollama.";
+const DEMO_GREETING: &str = "\
+This is the offline demo model. Try: echo TEXT, read PATH, grep PATTERN.
+For a real one, set a key such as OPENAI_API_KEY, or pass --provider ollama.";
 
 pub(crate) async fn app(
     flags: &Flags,
@@ -88,7 +89,7 @@ pub(crate) async fn app(
     let mut app = App::new(session, commands).permissions(permissions).shell(&shell).folder(folder);
     app = app.resume_flags(flags.model.not_saved());
     if is_demo {
-        app = app.greeting(format!("{DEMO}\n{GET_A_MODEL}"));
+        app = app.greeting(DEMO_GREETING);
     }
     if !flags.no_session {
         app = app.history_file(config.folders().history_file());
@@ -105,8 +106,7 @@ fn permissions(
     terminal: &Terminal,
 ) -> Permissions {
     let policy = config.policy().readable(shell.output_folder());
-    let policy =
-        skills.folders().into_iter().fold(policy, |policy, folder| policy.readable(folder)).build();
+    let policy = skills.folders().fold(policy, |policy, folder| policy.readable(folder)).build();
     let (config, shell, warner) = (config.clone(), shell.clone(), terminal.clone());
     let follow_mode = move |mode| {
         shell.set_sandboxed(mode == Mode::Auto);

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use agent_builtins::decode_text;
 use agent_config::{Amount, Settings};
@@ -49,13 +50,13 @@ pub(crate) struct Flags {
     pub(crate) model: ModelFlags,
 
     /// Stop a turn after N rounds of model and tools [default: 200]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = count::<NonZeroU32>)]
     max_turns: Option<NonZeroU32>,
     /// Stop a turn after this long
     #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
     max_time: Option<Amount>,
     /// Stop a turn after N tokens, in and out
-    #[arg(long, value_name = "N", help_heading = "Limits")]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = count::<NonZeroU64>)]
     token_budget: Option<NonZeroU64>,
     /// Stop a turn at this cost; the model needs a price
     #[arg(long, value_name = "USD", help_heading = "Limits")]
@@ -146,10 +147,10 @@ pub(crate) struct ModelFlags {
     #[arg(long, value_name = "T")]
     temperature: Option<f64>,
     /// The most tokens in one reply
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count::<NonZeroU64>)]
     max_output_tokens: Option<NonZeroU64>,
     /// How many tokens the model holds
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count::<NonZeroU64>)]
     context_window: Option<NonZeroU64>,
     /// Use the offline demo model, which knows echo, read, grep, glob and run
     #[arg(long)]
@@ -175,7 +176,7 @@ pub(crate) enum SessionChore {
         #[arg(long)]
         all: bool,
         /// List at most N
-        #[arg(long, value_name = "N", default_value = "50")]
+        #[arg(long, value_name = "N", default_value = "50", value_parser = count::<NonZeroU32>)]
         limit: NonZeroU32,
     },
     /// Print a session, by default this folder's latest, for reading
@@ -268,10 +269,14 @@ fn text(argument: &OsString) -> String {
     decode_text(argument.as_encoded_bytes())
 }
 
+fn count<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "give a whole number above 0, in digits only")
+}
+
 /// Parses one of `names`, which help and completions then list.
 fn one_of<T>(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
 where
-    T: std::str::FromStr<Err: std::error::Error + Send + Sync> + Clone + Send + Sync + 'static,
+    T: FromStr<Err: std::error::Error + Send + Sync> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }

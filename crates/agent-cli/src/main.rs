@@ -149,7 +149,12 @@ fn reference(flags: &Flags) -> Option<String> {
         Some(Chore::Completions { shell }) => {
             clap_complete::generate(shell, &mut Flags::command(), "agent", &mut text);
         }
-        _ if flags.manual => clap_mangen::Man::new(Flags::command()).render(&mut text).ok()?,
+        _ if flags.manual => {
+            clap_mangen::Man::new(Flags::command()).render(&mut text).ok()?;
+            // There is one page, so none to refer to; and the examples must keep their columns.
+            let page = String::from_utf8(text).ok()?.replace("agent\\-", "agent ");
+            return Some(page.replace("(1)\n", "\n").replace(".SH EXTRA", ".SH NOTES\n.nf"));
+        }
         _ => return None,
     }
     String::from_utf8(text).ok()

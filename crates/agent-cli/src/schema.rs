@@ -1,5 +1,7 @@
 //! `--output-schema`: a JSON Schema in a file, as a hook that checks the answer.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use agent_loop::AnswerFormat;
@@ -20,8 +22,8 @@ pub(crate) fn answer_format(path: &Path) -> Result<AnswerFormat, Failure> {
 fn compile(path: &Path) -> Result<AnswerFormat, Box<dyn std::error::Error>> {
     // Not `read_text`, which refuses the pipe that `<(...)` makes.
     let mut bytes = Vec::new();
-    let mut file = std::io::Read::take(std::fs::File::open(path)?, MAX_SCHEMA_BYTES + 1);
-    if std::io::copy(&mut file, &mut bytes)? > MAX_SCHEMA_BYTES {
+    let mut file = File::open(path)?.take(MAX_SCHEMA_BYTES + 1);
+    if io::copy(&mut file, &mut bytes)? > MAX_SCHEMA_BYTES {
         return Err("it is over 1 MiB".into());
     }
     let schema: Value = serde_json::from_str(&agent_builtins::decode_text(&bytes))
@@ -30,10 +32,9 @@ fn compile(path: &Path) -> Result<AnswerFormat, Box<dyn std::error::Error>> {
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     // A loader that knows no scheme: the model is shown this file alone, so it must be whole.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let added = compiler.add_resource(LOCATION, schema.clone());
-    let compiled = added.and_then(|()| compiler.compile(LOCATION, &mut schemas));
-    let index =
-        compiled.map_err(|error| format!("it is not a self-contained JSON Schema: {error:#}"))?;
+    let invalid = |error| format!("it is not a valid, self-contained JSON Schema: {error:#}");
+    compiler.add_resource(LOCATION, schema.clone()).map_err(invalid)?;
+    let index = compiler.compile(LOCATION, &mut schemas).map_err(invalid)?;
 
     Ok(AnswerFormat::from_schema(schema, move |answer| {
         schemas.validate(answer, index).map_err(|error| {

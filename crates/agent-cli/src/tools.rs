@@ -19,11 +19,13 @@ pub(crate) fn choice(
     is_demo: bool,
 ) -> Result<impl Fn(&str) -> bool + Clone + Send + Sync + use<>, Failure> {
     let chosen = config.get(|it| &it.tools);
-    let is_known = |name: &&String| NAMES.contains(&name.as_str()) || name.starts_with("mcp__");
+    // Which tools a server has is known only once it runs.
+    let may_be_mcp = |name: &str| name.starts_with("mcp__") && !config.mcp_servers().is_empty();
+    let is_known = |name: &&String| NAMES.contains(&name.as_str()) || may_be_mcp(name);
     if let Some(name) = chosen.iter().flatten().find(|name| !is_known(name)) {
         let names = NAMES.join(", ");
         return Err(Failure::usage(format!(
-            "there is no tool called `{name}`; choose from {names}, mcp__SERVER__TOOL and mcp__SERVER__*"
+            "there is no tool called `{name}`; choose from {names}; with a trusted MCP server, also mcp__SERVER__TOOL or mcp__SERVER__*"
         )));
     }
     Ok(move |tool: &str| match &chosen {

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use agent_loop::providers::Preset;
-use agent_loop::{Budget, Model};
+use agent_loop::providers::{Demo, Preset};
+use agent_loop::{Budget, Model, Provider};
 use agent_mcp::ServerConfig;
 use agent_permissions::{Policy, PolicyBuilder, Rule};
 use agent_session::Context;
@@ -179,6 +179,9 @@ impl Config {
     /// Fails, saying how to set the price, if there is a cost limit and `model` has none.
     pub fn check_price(&self, model: &Model) -> Result<(), ConfigError> {
         self.budget().check(model).map_err(|_| {
+            if model == Demo::new().model() {
+                return ConfigError::Invalid("the demo model has no price; leave out the cost limit".into());
+            }
             ConfigError::Invalid(format!(
                 "a cost limit needs the price of {id}. Give it in US dollars for a million tokens, \
                  in {file}:\n\n[models.\"{id}\"]\nprices = {{ input = 3.0, output = 15.0, cache_read = 0.3 }}",

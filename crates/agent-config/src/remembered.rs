@@ -2,7 +2,9 @@
 //! that comes with a repository can reach it.
 
 use std::collections::BTreeMap;
+use std::fs::DirBuilder;
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use agent_permissions::Rule;
@@ -51,7 +53,8 @@ impl Remembered {
 
     fn write(&self, path: &Path) -> io::Result<()> {
         let text = toml::to_string_pretty(self).map_err(io::Error::other)?;
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let make = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        path.parent().map_or(Ok(()), make)?;
         let mut file = AtomicWriteFile::open(path)?;
         file.write_all(text.as_bytes())?;
         file.commit()

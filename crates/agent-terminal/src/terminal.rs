@@ -123,11 +123,14 @@ impl Terminal {
         if self.output == Output::Jsonl {
             let (kind, message) =
                 (if exit == Exit::Usage { "usage" } else { "startup" }, error.to_string());
-            let result = json!({
+            let mut result = json!({
                 "type": "result", "stop": "error", "text": "", "session_id": null,
                 "usage": Usage::default(), "error": { "kind": kind, "message": message },
                 "explanation": message, "rounds": 0, "pending": [], "undelivered": [],
             });
+            if matches!(exit, Exit::Signal(_)) {
+                (result["stop"], result["error"]) = (json!("aborted"), json!(null));
+            }
             self.print(format_args!("{result}\n"));
         }
         exit

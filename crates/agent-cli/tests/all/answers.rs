@@ -82,6 +82,8 @@ fn the_time_limit_cuts_a_silent_server() {
 fn a_limit_that_cannot_be_kept_is_a_usage_error() {
     let stage = Stage::new();
     stage.run(&["--max-cost", "1", "go"]).ends(2, "prices = {");
+    stage.run(&["--max-cost", "1", "--mock", "go"]).ends(2, "demo model has no price");
+    stage.run(&["--max-turns", "0", "go"]).ends(2, "above 0");
     for limit in ["0", "nan", "inf", "5s"] {
         stage.run(&["--max-time", limit, "go"]).ends(2, "above 0");
     }

@@ -46,7 +46,8 @@ fn completions_and_the_manual_need_no_settings() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(stage.run(&["completions", shell]).ok().out.contains("read-only"), "{shell}");
     }
-    assert!(stage.run(&["--manual"]).ok().out.contains(".TH agent 1"));
+    let page = stage.run(&["--manual"]).ok().out;
+    assert!(page.contains(".TH agent 1") && page.contains("\nagent doctor\n"), "{page}");
 }
 
 #[test]

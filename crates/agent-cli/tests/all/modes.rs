@@ -107,6 +107,7 @@ fn the_first_request_is_small_and_tools_can_be_chosen() {
     stage.run(&["--tools", "", "go"]).ok();
     assert!(stage.offered_tools().is_empty());
     stage.run(&["--tools", "reed", "go"]).ends(2, "no tool called `reed`");
+    stage.run(&["--tools", "mcp__s__one", "go"]).ends(2, "MCP server");
 }
 
 #[test]
@@ -148,7 +149,7 @@ fn a_signal_during_set_up_has_its_status_too() {
         fifo.display()
     );
     stage.put("agent/config.toml", format!("provider = 'slow'\n[providers.slow]\n{row}"));
-    let child = stage.command(&["go"]).spawn().unwrap();
+    let child = stage.command(&["--output", "jsonl", "go"]).spawn().unwrap();
     std::fs::read(&fifo).unwrap();
     assert!(
         Command::new("sh")
@@ -157,7 +158,8 @@ fn a_signal_during_set_up_has_its_status_too() {
             .unwrap()
             .success()
     );
-    Ran::of(child.wait_with_output().unwrap()).ends(143, "stopped");
+    let ran = Ran::of(child.wait_with_output().unwrap()).ends(143, "stopped");
+    assert_eq!(ran.result()["stop"], "aborted");
 }
 
 #[test]

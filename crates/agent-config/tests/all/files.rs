@@ -191,3 +191,14 @@ fn the_date_is_the_local_one() {
     // These two are 26 hours apart, so they never share a date.
     assert!(today("WEST12") < today("EAST-14"));
 }
+
+#[test]
+fn every_example_in_the_manual_loads() {
+    let page = include_str!("../../../../docs/configuration.md");
+    let examples: Vec<_> = page.split("```toml").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let place = Place::with(USER, example.split_once("```").unwrap().0);
+        assert_eq!(place.load_unasked().warnings(), [""; 0]);
+    }
+}
