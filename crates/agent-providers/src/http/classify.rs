@@ -31,6 +31,7 @@ const QUOTA_WORDS: &[&str] = &[
     "api usage limits",
     "workspace usage limits",
     "exceeded your current quota",
+    "key limit exceeded",
     "余额不足",
 ];
 const AUTH_CODES: &[&str] =
@@ -55,6 +56,7 @@ const OVERFLOW_WORDS: &[&str] = &[
     "range of input length should be",
     "exceeded model token limit",
     "exceeds the maximum number of tokens",
+    "the input token count",
     "reduce the length of the messages",
     "too large for model with",
     "exceeds the available context size",
@@ -107,17 +109,22 @@ pub(super) fn verdict(rejection: &Rejection, quirks: &Quirks) -> Verdict {
     let report = Report::read(rejection);
     let kind = report.kind(quirks);
     let is_hopeless = kind == ErrorKind::Server && report.says(PERMANENT_WORDS);
+    // OpenAI and Groq: this one request is more than a minute's allowance.
+    let is_too_large = matches!(kind, ErrorKind::RateLimit | ErrorKind::Quota)
+        && (report.status == Some(413) || report.says(&["request too large"]));
     let transient = match kind {
         ErrorKind::Auth | ErrorKind::Quota | ErrorKind::ContextOverflow => false,
         _ if rejection.should_retry.is_some() => rejection.should_retry == Some(true),
-        ErrorKind::RateLimit | ErrorKind::Server => !is_hopeless,
+        ErrorKind::RateLimit | ErrorKind::Server => !is_hopeless && !is_too_large,
         // Groq: the model wrote a bad call, and may not the next time.
         _ => report.has(&["tool_use_failed"]),
     };
     let is_our_request = matches!(kind, ErrorKind::InvalidRequest | ErrorKind::NotFound);
     let advice = match report.status {
         Some(407) => Some("Check the user name and password in the proxy variables."),
-        Some(413) if kind == ErrorKind::Quota => Some("Lower the output cap, or raise the limit."),
+        _ if is_too_large => {
+            Some("Lower the output cap, compact the conversation, or raise the limit.")
+        }
         _ if is_hopeless => Some("Check how the server was started."),
         _ => None,
     };
@@ -214,6 +221,8 @@ impl Report {
             Some(413) if self.has(RATE_CODES) => ErrorKind::Quota,
             Some(429) => ErrorKind::RateLimit,
             _ if self.has(RATE_CODES) => ErrorKind::RateLimit,
+            // A limit on tokens may be worded like a full window.
+            None | Some(400) if self.says(RATE_WORDS) => ErrorKind::RateLimit,
             _ if self.has(OVERFLOW_CODES) || self.says(OVERFLOW_WORDS) => {
                 ErrorKind::ContextOverflow
             }
@@ -224,7 +233,6 @@ impl Report {
             Some(404 | 405 | 410) => ErrorKind::NotFound,
             _ if self.has(NOT_FOUND_CODES) || self.says(NOT_FOUND_WORDS) => ErrorKind::NotFound,
             Some(_) => ErrorKind::InvalidRequest,
-            None if self.says(RATE_WORDS) => ErrorKind::RateLimit,
             None if self.has(INVALID_CODES) => ErrorKind::InvalidRequest,
             None => ErrorKind::Server,
         }
