@@ -128,24 +128,26 @@ fn permissions(
 
 /// A new, resumed or forked session, saved unless the flags say not to.
 async fn open(
-    recipe: SessionBuilder,
+    mut recipe: SessionBuilder,
     flags: &Flags,
     config: &Config,
     terminal: &Terminal,
 ) -> Result<Session, Failure> {
-    let (folder, data) = (config.folder(), config.folders().data());
-    if flags.no_session {
-        // Only a REPL can undo, so a single turn need not pay for checkpoints.
-        let checkpoints = Checkpoints::temporary(folder, std::env::temp_dir()).excluding(data);
-        return Ok(if flags.is_repl() { recipe.checkpoints(checkpoints) } else { recipe }.build()?);
+    let (folder, folders) = (config.folder(), config.folders());
+    let checkpoints = match flags.no_session {
+        true => Checkpoints::temporary(folder, std::env::temp_dir()),
+        false => Checkpoints::new(folder, folders.checkpoints()),
+    };
+    // A single turn that is not saved can never be undone, so it need not pay for checkpoints.
+    if config.get(|it| &it.checkpoints).unwrap_or(true) && (flags.is_repl() || !flags.no_session) {
+        recipe =
+            recipe.checkpoints(checkpoints.excluding(folders.data()).excluding(folders.sessions()));
     }
-    let store = Arc::new(FileStore::new(config.folders().sessions()));
-    let checkpoints = Checkpoints::new(folder, config.folders().checkpoints())
-        .excluding(data)
-        .excluding(config.folders().sessions());
-    let owner = sessions::owner(folder);
-    let recipe =
-        recipe.store(store.clone()).checkpoints(checkpoints).owner(&owner).open_to_any_owner();
+    if flags.no_session {
+        return Ok(recipe.build()?);
+    }
+    let (store, owner) = (Arc::new(FileStore::new(folders.sessions())), sessions::owner(folder));
+    let recipe = recipe.store(store.clone()).owner(&owner).open_to_any_owner();
     if !flags.continue_latest && flags.resume.is_none() {
         return Ok(recipe.build()?);
     }
@@ -156,5 +158,8 @@ async fn open(
             earlier.id, earlier.owner
         ));
     }
-    Ok(if flags.fork { recipe.fork(&earlier.id).await? } else { recipe.open(&earlier.id).await? })
+    let id = &earlier.id;
+    let session = if flags.fork { recipe.fork(id).await? } else { recipe.open(id).await? };
+    session.take_dropped().into_iter().for_each(|dropped| terminal.warn(dropped));
+    Ok(session)
 }

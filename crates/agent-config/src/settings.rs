@@ -60,6 +60,8 @@ pub struct Settings {
     pub allow: Vec<Rule>,
     /// Calls that never run. The rules of all sources add up.
     pub deny: Vec<Rule>,
+    /// Whether files are saved for `/undo`. By default they are.
+    pub checkpoints: Option<bool>,
     pub(crate) sandbox: Sandbox,
     pub(crate) providers: BTreeMap<String, ProviderRow>,
     pub(crate) models: BTreeMap<String, ModelRow>,

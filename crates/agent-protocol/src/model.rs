@@ -37,6 +37,9 @@ pub struct Model {
     pub id: ModelId,
     /// How many tokens a request and its reply may hold together, if that is known.
     pub context_window: Option<u64>,
+    /// Whether that figure was stated for this model. Otherwise it may be a vendor's usual one, and
+    /// a larger request is worth trying.
+    pub window_is_stated: bool,
     /// Whether it can be shown pictures.
     pub takes_images: bool,
     /// What its tokens cost, if that is known.
@@ -51,6 +54,7 @@ impl Model {
         Self {
             id: ModelId::new(provider, name),
             context_window: None,
+            window_is_stated: false,
             takes_images: false,
             prices: None,
             reports_cost: false,

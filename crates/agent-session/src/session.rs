@@ -139,6 +139,12 @@ impl Session {
         self.journal().with_log(|log| log.clone())
     }
 
+    /// What was left out of a damaged session when it was opened, in words for the user. If nobody
+    /// takes this, the next turn announces it.
+    pub fn take_dropped(&self) -> Option<String> {
+        self.journal().with_log(|log| log.dropped.take())
+    }
+
     /// Every turn, on every branch.
     pub fn turns(&self) -> Vec<TurnInfo> {
         self.journal().with_log(|log| log.turns())

@@ -93,3 +93,58 @@ fn an_export_that_cannot_be_written_fails() {
     Ran::of(stage.command(&["sessions", "export"]).stdout(full).output().unwrap())
         .ends(1, "No space");
 }
+
+/// A stage whose model overwrites the file `a`, which holds `precious`.
+fn overwriting() -> Stage {
+    let stage = Stage::new();
+    stage.put("work/a", "precious");
+    stage.script([call("bash", &json!({ "command": "echo new > a" }))]);
+    stage
+}
+
+fn holds_precious(path: &std::path::Path) -> bool {
+    match std::fs::read_dir(path) {
+        Ok(mut entries) => entries.any(|entry| holds_precious(&entry.unwrap().path())),
+        Err(_) => std::fs::read(path).is_ok_and(|content| content == b"precious"),
+    }
+}
+
+#[test]
+fn deleting_a_session_deletes_its_checkpoints() {
+    let stage = overwriting();
+    let id = turn(&stage, &["--permission-mode", "bypass", "go"]);
+    assert!(holds_precious(&stage.path("agent")));
+    stage.run(&["sessions", "delete", &id]).ok();
+    assert!(!holds_precious(&stage.path("agent")));
+}
+
+#[test]
+fn an_unsaved_session_can_undo_unless_checkpoints_are_off() {
+    for (settings, is_restored) in [("", true), ("checkpoints = false", false)] {
+        let stage = overwriting();
+        stage.put("agent/config.toml", settings);
+        stage.feed(&["--no-session", "--permission-mode", "bypass"], "go\n/undo\n").ok();
+        assert_eq!(holds_precious(&stage.path("work")), is_restored);
+        assert!(!holds_precious(&stage.path("agent")));
+    }
+}
+
+#[test]
+fn what_a_torn_file_lost_is_said_before_any_turn() {
+    let stage = Stage::new();
+    let id = turn(&stage, &["go"]);
+    let file = format!("agent/sessions/{id}.jsonl");
+    let torn = std::fs::read_to_string(stage.path(&file)).unwrap() + "{\"seq";
+    for (arguments, lines) in [(&["-c"][..], "/tree".to_owned()), (&[], format!("/resume {id}"))] {
+        stage.put(&file, &torn);
+        stage.feed(arguments, lines).ends(0, "last entry of 5 bytes");
+    }
+}
+
+#[test]
+fn a_prompt_far_past_the_stated_window_is_not_sent() {
+    let stage = Stage::new();
+    let ran = stage.feed(&["-p", "--context-window", "8000"], "huge ".repeat(40_000));
+    ran.ends(1, "filled by: your messages");
+    assert!(stage.requests().is_empty());
+}

@@ -218,6 +218,7 @@ impl HttpProviderBuilder {
             .ok_or_else(|| SetupError::MissingModel { provider: preset.name.clone() })?;
         let mut model = Model::new(preset.name, name);
         model.context_window = self.context_window.or(preset.context_window);
+        model.window_is_stated = self.context_window.is_some();
         model.takes_images = !preset.text_only;
         model.prices = self.prices;
         model.reports_cost = preset.quirks.reports_cost;
@@ -234,12 +235,12 @@ impl HttpProviderBuilder {
         self.model = self.model.or(self.preset.default_model.clone());
         // The address decides whether the preset's window holds.
         let endpoint = self.resolve_endpoint()?;
-        self.context_window = self.context_window.or(self.preset.context_window);
-        if self.preset.local && (self.model.is_none() || self.context_window.is_none()) {
+        let window = self.context_window.or(self.preset.context_window);
+        if self.preset.local && (self.model.is_none() || window.is_none()) {
             match local::discover(&endpoint, &self.preset.quirks, self.model.as_deref()).await {
                 Ok(found) => {
                     self.model = self.model.or(found.model);
-                    self.context_window = self.context_window.or(found.context_window);
+                    self.preset.context_window = window.or(found.context_window);
                 }
                 Err(error) if self.model.is_none() => return Err(SetupError::Discovery(error)),
                 Err(_) => {}

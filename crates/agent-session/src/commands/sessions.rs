@@ -52,7 +52,8 @@ async fn resume(it: Invocation) -> Result<Action, CommandError> {
         store::find(store.as_ref(), &it.arguments).await?
     };
     it.session.switch_to(&chosen.header.id).await?;
-    Ok(Action::Switched(format!("Resumed {}: {}", chosen.header.id, chosen.header.title)))
+    let dropped = it.session.take_dropped().map(|text| format!("\n{text}")).unwrap_or_default();
+    Ok(Action::Switched(format!("Resumed {}: {}{dropped}", chosen.header.id, chosen.header.title)))
 }
 
 async fn latest(session: &Session) -> Result<Vec<Summary>, SessionError> {

@@ -10,7 +10,7 @@ mod summary;
 
 use agent_loop::{
     Edit, Entry, ErrorKind, History, Hook, HookError, ProviderError, Rebase, Recovery, Role,
-    StopReason, Turn,
+    Source, StopReason, Turn,
 };
 use async_trait::async_trait;
 
@@ -57,7 +57,10 @@ impl Hook for Compactor {
                 turn.stop(StopReason::Completed, "compacted");
                 rebase
             }
-            (Self::WhenFull, Some(window)) => compact_if_full(turn, window).await,
+            (Self::WhenFull, Some(window)) => {
+                check_can_fit(turn, window)?;
+                compact_if_full(turn, window).await
+            }
             (Self::WhenFull, None) => None,
         };
         Ok(rebase.into_iter().map(Entry::from).collect())
@@ -94,14 +97,33 @@ impl Hook for Compactor {
         if turn.cancellation().is_cancelled() {
             return Ok(Some(Recovery::after(std::time::Duration::ZERO)));
         }
-        let mut error = error.clone();
-        error.message += &format!(
-            "\nCompaction cannot make room. In estimated tokens, the window is filled by: {}. Shorten the \
-             largest, or use a model with a larger window.",
-            WindowUse::of(turn.history(), turn.provider().model())
-        );
-        Err(error.into())
+        Err(no_room(turn, error.clone()))
     }
+}
+
+/// Stops a request that no compaction could make fit, since some servers would cut it in silence.
+/// The margin is for the estimate, which can be up to twice the true count.
+fn check_can_fit(turn: &Turn, window: u64) -> Result<(), HookError> {
+    let history = turn.history();
+    if !turn.provider().model().window_is_stated {
+        return Ok(());
+    }
+    let prompt = history.messages().iter().rfind(|message| *message.source() == Source::User);
+    let must_stay = estimate::of_setup(history) + prompt.map_or(0, estimate::of_message);
+    if must_stay / 2 <= window {
+        return Ok(());
+    }
+    let why = format!("the request is too large for the context window of {window} tokens.");
+    Err(no_room(turn, ProviderError::new(ErrorKind::ContextOverflow, why)))
+}
+
+fn no_room(turn: &Turn, mut error: ProviderError) -> HookError {
+    error.message += &format!(
+        "\nCompaction cannot make room. In estimated tokens, the window is filled by: {}. Shorten the \
+         largest, or use a model with a larger window.",
+        WindowUse::of(turn.history(), turn.provider().model())
+    );
+    error.into()
 }
 
 /// A request that still seems too large afterwards is sent anyway: only the provider can count.

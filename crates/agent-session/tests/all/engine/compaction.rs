@@ -223,3 +223,16 @@ async fn both_ends_of_a_long_paste_stay() {
     assert!(compactions(&session) > 2 && first.len() < 1000, "{first}");
     assert!(first.starts_with(RULE) && first.ends_with("Answer in French."), "{first}");
 }
+
+#[tokio::test]
+async fn a_prompt_far_past_a_stated_window_is_not_sent_and_costs_no_history() {
+    let mut description = Model::new("test", "small");
+    (description.context_window, description.window_is_stated) = (Some(4000), true);
+    let model = agreeable().with_model(description);
+    let session = session_on(&model).build().unwrap();
+    say(&session, RULE).await;
+    let outcome = say(&session, &"huge ".repeat(9000)).await;
+    assert!(outcome.explanation().contains("filled by: your messages"), "{outcome:?}");
+    assert_eq!((model.requests().len(), compactions(&session)), (1, 0));
+    assert_eq!(say(&session, "never mind").await.text(), "ok");
+}
