@@ -10,8 +10,9 @@ use super::tally::{Fault, Tally};
 const MIN_TURNS: usize = 400;
 /// How much the allocator may keep, beyond what the agent holds.
 const SLACK_KIB: u64 = 512;
-/// A session keeps its log in memory, in at most this multiple of its size on disk.
-const MEMORY_PER_LOG: u64 = 3;
+/// A session keeps its log in memory, in at most this multiple of its size on disk. A fresh
+/// process that opens one of these logs takes four times its size.
+const MEMORY_PER_LOG: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sample {
@@ -84,8 +85,8 @@ mod tests {
     fn steady_growth_is_a_leak_but_peaks_and_the_log_are_not() {
         assert!(leaks(|turn| (4000 + 2 * turn, 10, 0)));
         assert!(leaks(|turn| (4000, 10 + turn / 400, 0)));
-        assert!(leaks(|turn| (4000 + 10 * turn, 10, 2 * turn)));
+        assert!(leaks(|turn| (4000 + 15 * turn, 10, 2 * turn)));
         assert!(!leaks(|turn| (4000 + turn % 50 * 100, 10 + turn % 7, 0)));
-        assert!(!leaks(|turn| (4000 + 4 * turn, 10, 2 * turn)));
+        assert!(!leaks(|turn| (4000 + 8 * turn, 10, 2 * turn)));
     }
 }
