@@ -152,7 +152,8 @@ async fn open(
         return Ok(recipe.build()?);
     }
     let earlier = sessions::find(&store, flags.resume.as_ref(), folder).await?;
-    if earlier.owner != owner {
+    // A file that was cut inside its header has no owner.
+    if earlier.owner != owner && !earlier.owner.is_empty() {
         terminal.warn(format!(
             "session {} began elsewhere ({}), and goes on here",
             earlier.id, earlier.owner
