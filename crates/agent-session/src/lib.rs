@@ -50,6 +50,11 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+/// The start of a prompt without its attachments, for titles and lists.
+fn headline(prompt: &agent_loop::Input) -> String {
+    excerpt(prompt.content().iter().find_map(agent_loop::Content::as_text).unwrap_or_default())
+}
+
 /// The start of `text` on one line, for titles and lists.
 fn excerpt(text: &str) -> String {
     const MAX_CHARS: usize = 72;

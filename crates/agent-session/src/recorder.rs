@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::journal::Journal;
 use crate::store::Body;
 use crate::tree::TURN;
-use crate::{excerpt, lock};
+use crate::{headline, lock};
 
 /// Saves one run.
 pub(crate) struct Recorder {
@@ -56,7 +56,7 @@ impl Hook for Recorder {
     async fn on_input(&self, _: &Turn, input: &Input) -> Result<Vec<Entry>, HookError> {
         let mut progress = lock(&self.progress);
         if matches!(*progress, Progress::AwaitingPrompt) {
-            *progress = Progress::Prompted(excerpt(&input.text()));
+            *progress = Progress::Prompted(headline(input));
         }
         Ok(Vec::new())
     }
