@@ -117,5 +117,5 @@ fn last_lines(output: &str, width: usize) -> Vec<Line> {
 pub(super) fn more(count: usize, command: &str) -> Option<Line> {
     let lines = if count == 1 { "line" } else { "lines" };
     let hint = if command.is_empty() { String::new() } else { format!(" ({command})") };
-    (count > 0).then(|| Line::new(&format!("{INDENT}… {count} more {lines}{hint}"), Style::DIM))
+    (count > 0).then(|| Line::new(&format!("{INDENT}… {count} {lines}{hint}"), Style::DIM))
 }

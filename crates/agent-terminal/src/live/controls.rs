@@ -57,7 +57,7 @@ impl Live {
     fn press_in_dialog(&mut self, key: Key) -> Option<Key> {
         let Some(dialog) = &mut self.dialog else { return Some(key) };
         match key {
-            Key::Esc | Key::Ctrl('c') => {
+            Key::Esc | Key::Ctrl('c' | 'd') => {
                 if dialog.is_approval() {
                     self.stop();
                 }

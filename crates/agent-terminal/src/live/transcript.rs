@@ -129,7 +129,7 @@ impl Transcript {
             if plain(name).width() <= self.width / 2 {
                 lines.extend(plain(meaning).hung(&plain(name), self.width));
             } else {
-                lines.push(plain(name.trim_end()));
+                lines.extend(plain(name.trim_end()).wrapped(self.width));
                 lines.extend(plain(meaning).hung(&plain("    "), self.width));
             }
         }
