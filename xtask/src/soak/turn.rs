@@ -16,8 +16,8 @@ use super::session::Session;
 use super::tally::{Fault, Tally};
 use crate::Result;
 
-/// Words of the line that the terminal prints when a turn is over.
-const FOOTER: &str = " tokens in";
+/// Words of the line that the terminal prints when a turn is over, with and without usage.
+const FOOTERS: [&str; 2] = [" tokens in", "no tokens reported"];
 
 pub(super) struct Turn<'a> {
     agent: &'a mut Agent,
@@ -197,8 +197,11 @@ impl Turn<'_> {
         if self.is_hanging && screen.contains("running bash") {
             self.strike()?;
         }
-        let ends_after =
-            |word: &str| screen.split_once(word).is_some_and(|it| it.1.contains(FOOTER));
+        let ends_after = |word: &str| {
+            screen
+                .split_once(word)
+                .is_some_and(|it| FOOTERS.iter().any(|footer| it.1.contains(footer)))
+        };
         let answer = self.answer.clone().filter(|mark| ends_after(mark));
         let is_over = answer.is_some() || (self.stopped_by.is_some() && ends_after("interrupted"));
         self.session.ledger.vouch(answer.map(Fact::Said));
