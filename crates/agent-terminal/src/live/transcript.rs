@@ -191,7 +191,7 @@ impl Transcript {
     /// The rows that may still change. They end with a blank one, unless the screen is empty.
     pub(super) fn live_rows(&self, size: Size) -> Vec<Line> {
         let (section, lines) = match &self.stream {
-            Some((section, markdown)) => (*section, markdown.clone().finish(size.width)),
+            Some((section, markdown)) => (*section, markdown.preview(size.width, size.height)),
             None => {
                 (Section::Calls, self.running.iter().flat_map(|it| it.rows(size.width)).collect())
             }

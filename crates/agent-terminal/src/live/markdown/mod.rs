@@ -81,6 +81,15 @@ impl Markdown {
         self.finished
     }
 
+    /// What [`Self::finish`] would give, but of a long table only the head and the last `rows`.
+    pub(super) fn preview(&self, width: usize, rows: usize) -> Vec<Line> {
+        let mut copy = self.clone();
+        if copy.table.len() > 2 + rows {
+            copy.table.drain(2..copy.table.len() - rows);
+        }
+        copy.finish(width)
+    }
+
     fn shorten_open_line(&mut self, last: char, width: usize) {
         let is_pause = matches!(last, ' ' | '，' | '。');
         if !is_pause && self.open.len() < MAX_PROSE_BYTES {
