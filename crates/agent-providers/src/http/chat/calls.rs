@@ -31,6 +31,16 @@ struct Function<'a> {
     arguments: Field<'a>,
 }
 
+impl<'a> Fragment<'a> {
+    /// Its index and arguments, if it holds nothing else.
+    pub(super) fn only_arguments(&self) -> Option<(u64, Field<'a>)> {
+        let function = self.function.as_ref()?;
+        let has_more = self.id.is_set() || function.name.is_set() || self.extra_content.is_set();
+        (!has_more && function.arguments.is_set())
+            .then_some((self.index.number()?, function.arguments))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Calls {
     calls: Vec<Call>,
@@ -54,18 +64,33 @@ impl Calls {
         let function = fragment.function.unwrap_or_default();
         let (id, name) = (fragment.id.text(), function.name.text());
         let (index, arguments) = (fragment.index.number(), function.arguments.arguments());
-        let extra_content = fragment.extra_content.parse::<Value>();
+        self.add_parts(index, &id, &name, &arguments, fragment.extra_content.parse())
+    }
+
+    /// Adds a fragment that is [`Fragment::only_arguments`].
+    pub(super) fn add_arguments(&mut self, index: u64, arguments: &str) -> Result<(), Fault> {
+        self.add_parts(Some(index), "", "", arguments, None)
+    }
+
+    fn add_parts(
+        &mut self,
+        index: Option<u64>,
+        id: &str,
+        name: &str,
+        arguments: &str,
+        extra_content: Option<Value>,
+    ) -> Result<(), Fault> {
         let only_signs = id.is_empty() && name.is_empty() && arguments.is_empty();
         if only_signs && extra_content.is_none() {
             return Ok(());
         }
 
-        let mut at = self.candidate(index, &id, &name);
+        let mut at = self.candidate(index, id, name);
         if only_signs {
             at = at.or(self.calls.len().checked_sub(1));
         }
         let at = match at {
-            Some(at) if !self.calls[at].is_over(&id, &name, &arguments) => at,
+            Some(at) if !self.calls[at].is_over(id, name, arguments) => at,
             previous => {
                 check_block_count(self.calls.len() + 1)?;
                 let repeated = previous.map(|at| &self.calls[at]).filter(|c| c.is_named_again);
@@ -77,12 +102,12 @@ impl Calls {
         };
         let call = &mut self.calls[at];
         if call.id.is_empty() {
-            call.id = id.into_owned();
+            call.id = id.to_owned();
         }
         if call.name.is_empty() {
-            call.name = name.into_owned();
+            call.name = name.to_owned();
         }
-        call.extend(&arguments);
+        call.extend(arguments);
         call.extra_content = extra_content.or(call.extra_content.take());
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! OpenAI Chat Completions, and the many hosts that nearly speak it.
 
 mod calls;
+mod repeat;
 mod reply;
 mod request;
 

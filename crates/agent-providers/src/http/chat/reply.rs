@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
+use super::repeat::{Pattern, Slot};
 use crate::http::Api;
 use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, out_of_room, parse, set};
 use crate::http::fault::Fault;
@@ -45,6 +46,29 @@ struct Delta<'a> {
     tool_calls: Option<Vec<Fragment<'a>>>,
 }
 
+impl<'a> Delta<'a> {
+    /// The one string that it adds, if it adds nothing else.
+    fn only_string(&self) -> Option<(Slot, Field<'a>)> {
+        let others = [
+            self.refusal,
+            self.reasoning_content,
+            self.reasoning,
+            self.reasoning_text,
+            self.reasoning_details,
+        ];
+        if others.into_iter().any(Field::is_set) {
+            return None;
+        }
+        match (self.content.is_set(), self.tool_calls.as_deref().unwrap_or_default()) {
+            (true, []) => Some((Slot::Text, self.content)),
+            (false, [only]) => {
+                only.only_arguments().map(|(index, text)| (Slot::Arguments(index), text))
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Assembler {
     text: String,
@@ -57,10 +81,20 @@ pub(super) struct Assembler {
     is_refusal: bool,
     finish_reason: Option<String>,
     usage: Option<Usage>,
+    pattern: Pattern,
 }
 
 impl Decoder for Assembler {
     fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault> {
+        // The rest of such a chunk was noted a moment ago, and noting it again changes nothing.
+        if let Some((slot, string)) = self.pattern.string_in(json) {
+            match slot {
+                Slot::Text => self.say(&string.text(), deltas),
+                Slot::Arguments(index) => self.calls.add_arguments(index, &string.text())?,
+            }
+            return Ok(Progress::More);
+        }
+        self.pattern.forget();
         let chunk: Chunk<'_> = parse(json)?;
         if let Some(groq) = chunk.x_groq.parse::<Value>() {
             self.note_usage(groq.get("usage").cloned());
@@ -80,6 +114,9 @@ impl Decoder for Assembler {
             return Err(Fault::in_stream(json));
         }
         if let Some(delta) = choice.delta {
+            if let Some((slot, string)) = delta.only_string() {
+                self.pattern.learn(json, string, slot);
+            }
             self.add(delta, deltas)?;
         }
         self.note_finish(&choice.finish_reason.text(), &choice.native_finish_reason.text());

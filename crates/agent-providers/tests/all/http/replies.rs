@@ -287,3 +287,33 @@ async fn placeholder_arguments_give_way_to_the_real_ones() {
     ];
     assert_eq!(calls(&hear(Api::Chat, &events).await.end.unwrap()), [r#"a f {"x":{}}"#]);
 }
+
+#[tokio::test]
+async fn chunks_that_nearly_repeat_the_one_before_are_still_read_whole() {
+    let fragment = |index: u64, text: &str| {
+        delta(json!({"tool_calls": [{"index": index, "function": {"arguments": text}}]}))
+    };
+    let open = |index: u64, id: &str| {
+        delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": "f"}}]}))
+    };
+    let events = [
+        delta(json!({"content": "a"})),
+        delta(json!({"content": "\"é\n"})),
+        // It starts and ends as the last did, with more than one string in between.
+        delta(json!({"content": "b", "reasoning_content": "hidden"})),
+        delta(json!({"content": "c", "reasoning_content": "hidden"})),
+        delta(json!({"content": "d"})),
+        delta(json!({"content": [{"type": "text", "text": "e"}]})),
+        open(0, "x"),
+        open(1, "y"),
+        fragment(0, "{\"n\""),
+        fragment(0, ":"),
+        fragment(1, "{}"),
+        fragment(0, "1}"),
+        stop("tool_calls"),
+    ];
+    let reply = hear(Api::Chat, &events).await.outcome.unwrap();
+    assert!(matches!(&reply.blocks[0], Block::Reasoning(it) if it.text == "hiddenhidden"));
+    assert_eq!(reply.blocks[1], Block::text("a\"é\nbcde"));
+    assert_eq!(calls(&reply), ["x f {\"n\":1}", "y f {}"]);
+}
