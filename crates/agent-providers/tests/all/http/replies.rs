@@ -312,7 +312,7 @@ async fn chunks_that_nearly_repeat_the_one_before_are_still_read_whole() {
         fragment(0, "1}"),
         stop("tool_calls"),
     ];
-    let reply = hear(Api::Chat, &events).await.outcome.unwrap();
+    let reply = hear(Api::Chat, &events).await.end.unwrap();
     assert!(matches!(&reply.blocks[0], Block::Reasoning(it) if it.text == "hiddenhidden"));
     assert_eq!(reply.blocks[1], Block::text("a\"é\nbcde"));
     assert_eq!(calls(&reply), ["x f {\"n\":1}", "y f {}"]);
