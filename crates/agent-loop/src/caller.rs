@@ -8,6 +8,7 @@ use agent_tools::{PreparedCall, Toolset};
 use async_trait::async_trait;
 use serde_json::Value;
 
+use crate::siblings::Place;
 use crate::{EventSender, Hook, HookError, Turn, Verdict};
 
 /// The turn that made a call. Every tool finds it with `cx.get::<Caller>()`, and can make a
@@ -18,6 +19,8 @@ pub struct Caller {
     pub(crate) tools: Toolset,
     pub(crate) hooks: Arc<[Arc<dyn Hook>]>,
     pub(crate) events: EventSender,
+    /// Set for a call with [`Effect::Delegate`](crate::Effect::Delegate).
+    pub(crate) place: Option<Place>,
     pub(crate) max_rounds: u32,
     pub(crate) max_retries: u32,
     pub(crate) trace_content: bool,

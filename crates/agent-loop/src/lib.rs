@@ -42,6 +42,7 @@ mod inbox;
 mod options;
 mod outcome;
 mod query;
+mod siblings;
 mod start;
 mod turn;
 

@@ -103,6 +103,9 @@ impl RunOptions {
     /// the hooks added so far, and the caller's limits hold unless others are set.
     pub fn within(mut self, cx: &ToolContext) -> Self {
         if let Some(caller) = cx.get::<Caller>() {
+            if let Some(place) = &caller.place {
+                self = self.hook(place.clone());
+            }
             for hook in caller.hooks.iter() {
                 self = self.hook(Inherited(hook.clone()));
             }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::hooks::Backoff;
 use crate::outcome::Stop;
 use crate::query::query_from;
+use crate::siblings::Place;
 use crate::{
     Caller, Event, EventSender, Hook, HookError, Inbox, Outcome, RunError, RunOptions, StopReason,
 };
@@ -236,6 +237,7 @@ impl Turn {
             tools: self.tools.clone(),
             hooks: self.hooks.clone(),
             events: self.events.clone(),
+            place: None,
             max_rounds: self.max_rounds,
             max_retries: self.max_retries,
             trace_content: self.trace_content,
@@ -243,11 +245,20 @@ impl Turn {
     }
 
     /// The context of a call that `cancel` stops.
-    pub(crate) fn tool_context(&self, call_id: CallId, cancel: CancellationToken) -> ToolContext {
+    pub(crate) fn tool_context(
+        &self,
+        call_id: CallId,
+        cancel: CancellationToken,
+        place: Option<Place>,
+    ) -> ToolContext {
+        let mut extensions = self.extensions.clone();
+        if let (Some(caller), Some(_)) = (self.extensions.get::<Caller>(), &place) {
+            extensions.insert(Caller { place, ..caller.clone() });
+        }
         let (events, abort) = (self.events.clone(), cancel.clone());
         ToolContext::new(call_id.clone())
             .with_cancellation(cancel)
-            .with_extensions(self.extensions.clone())
+            .with_extensions(extensions)
             .with_meter(self.meter.clone())
             .with_progress(move |text| {
                 let (events, abort, call_id) = (events.clone(), abort.clone(), call_id.clone());

@@ -8,9 +8,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use agent_loop::{
-    Agent, AgentBuilder, Caller, Effect, Effects, History, Hook, HookError, Message, PreparedCall,
-    RunOptions, Source, Start, Timing, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset,
-    Turn, Verdict, parse_arguments, schema_of,
+    Agent, AgentBuilder, Caller, Effect, Effects, History, Message, RunOptions, Source, Start,
+    Timing, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, parse_arguments,
+    schema_of,
 };
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -26,14 +26,14 @@ use crate::store::{Header, SessionId};
 
 const NAME: &str = "task";
 const DESCRIPTION: &str = "Hand a self-contained job to a sub-agent with your tools and a fresh \
-context. Only its report comes back. Good for broad searches.";
+context. Only its report comes back. Good for broad searches. Tasks in one reply run in parallel, \
+so they must not depend on each other.";
 /// The kind of note that ties a call in the parent's log to the child's session.
 const NOTE: &str = "sub_agent";
 
 const ROLE: &str = "You are a sub-agent, and nobody can answer questions. Do the job that you are \
 given. Only your last message goes back, so make it a full report: findings, paths, changes, and \
 what is not done.";
-const READ_ONLY: &str = "You can only read and search files: no commands, edits or network.";
 
 /// The `task` tool. It works in a [`Session`](crate::Session).
 #[derive(Clone, Default)]
@@ -49,9 +49,6 @@ struct Job {
     description: String,
     /// All it needs to know.
     prompt: String,
-    /// It may only read and search files. Such tasks run in parallel.
-    #[serde(default)]
-    read_only: bool,
 }
 
 /// In a child's typed context, its own log. The plain [`Journal`] there stays the parent's, so that
@@ -105,26 +102,20 @@ impl Tool for Task {
         let journal = parent.beside(header);
         parent.note(NOTE, json!({ "call_id": cx.call_id(), "session": journal.id() })).await?;
 
-        let mut child = Agent::builder(caller.provider().clone())
-            .system(system_prompt(&parent.with_log(|log| log.history()), job.read_only))
+        let child = Agent::builder(caller.provider().clone())
+            .system(system_prompt(&parent.with_log(|log| log.history())))
             .options(self.tools_for_child(caller.tools()).session_id(journal.id().as_str()))
             .context(ChildJournal(journal.clone()))
             .hook(Recorder::new(journal.clone(), &Start::from(job.prompt.as_str())))
             .hook(Compactor::WhenFull);
-        if job.read_only {
-            child = child.hook(OnlyReads);
-        }
         let report = child.delegate(job.prompt, &cx).await;
         // A failure to save has already ended the child, and is in its report.
         let _ = journal.close().await;
         Ok(report?.into())
     }
 
-    fn effects(&self, arguments: &Value) -> Effects {
-        match Job::deserialize(arguments) {
-            Ok(Job { read_only: false, .. }) => Effect::Internal.into(),
-            _ => Effects::none(),
-        }
+    fn effects(&self, _: &Value) -> Effects {
+        Effect::Delegate.into()
     }
 
     fn timing(&self) -> Timing {
@@ -139,7 +130,7 @@ impl fmt::Debug for Task {
 }
 
 /// The parent's system prompt, what it has been told since that still holds, and the child's role.
-fn system_prompt(parent: &History, read_only: bool) -> String {
+fn system_prompt(parent: &History) -> String {
     let mut latest: Vec<&Message> = Vec::new();
     for message in parent.messages() {
         if matches!(message.source(), Source::Notice { topic, .. } if topic.starts_with(STANDING_TOPIC))
@@ -150,19 +141,6 @@ fn system_prompt(parent: &History, read_only: bool) -> String {
     }
     let mut parts = vec![parent.system().to_owned()];
     parts.extend(latest.into_iter().map(Message::text));
-    parts.push(if read_only { format!("{ROLE} {READ_ONLY}") } else { ROLE.to_owned() });
+    parts.push(ROLE.to_owned());
     parts.join("\n\n").trim_start().to_owned()
-}
-
-/// Holds a child to the promise under which it runs beside others.
-struct OnlyReads;
-
-#[async_trait]
-impl Hook for OnlyReads {
-    async fn before_tool(&self, _: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
-        Ok(match call.effects().is_read_only() {
-            true => Verdict::Allow,
-            false => Verdict::Deny(format!("this task is read-only. {READ_ONLY}")),
-        })
-    }
 }

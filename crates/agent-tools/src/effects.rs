@@ -16,9 +16,12 @@ pub enum Effect {
     SandboxedCommand(String),
     /// Connects to this URL.
     Network(String),
-    /// Does nothing that needs permission by itself, but must run alone and in order: it controls
-    /// the agent's own jobs, or makes calls of its own that are judged one by one.
+    /// Does nothing that needs permission by itself, but must run alone and in order, as a call
+    /// that controls the agent's own jobs must.
     Internal,
+    /// Only runs a sub-agent, whose calls are judged one by one. Neighbouring calls of this kind
+    /// run side by side for as long as their sub-agents only read.
+    Delegate,
     /// Might do anything.
     Unknown,
 }

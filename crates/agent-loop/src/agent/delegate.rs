@@ -38,7 +38,7 @@ impl AgentBuilder {
             async move { recipe.delegate(request.prompt, &cx).await }
         };
         Ok(tool(name, description, run)
-            .with_effects(|_| Effect::Internal.into())
+            .with_effects(|_| Effect::Delegate.into())
             .with_timing(Self::delegate_timing()))
     }
 

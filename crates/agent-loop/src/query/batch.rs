@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use agent_protocol::{CallId, Entry, Message, PendingCall, ResultStatus, ToolCall, ToolResult};
-use agent_tools::{CallEnd, PreparedCall};
+use agent_tools::{CallEnd, Effect, PreparedCall};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -14,9 +14,10 @@ use super::lifecycle::misuse;
 use super::spans;
 use crate::event::millis;
 use crate::outcome::Stop;
+use crate::siblings::{Membership, Siblings};
 use crate::{Decision, Event, RunError, StopReason, Turn, Verdict};
 
-/// How many read-only calls run at once.
+/// How many reads, or how many sub-agents, run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
 
 /// What a batch has to do about one call.
@@ -27,6 +28,28 @@ enum Task {
     Decided(ToolCall, Decision),
     /// Leave it pending, and keep later calls waiting behind it.
     Undecided,
+}
+
+/// What a call may run beside: only neighbours of its own kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Company {
+    Reads,
+    SubAgents,
+    Nothing,
+}
+
+impl Company {
+    fn of(call: &PreparedCall) -> Self {
+        match call.effects() {
+            effects if effects.is_read_only() => Self::Reads,
+            effects if effects.iter().all(|it| *it == Effect::Delegate) => Self::SubAgents,
+            _ => Self::Nothing,
+        }
+    }
+
+    fn room(self) -> usize {
+        if self == Self::Nothing { 1 } else { MAX_PARALLEL_CALLS }
+    }
 }
 
 /// Runs the calls of `reply`.
@@ -68,6 +91,9 @@ pub(super) async fn resume(
 struct Batch<'a> {
     turn: &'a mut Turn,
     running: JoinSet<(ToolCall, CallEnd, Duration)>,
+    /// The kind of the calls that are running.
+    company: Company,
+    siblings: Siblings,
     cancel: CancellationToken,
     /// An earlier call waits for a decision, so new ones must not overtake it.
     holding: bool,
@@ -76,7 +102,14 @@ struct Batch<'a> {
 impl Batch<'_> {
     async fn run(turn: &mut Turn, tasks: Vec<Task>) -> Result<(), Stop> {
         let cancel = turn.cancellation().child_token();
-        let mut batch = Batch { turn, running: JoinSet::new(), cancel, holding: false };
+        let mut batch = Batch {
+            turn,
+            running: JoinSet::new(),
+            company: Company::Nothing,
+            siblings: Siblings::default(),
+            cancel,
+            holding: false,
+        };
         let mut result = batch.dispatch(tasks).await;
         // Whatever went wrong, the calls that did start get their results. For the rest, the
         // history already says that they never began.
@@ -150,8 +183,8 @@ impl Batch<'_> {
                 return self.log_end(call, CallEnd::Finished(result), Duration::ZERO).await;
             }
         };
-        let room = if prepared.effects().is_read_only() { MAX_PARALLEL_CALLS } else { 1 };
-        self.wait_until_fewer_than(room).await?;
+        let company = Company::of(&prepared);
+        let membership = self.make_room(company).await?;
         self.turn.check_abort()?;
 
         let approved = self.turn.is_approved(&call.id);
@@ -163,11 +196,27 @@ impl Batch<'_> {
             }
             _ if self.holding && !approved => return Ok(()),
             _ => {
-                self.start(prepared).await?;
-                return self.wait_until_fewer_than(room).await;
+                self.start(prepared, membership).await?;
+                return self.wait_until_fewer_than(company.room()).await;
             }
         };
         self.log_end(call, end, Duration::ZERO).await
+    }
+
+    /// Waits until a call of this kind may start. A sub-agent gets its place among the others.
+    async fn make_room(&mut self, company: Company) -> Result<Option<Membership>, Stop> {
+        let room = if company == self.company { company.room() } else { 1 };
+        self.wait_until_fewer_than(room).await?;
+        self.company = company;
+        if company != Company::SubAgents {
+            return Ok(None);
+        }
+        loop {
+            if let Some(membership) = self.siblings.join() {
+                return Ok(Some(membership));
+            }
+            self.wait_until_fewer_than(self.running.len()).await?;
+        }
     }
 
     async fn judge(&self, call: &PreparedCall) -> Result<Verdict, Stop> {
@@ -182,7 +231,11 @@ impl Batch<'_> {
         Ok(strictest)
     }
 
-    async fn start(&mut self, prepared: PreparedCall) -> Result<(), Stop> {
+    async fn start(
+        &mut self,
+        prepared: PreparedCall,
+        membership: Option<Membership>,
+    ) -> Result<(), Stop> {
         self.turn.check_abort()?;
         let call = prepared.call().clone();
         let saved = self.turn.log(Entry::call_started(call.id.clone())).await;
@@ -196,11 +249,13 @@ impl Batch<'_> {
             return Err(stop);
         }
 
-        let cx = self.turn.tool_context(call.id.clone(), self.cancel.clone());
+        let place = membership.as_ref().map(|it| it.0.clone());
+        let cx = self.turn.tool_context(call.id.clone(), self.cancel.clone(), place);
         let (span, trace_content) = (spans::tool_call(self.turn, &call), self.turn.trace_content);
         self.running.spawn(async move {
             let started = Instant::now();
             let end = prepared.run(cx).instrument(span.clone()).await;
+            drop(membership);
             spans::record_call_end(&span, &end, trace_content);
             (call, end, started.elapsed())
         });

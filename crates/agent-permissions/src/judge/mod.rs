@@ -65,7 +65,7 @@ impl<'a> Judge<'a> {
         let mut whole_line = None;
         for effect in effects.iter() {
             match effect {
-                Effect::Internal => {}
+                Effect::Internal | Effect::Delegate => {}
                 // Judging a write covers reading the same file, so that one rule allows an edit.
                 Effect::Read(path) if effects.iter().any(|e| *e == Effect::Write(path.clone())) => {
                 }

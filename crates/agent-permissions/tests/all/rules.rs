@@ -94,7 +94,7 @@ fn tools_are_allowed_and_denied_by_name() {
 
     policy.set_mode(Mode::ReadOnly);
     check_with(judge, Deny, &["mcp__a__list"]);
-    for effects in [Effects::none(), Effect::Internal.into()] {
+    for effects in [Effects::none(), Effect::Internal.into(), Effect::Delegate.into()] {
         let levels = ["job", "task"].map(|tool| Level::from(policy.judge(tool, &effects)));
         assert_eq!(levels, [Allow, Deny]);
     }

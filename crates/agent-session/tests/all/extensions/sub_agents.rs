@@ -84,27 +84,59 @@ async fn a_child_has_the_current_model_and_rules() {
     assert_has(second.requests()[1].system(), "a new rule");
 }
 
-#[tokio::test]
-async fn read_only_children_run_side_by_side_and_cannot_write() {
-    let both_here = Arc::new(Barrier::new(2));
-    let meet = tool("meet", "", move |_: Nothing, _| {
-        let both_here = both_here.clone();
-        async move { Ok(format!("{:?}", both_here.wait().await)) }
-    });
-    let change = tool("change", "", |_: Nothing, _| async { Ok("changed") });
-    let job = json!({ "prompt": "child", "read_only": true });
-    let model = Scripted::from_fn(move |request| match request.messages() {
-        [only] if only.text() == "child" => {
-            Step::call("meet", json!({})).and_call("change", json!({}))
+/// The parent hands out `jobs` in one reply, then calls `look`. A child calls each word of its job.
+fn delegating(jobs: &'static [&'static str]) -> Scripted {
+    Scripted::from_fn(move |request| match request.messages() {
+        [only] if only.text() == "go" => {
+            let hand_out = |step: Step, job| step.and_call("task", json!({ "prompt": job }));
+            jobs[1..].iter().fold(task(jobs[0]), hand_out).and_call("look", json!({}))
         }
-        [_] => Step::call("task", job.clone()).and_call("task", job.clone()),
-        messages => Step::say(messages.last().unwrap().results().last().unwrap().text()),
+        messages => match messages[0].text().split(' ').nth(messages.len() / 2) {
+            Some(name) if name != "go" => Step::call(name, json!({})),
+            _ => Step::say("done"),
+        },
+    })
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn children_read_side_by_side_and_make_changes_alone_and_in_order() {
+    let (all_here, done) = (Arc::new(Barrier::new(3)), Arc::new(Mutex::new(Vec::new())));
+    let meet = tool("meet", "", move |_: Nothing, _| {
+        let all_here = all_here.clone();
+        async move { Ok(format!("{:?}", all_here.wait().await)) }
     });
-    let session = parent(&model, RunOptions::new().tool(meet.read_only()).tool(change));
+    let noting = |name: &'static str| {
+        let done = done.clone();
+        tool(name, "", move |_: Nothing, _| {
+            done.lock().unwrap().push(name);
+            async { Ok("noted") }
+        })
+    };
+    let options = RunOptions::new().tool(meet.read_only()).tool(Task::new());
+    let options = options.tool(noting("peek").read_only()).tool(noting("look").read_only());
+    let options = options.tool(noting("first")).tool(noting("second"));
+    let model = delegating(&["meet peek first first", "meet second", "meet peek peek"]);
+    say(&Session::builder(model).options(options).build().unwrap(), "go").await;
+    assert_eq!(*done.lock().unwrap(), ["peek", "peek", "peek", "first", "first", "second", "look"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn more_children_than_run_at_once_all_make_their_changes() {
+    let change = tool("change", "", |_: Nothing, _| async { Ok("changed") });
+    let session = parent(&delegating(&["look change"; 20]), RunOptions::new().tool(change));
     say(&session, "go").await;
-    let reports = results(&session);
-    assert_eq!(reports.len(), 2);
-    reports.iter().for_each(|it| assert_has(&it.text(), "Denied: this task is read-only"));
+    assert_eq!(results(&session).iter().filter(|it| it.text() == "done").count(), 20);
+}
+
+#[tokio::test]
+async fn an_abort_reaches_a_child_that_waits_to_be_alone() {
+    let stall = tool("stall", "", |_: Nothing, _| std::future::pending::<Result<String, _>>());
+    let session = parent(&delegating(&["stall", "stall"]), RunOptions::new().tool(stall));
+    let mut run = session.run_turn("go").unwrap();
+    while !matches!(run.next().await.unwrap(), Event::ToolProgress { .. }) {}
+    session.abort();
+    assert_eq!(run.await.stop(), StopReason::Aborted);
+    results(&session)[..2].iter().for_each(|it| assert_has(&it.text(), "did not finish: aborted"));
 }
 
 #[tokio::test]
@@ -213,7 +245,8 @@ async fn any_agent_is_a_tool_whose_calls_alone_reach_the_callers_hooks() {
     let expert = Agent::builder(helper.clone()).tool(look()).into_tool("expert", "").unwrap();
     let ask = json!({ "prompt": "help" });
     let model = Scripted::new([
-        Step::call("expert", ask.clone()).and_call("expert", ask),
+        Step::call("expert", ask.clone()),
+        Step::call("expert", ask),
         Step::say("done"),
     ]);
     let watcher = Watcher::default();
@@ -222,7 +255,7 @@ async fn any_agent_is_a_tool_whose_calls_alone_reach_the_callers_hooks() {
 
     assert_eq!(
         *watcher.0.lock().unwrap(),
-        ["request", "expert", "look", "expert", "request", "end"]
+        ["request", "expert", "look", "request", "expert", "request", "end"]
     );
     assert_has(&everything_in(&helper.requests()[1]), "a sub-agent cannot wait");
     assert_eq!(helper.requests()[2].messages().len(), 1);
