@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use agent_loop::Entry;
 use serde_json::Value;
 
 use crate::lock;
@@ -58,6 +59,13 @@ impl Journal {
         act(&mut lock(&self.0.log))
     }
 
+    /// Whether it holds anything worth keeping. The rebase that opens a turn is logged before any
+    /// hook has seen the prompt, so it is not.
+    pub(crate) fn is_used(&self) -> bool {
+        let is_rebase = |body: &Body| matches!(body, Body::Entry(Entry::Rebase(_)));
+        self.with_log(|log| log.records.iter().any(|record| !is_rebase(&record.body)))
+    }
+
     pub(crate) async fn append(&self, body: Body) -> Result<(), StoreError> {
         self.with_log(|log| log.push(body));
         self.save().await
@@ -94,7 +102,7 @@ impl Journal {
 
     /// Saves so that a power cut loses nothing. An unused session is still not created.
     pub(crate) async fn sync(&self) -> Result<(), StoreError> {
-        if self.with_log(|log| !log.records.is_empty()) {
+        if self.is_used() {
             self.save().await?;
         }
         match &mut *self.0.writer.lock().await {

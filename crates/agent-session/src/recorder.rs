@@ -70,7 +70,9 @@ impl Hook for Recorder {
         {
             self.journal.set_title(&prompt).await?;
         }
-        self.journal.save().await?;
+        if self.journal.is_used() {
+            self.journal.save().await?;
+        }
         // If a power cut lost this entry, the call would be pending again and could run twice.
         if matches!(entry, Entry::CallStarted { call_id, .. } if turn.is_approved(call_id)) {
             self.journal.sync().await?;

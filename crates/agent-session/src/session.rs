@@ -121,7 +121,7 @@ impl Session {
 
     /// Whether it has a store, and anything to find there later.
     pub fn is_saved(&self) -> bool {
-        self.0.recipe.store.is_some() && self.journal().with_log(|log| !log.records.is_empty())
+        self.0.recipe.store.is_some() && self.journal().is_used()
     }
 
     /// The conversation as the model is sent it.

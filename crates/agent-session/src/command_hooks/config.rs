@@ -17,8 +17,28 @@ const EVENTS: [&str; 4] = [ON_PROMPT, BEFORE_TOOL, AFTER_TOOL, ON_STOP];
 
 /// Commands by event. Get one by deserialising; a bad matcher or time-out is an error there.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "RawConfig")]
 pub struct HookConfig(BTreeMap<String, Vec<Group>>);
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct RawConfig(BTreeMap<String, Vec<Group>>);
+
+impl TryFrom<RawConfig> for HookConfig {
+    type Error = String;
+
+    /// The matchers of other events are never used, and need not be regular expressions.
+    fn try_from(RawConfig(events): RawConfig) -> Result<Self, String> {
+        let groups =
+            [BEFORE_TOOL, AFTER_TOOL].into_iter().filter_map(|it| events.get(it)).flatten();
+        for matcher in groups.filter_map(|group| group.matcher.as_ref()) {
+            if let Some(Err(error)) = &matcher.pattern {
+                return Err(format!("the matcher `{}` is invalid: {error}", matcher.text));
+            }
+        }
+        Ok(Self(events))
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 struct Group {
@@ -78,28 +98,23 @@ impl TryFrom<RawHandler> for Handler {
 
 /// Tool names: `*` or nothing for all, a list such as `Edit|Write`, or else a regular expression.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(from = "String")]
 struct Matcher {
     text: String,
-    pattern: Option<Regex>,
+    pattern: Option<Result<Regex, regex::Error>>,
 }
 
-impl TryFrom<String> for Matcher {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
+impl From<String> for Matcher {
+    fn from(text: String) -> Self {
         let is_list = text.chars().all(|it| it.is_alphanumeric() || "_-|, ".contains(it));
-        let pattern = (!is_list && text != "*").then(|| Regex::new(&text)).transpose();
-        let pattern =
-            pattern.map_err(|error| format!("the matcher `{text}` is invalid: {error}"))?;
-        Ok(Self { text, pattern })
+        Self { pattern: (!is_list && text != "*").then(|| Regex::new(&text)), text }
     }
 }
 
 impl Matcher {
     fn matches(&self, name: &str) -> bool {
         match (&self.pattern, self.text.trim()) {
-            (Some(pattern), _) => pattern.is_match(name),
+            (Some(pattern), _) => pattern.as_ref().is_ok_and(|it| it.is_match(name)),
             (None, "" | "*") => true,
             (None, list) => list.split(['|', ',']).any(|listed| listed.trim() == name),
         }

@@ -98,7 +98,11 @@ struct Witness {
 
 #[async_trait]
 impl Hook for Witness {
-    async fn on_entry(&self, _: &Turn, _: &Entry) -> Result<(), HookError> {
+    async fn on_entry(&self, _: &Turn, entry: &Entry) -> Result<(), HookError> {
+        // The session is stored only once its prompt is taken.
+        if matches!(entry, Entry::Rebase(_)) {
+            return Ok(());
+        }
         let log = self.store.read(&self.id).await?;
         self.moments.lock().unwrap().push((log, self.begun.load(Ordering::SeqCst)));
         Ok(())
@@ -124,7 +128,7 @@ async fn after_a_death_at_any_entry_no_call_runs_again_and_none_is_misreported()
         Witness { store, id: session.id(), begun: begun.clone(), moments: moments.clone() };
     session.run_turn_with("my prompt", RunOptions::new().hook(witness)).unwrap().await;
 
-    let moments = moments.lock().unwrap().split_off(1);
+    let moments = std::mem::take(&mut *moments.lock().unwrap());
     assert_eq!(moments.len(), 10);
     for (log, begun_by_then) in moments {
         let (store, model) = (MemoryStore::new(), agreeable());

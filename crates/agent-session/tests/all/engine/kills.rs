@@ -51,7 +51,10 @@ async fn check_resumed(folder: &Path) {
         text.lines().map(String::from).collect()
     };
     let (seen, effects) = (lines("seen"), lines("effects"));
-    let saved = FileStore::new(folder).list(&ListQuery::new(1)).await.unwrap().remove(0);
+    let Some(saved) = FileStore::new(folder).list(&ListQuery::new(1)).await.unwrap().pop() else {
+        let only_entry = serde_json::from_str(&seen.concat());
+        return assert!(matches!(only_entry, Ok(Entry::Rebase(_))), "no session after {seen:#?}");
+    };
     let model = agreeable();
     let session = recipe(&model, Witness::new(folder, usize::MAX));
     let session = session.open(&saved.header.id).await.unwrap();

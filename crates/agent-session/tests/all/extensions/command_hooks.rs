@@ -1,6 +1,7 @@
 //! Command hooks, with scripts as they are written for Claude Code.
 
 use std::fs;
+use std::sync::Arc;
 
 use agent_builtins::{Workspace, write};
 use agent_loop::providers::{Scripted, Step};
@@ -8,6 +9,7 @@ use agent_loop::{Event, ResultStatus, RunOptions, StopReason};
 use agent_session::Session;
 use agent_session::approval::{Mode, Permissions, Policy};
 use agent_session::command_hooks::{CommandHooks, HookConfig};
+use agent_session::store::FileStore;
 use agent_session::sub_agent::Task;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -179,6 +181,39 @@ async fn a_prompt_script_adds_context_or_blocks() {
 }
 
 #[tokio::test]
+async fn a_blocked_first_prompt_leaves_no_session_and_no_title() {
+    let (folder, model) = (TempDir::new().unwrap(), Scripted::new([Step::say("ok")]));
+    let config = serde_json::from_value(on("UserPromptSubmit", "grep -qv secret || exit 2"));
+    let hooks = CommandHooks::new(config.unwrap(), "/", [("PATH", "/usr/bin:/bin")]);
+    let recipe = Session::builder(model).options(RunOptions::new().hook(hooks));
+    let recipe = recipe.store(Arc::new(FileStore::new(folder.path())));
+    let files = || fs::read_dir(folder.path()).unwrap().count();
+
+    let abandoned = recipe.clone().build().unwrap();
+    say(&abandoned, "my secret").await;
+    abandoned.close().await.unwrap();
+    assert_eq!((abandoned.is_saved(), files()), (false, 0));
+
+    let session = recipe.clone().build().unwrap();
+    say(&session, "my secret").await;
+    say(&session, "hello").await;
+    let log = recipe.read(&session.id()).await.unwrap();
+    assert_eq!((log.header.title.as_str(), files()), ("hello", 1));
+    assert!(log.history().model().is_some() && !format!("{log:?}").contains("secret"));
+}
+
+#[test]
+fn a_matcher_must_be_valid_only_where_it_is_used() {
+    let parse = |event: &str| {
+        let groups = json!([{ "matcher": "*.env", "hooks": [{ "command": "true" }] }]);
+        serde_json::from_value::<HookConfig>(json!({ event: groups }))
+    };
+    assert_has(&parse("PreToolUse").unwrap_err().to_string(), "`*.env` is invalid");
+    assert_has(&parse("FileChanged").unwrap().warnings()[0], "skipped");
+    assert_eq!(parse("Stop").unwrap().describe(), ["Stop: true"]);
+}
+
+#[tokio::test]
 async fn a_stop_script_sends_the_model_back_but_not_for_ever() {
     let once = r#"grep -q '"stop_hook_active":true' || { echo 'run the tests' >&2; exit 2; }"#;
     let halt = r#"echo '{"decision":"block","continue":false}'"#;
@@ -225,6 +260,6 @@ fn a_config_says_what_runs_what_does_not_and_what_is_wrong() {
         (json!({ "hooks": [{ "command": "x", "timeout": -1 }] }), "above 0"),
         (json!({ "hooks": [{}] }), "needs a `command`"),
     ] {
-        assert_has(&parse(json!({ "Stop": [group] })).unwrap_err().to_string(), why);
+        assert_has(&parse(json!({ "PreToolUse": [group] })).unwrap_err().to_string(), why);
     }
 }
