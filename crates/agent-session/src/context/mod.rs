@@ -8,7 +8,7 @@ mod rules;
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_loop::{Entry, History, Hook, HookError, Input, Message, Rebase, Source, Turn};
@@ -110,7 +110,7 @@ impl Context {
         );
         let (mut git, mut rules) = (None, rules::Rules::default());
         if self.project {
-            let root = self.folder.ancestors().find(|folder| folder.join(".git").exists());
+            let root = root_of(&self.folder);
             let reading =
                 rules::gather(self.user_rules.clone(), root.unwrap_or(&self.folder), &self.folder);
             let asking = async {
@@ -193,4 +193,9 @@ impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context").field("folder", &self.folder).finish_non_exhaustive()
     }
+}
+
+/// The top of the repository that `folder` is in, if it is in one.
+pub(crate) fn root_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
 }

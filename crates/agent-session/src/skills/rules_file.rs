@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use agent_builtins::decode_text;
 
 use crate::commands::{Action, Command};
+use crate::context::root_of;
 
 const FILE_NAME: &str = "AGENTS.md";
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
-/// `/init [NOTES]`: asks the model to draft the `AGENTS.md` of `folder`, or to improve it.
+/// `/init [NOTES]`: asks the model to draft the repository's `AGENTS.md`, or to improve the one
+/// that is nearest to `folder`.
 pub fn init_command(folder: impl AsRef<Path>) -> Command {
-    let file = folder.as_ref().join(FILE_NAME);
+    let folder = folder.as_ref().to_owned();
     Command::new("init [NOTES]", "Draft an AGENTS.md for this repository", move |it| {
         let prompt = format!(
             "Write {}, the notes that a coding agent reads before it works in this repository. \
@@ -22,18 +24,18 @@ pub fn init_command(folder: impl AsRef<Path>) -> Command {
              architecture that no single file shows, and the conventions that a newcomer would \
              break. Keep it under 60 lines, with no general advice and nothing that you did not \
              see. If the file exists, read it and improve it, keeping what is still true.\n\n{}",
-            file.display(),
+            rules_file(&folder).display(),
             it.arguments
         );
         async move { Ok(Action::Prompt(prompt.trim_end().into())) }
     })
 }
 
-/// `/remember TEXT`: adds a line to the `AGENTS.md` of `folder`.
+/// `/remember TEXT`: adds a line to the file that [`init_command`] writes.
 pub fn remember_command(folder: impl AsRef<Path>) -> Command {
-    let file: PathBuf = folder.as_ref().join(FILE_NAME);
+    let folder = folder.as_ref().to_owned();
     Command::new("remember TEXT", "Add a line to AGENTS.md", move |it| {
-        let file = file.clone();
+        let file = rules_file(&folder);
         async move {
             let words: Vec<&str> = it.arguments.split_whitespace().collect();
             if words.is_empty() {
@@ -49,6 +51,13 @@ pub fn remember_command(folder: impl AsRef<Path>) -> Command {
             Ok(Action::Show(adding.await??))
         }
     })
+}
+
+/// The nearest one from `folder` up to the top of its repository, or else a new one at the top.
+fn rules_file(folder: &Path) -> PathBuf {
+    let root = root_of(folder).unwrap_or(folder);
+    let mut upward = folder.ancestors().take_while(|above| above.starts_with(root));
+    upward.find(|above| above.join(FILE_NAME).exists()).unwrap_or(root).join(FILE_NAME)
 }
 
 /// Adds `line` in the file's own encoding and line endings.

@@ -169,3 +169,17 @@ async fn remember_keeps_the_encoding_and_line_endings() {
     std::os::unix::fs::symlink("profile", &file).unwrap();
     assert_has(&command(&commands, &session, "/remember x").await, "not to a .md file");
 }
+
+#[tokio::test]
+async fn in_a_subfolder_the_repositorys_file_is_meant_unless_a_nearer_one_exists() {
+    let (root, commands) = (TempDir::new().unwrap(), Commands::new());
+    let below = root.path().join("src");
+    fs::create_dir(&below).and(fs::create_dir(root.path().join(".git"))).unwrap();
+    commands.add(remember_command(&below));
+    let session = Session::builder(Scripted::new([])).build().unwrap();
+    command(&commands, &session, "/remember far").await;
+    fs::write(below.join("AGENTS.md"), "").unwrap();
+    command(&commands, &session, "/remember near").await;
+    let rules = |folder: &Path| fs::read_to_string(folder.join("AGENTS.md")).unwrap();
+    assert_eq!([rules(root.path()), rules(&below)], ["- far\n", "- near\n"]);
+}
