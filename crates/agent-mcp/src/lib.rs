@@ -26,6 +26,7 @@ mod http;
 mod link;
 mod name;
 mod prompt;
+mod repair;
 mod resources;
 mod schema;
 mod server;

@@ -70,9 +70,13 @@ impl Link {
         let connection = lock(&self.current).clone()?;
         let Some(cause) = connection.cause_of_death().await else { return Ok(connection) };
         if self.give_up(&connection, &cause) {
-            self.warn(self.error(&format!("it restarts on next use, since {cause}")));
+            self.warn_of_death(&cause);
         }
         Err(Some(cause))
+    }
+
+    fn warn_of_death(&self, cause: &str) {
+        self.warn(self.error(&format!("it restarts on next use, since {cause}")));
     }
 
     /// Says whether `connection` was still the current one.
@@ -110,6 +114,10 @@ impl Link {
             Failure::Refused(why) => self.error(&why),
             Failure::Lost(cause) => {
                 self.give_up(&connection, &cause);
+                // The user sees no more than the first line of a tool's error.
+                if watcher.is_some() {
+                    self.warn_of_death(&cause);
+                }
                 self.error(&format!(
                     "{cause}\nThe request may or may not have been carried out, and was not sent \
                      again. The server restarts on next use."

@@ -5,14 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_builtins::process::Child;
-use tokio::io::AsyncReadExt;
+use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 use crate::config::Program;
-use crate::lock;
+use crate::{lock, repair};
 
+const RELAY_BYTES: usize = 64 * 1024;
 const KEPT_STDERR_BYTES: usize = 2048;
 /// How long the last output and the exit status of a dying server get to arrive.
 const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
@@ -24,11 +27,11 @@ pub(crate) struct Process {
     child: Child,
     stderr: Arc<Mutex<Vec<u8>>>,
     stderr_ended: CancellationToken,
-    _stop_reading: DropGuard,
+    _reading: JoinSet<()>,
 }
 
 impl Process {
-    pub(crate) fn start(program: &Program) -> Result<(Self, (ChildStdout, ChildStdin)), String> {
+    pub(crate) fn start(program: &Program) -> Result<(Self, (DuplexStream, ChildStdin)), String> {
         let mut command = Command::new(&program.command);
         command.args(&program.args).envs(program.variables.iter().cloned());
         command.current_dir(&program.folder);
@@ -40,9 +43,10 @@ impl Process {
             )
         })?;
         let (stderr, stderr_ended) = (Arc::default(), CancellationToken::new());
-        tokio::spawn(keep_the_end(pipes.stderr, Arc::clone(&stderr), stderr_ended.clone()));
-        let _stop_reading = stderr_ended.clone().drop_guard();
-        Ok((Self { child, stderr, stderr_ended, _stop_reading }, (pipes.stdout, pipes.stdin)))
+        let ((messages, relayed), mut reading) = (duplex(RELAY_BYTES), JoinSet::new());
+        reading.spawn(relay(pipes.stdout, relayed));
+        reading.spawn(keep_the_end(pipes.stderr, Arc::clone(&stderr), stderr_ended.clone()));
+        Ok((Self { child, stderr, stderr_ended, _reading: reading }, (messages, pipes.stdin)))
     }
 
     pub(crate) fn has_exited(&self) -> bool {
@@ -75,10 +79,26 @@ impl Process {
     }
 }
 
+/// Passes each line on in a form that rmcp can read. One over its limit goes in pieces, to be refused.
+async fn relay(pipe: ChildStdout, mut to: DuplexStream) {
+    let mut pipe = BufReader::new(pipe);
+    loop {
+        let (mut line, mut limited) =
+            (Vec::new(), (&mut pipe).take(DEFAULT_MAX_LINE_LENGTH as u64));
+        let Ok(1..) = limited.read_until(b'\n', &mut line).await else { return };
+        if let Some(whole) = line.strip_suffix(b"\n") {
+            line = format!("{}\n", repair::readable(&String::from_utf8_lossy(whole))).into_bytes();
+        }
+        if to.write_all(&line).await.is_err() {
+            return;
+        }
+    }
+}
+
 /// A server whose stderr went unread would block, and one that inherited ours would spoil the screen.
 async fn keep_the_end(mut pipe: ChildStderr, kept: Arc<Mutex<Vec<u8>>>, ended: CancellationToken) {
     let mut buffer = vec![0; 8192];
-    while let Some(Ok(count @ 1..)) = ended.run_until_cancelled(pipe.read(&mut buffer)).await {
+    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
         let mut kept = lock(&kept);
         kept.extend(&buffer[..count]);
         let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);

@@ -1,4 +1,4 @@
-//! rmcp's HTTP client, but for one kind of reply.
+//! rmcp's HTTP client, but for the replies that it would drop.
 //!
 //! After a restart, servers made with the TypeScript SDK answer an old session with status 400 and
 //! an error that has no request id. rmcp drops that, and the call would wait until its time-out.
@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
@@ -14,9 +15,10 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::Sse;
 
-use crate::with_causes;
+use crate::{repair, with_causes};
 
 type Headers = HashMap<HeaderName, HeaderValue>;
+type Events = BoxStream<'static, Result<Sse, SseError>>;
 type HttpResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
@@ -41,6 +43,9 @@ impl StreamableHttpClient for HttpClient {
                     && (reply.id.is_none() || reply.error.message.contains("session ID")) =>
             {
                 reply.error.message.into_owned()
+            }
+            Ok(StreamableHttpPostResponse::Sse(events, session)) => {
+                return Ok(StreamableHttpPostResponse::Sse(repaired(events), session));
             }
             // rmcp's own error hides the cause, such as a refused connection.
             Err(StreamableHttpError::Client(error)) if error.status().is_none() => {
@@ -68,7 +73,15 @@ impl StreamableHttpClient for HttpClient {
         last_event: Option<String>,
         token: Option<String>,
         headers: Headers,
-    ) -> HttpResult<BoxStream<'static, Result<Sse, SseError>>> {
-        self.0.get_stream(uri, session, last_event, token, headers).await
+    ) -> HttpResult<Events> {
+        self.0.get_stream(uri, session, last_event, token, headers).await.map(repaired)
     }
+}
+
+fn repaired(events: Events) -> Events {
+    let repair = |mut event: Sse| {
+        event.data = event.data.map(|data| repair::readable(&data).into_owned());
+        event
+    };
+    events.map(move |event| event.map(repair)).boxed()
 }

@@ -13,8 +13,8 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::lifecycle::check_progress_and_cancellation;
-use crate::server::Server;
+use crate::lifecycle::{check_flawed_replies, check_progress_and_cancellation};
+use crate::server::{Server, on_the_wire};
 use crate::{assert_has, call, start};
 
 /// Also returns the name of each tool that is called.
@@ -38,7 +38,9 @@ async fn started(token: &str) -> (Servers, Arc<Mutex<Vec<Value>>>) {
         let name = request["params"].get("name").cloned();
         let hangs = name == Some("hang".into());
         seen.lock().unwrap().extend(name);
-        let events = messages.into_iter().map(|it| Ok::<_, String>(format!("data: {it}\n\n")));
+        let events = messages
+            .into_iter()
+            .map(|it| Ok::<_, String>(format!("data: {}\n\n", on_the_wire(&it))));
         let end = stream::once(pending()).take(usize::from(hangs));
         let body = Body::from_stream(stream::iter(events).chain(end));
         ([("content-type", "text/event-stream")], body).into_response()
@@ -73,6 +75,11 @@ async fn an_error_with_no_request_id_fails_the_call_at_once() {
     let (servers, _) = started("Bearer ${SECRET}").await;
     assert_has(&call(&servers, "refuse", json!({})).await.text(), "who are you?");
     assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
+}
+
+#[tokio::test]
+async fn a_flawed_reply_is_mended_or_fails_at_once() {
+    check_flawed_replies(&started("Bearer ${SECRET}").await.0).await;
 }
 
 #[tokio::test]

@@ -28,6 +28,28 @@ async fn progress_is_shown_and_an_abort_reaches_the_server() {
     assert_eq!(call(&servers, "await_cancel", json!({})).await.text(), "cancelled");
 }
 
+pub(crate) async fn check_flawed_replies(servers: &Servers) {
+    let text =
+        |text: &str| format!(r#""result": {{"content": [{{"type": "text", "text": "{text}"}}]}}"#);
+    for (raw, is_error, expected) in [
+        (text(r"\ud83d\ude00 \\ud83d \ude00 \ud83d"), false, "😀 \\ud83d \u{fffd} \u{fffd}"),
+        (text("fine") + r#", "error": null"#, false, "fine"),
+        (r#""error": {"message": "no code"}"#.into(), true, "no code"),
+        (r#""error": "bare words""#.into(), true, "bare words"),
+        (r#""result": {"structuredContent": {"mean": NaN}}"#.into(), true, "not valid JSON"),
+    ] {
+        let result = call(servers, "return", json!({ "raw": raw })).await;
+        assert_has(&result.text(), expected);
+        assert_eq!(result.is_error(), is_error, "{raw}");
+    }
+}
+
+#[tokio::test]
+async fn a_flawed_reply_is_mended_or_fails_at_once() {
+    let (servers, _folder) = started().await;
+    check_flawed_replies(&servers).await;
+}
+
 #[tokio::test]
 async fn a_server_has_only_the_variables_that_it_was_given() {
     let (servers, _folder) = started().await;
@@ -43,6 +65,7 @@ async fn a_dead_server_shows_its_stderr_and_restarts_without_a_replay() {
     for part in ["it exited", "out of cheese", "may or may not"] {
         assert_has(&text, part);
     }
+    assert_has(&servers.take_warnings().concat(), "out of cheese");
     assert!(matches!(servers.status().await[0].state, ServerState::Down(_)));
 
     assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");

@@ -30,9 +30,14 @@ fn serve_on_stdio() {
         }
         for message in server.answer(&request) {
             // Real servers print stray lines too.
-            writeln!(std::io::stdout(), "not JSON\n{message}").unwrap();
+            writeln!(std::io::stdout(), "not JSON\n{}", on_the_wire(&message)).unwrap();
         }
     }
+}
+
+/// A message that is a string is sent as it stands.
+pub(crate) fn on_the_wire(message: &Value) -> String {
+    message.as_str().map_or_else(|| message.to_string(), String::from)
 }
 
 #[derive(Default)]
@@ -98,6 +103,9 @@ impl Server {
         let notice =
             |method: &str, params| json!({ "jsonrpc": "2.0", "method": method, "params": params });
         match params["name"].as_str().unwrap() {
+            "return" if let Some(raw) = params["arguments"]["raw"].as_str() => {
+                vec![format!(r#"{{"jsonrpc": "2.0", "id": {id}, {raw}}}"#).into()]
+            }
             "return" => {
                 vec![json!({ "jsonrpc": "2.0", "id": id, "result": params["arguments"]["result"] })]
             }
