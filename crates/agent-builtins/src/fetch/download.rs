@@ -1,10 +1,14 @@
 //! Getting a URL's bytes, judging each hop on the way.
 
+use std::io::Read;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use agent_tools::ToolError;
-use reqwest::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION};
+use flate2::read::MultiGzDecoder;
+use reqwest::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION,
+};
 use reqwest::{Client, Response, StatusCode, redirect};
 use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
@@ -13,7 +17,7 @@ use url::{Host, Url};
 use super::address::is_private;
 use super::{FetchCheck, Gate, fetchable};
 
-/// The most of a body that is read.
+/// The most of a body that is read, and again the most that it is unpacked to.
 const MAX_BODY_BYTES: usize = 5 << 20;
 /// The time for all of it: look-ups, redirects and the body.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -21,6 +25,7 @@ const MAX_REDIRECTS: usize = 10;
 
 const USER_AGENT: &str = concat!("agent-loop/", env!("CARGO_PKG_VERSION"));
 const ACCEPTED: &str = "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5";
+const NO_PROXY: &str = "This tool uses no proxy; if the network needs one, use a command.";
 
 pub(super) struct Download {
     /// Where the redirects ended.
@@ -37,16 +42,20 @@ pub(super) async fn get(url: Url, gate: &Gate) -> Result<Download, ToolError> {
     let deadline = Instant::now() + TIME_LIMIT;
     let mut response = timeout_at(deadline, follow_redirects(url, gate))
         .await
-        .map_err(|_| format!("The server did not answer within {} s.", TIME_LIMIT.as_secs()))??;
+        .map_err(|_| format!("No answer came within {} s. {NO_PROXY}", TIME_LIMIT.as_secs()))??;
     let encoding = header(&response, CONTENT_ENCODING).to_ascii_lowercase();
-    if matches!(encoding.as_str(), "gzip" | "x-gzip" | "deflate" | "br" | "zstd") {
+    if matches!(encoding.as_str(), "deflate" | "br" | "zstd") {
         return Err(format!("The server sent {encoding} data, which was not asked for.").into());
     }
     let mut body = Vec::new();
-    let cut_because = match timeout_at(deadline, read_body(&mut response, &mut body)).await {
+    let mut cut_because = match timeout_at(deadline, read_body(&mut response, &mut body)).await {
         Ok(read) => read.err(),
         Err(_) => Some(format!("it took longer than {} s", TIME_LIMIT.as_secs())),
     };
+    if matches!(encoding.as_str(), "gzip" | "x-gzip") {
+        let (unpacked, why) = tokio::task::spawn_blocking(move || unpack(&body)).await?;
+        (body, cut_because) = (unpacked, cut_because.or(why));
+    }
     let content_type = header(&response, CONTENT_TYPE).to_ascii_lowercase();
     let (url, status) = (response.url().clone(), response.status());
     Ok(Download { url, status, content_type, body, cut_because })
@@ -78,7 +87,8 @@ fn is_same_site(one: &Url, other: &Url) -> bool {
 
 async fn request(url: &Url, gate: &Gate) -> Result<Response, ToolError> {
     let host = url.host_str().unwrap_or_default();
-    let addresses = resolve(url).await.map_err(|error| format!("Cannot find {host}: {error}."))?;
+    let addresses =
+        resolve(url).await.map_err(|error| format!("Cannot find {host}: {error}. {NO_PROXY}"))?;
     if let Some(private) = addresses.iter().map(SocketAddr::ip).find(|&ip| is_private(ip))
         && !gate(url.as_str(), FetchCheck::PrivateAddress)
     {
@@ -99,7 +109,12 @@ async fn request(url: &Url, gate: &Gate) -> Result<Response, ToolError> {
     }
     // For https this reads the system's certificates from disk.
     let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-    Ok(client.get(url.clone()).header(ACCEPT, ACCEPTED).send().await?)
+    Ok(client
+        .get(url.clone())
+        .header(ACCEPT, ACCEPTED)
+        .header(ACCEPT_ENCODING, "gzip")
+        .send()
+        .await?)
 }
 
 async fn resolve(url: &Url) -> std::io::Result<Vec<SocketAddr>> {
@@ -118,10 +133,25 @@ async fn read_body(response: &mut Response, body: &mut Vec<u8>) -> Result<(), St
         let room = MAX_BODY_BYTES - body.len();
         body.extend(&chunk[..chunk.len().min(room)]);
         if chunk.len() > room {
-            return Err(format!("it is larger than {} MiB", MAX_BODY_BYTES >> 20));
+            return Err(too_large());
         }
     }
     Ok(())
+}
+
+/// As much as can be unpacked, and why that is not all.
+fn unpack(packed: &[u8]) -> (Vec<u8>, Option<String>) {
+    let mut body = Vec::new();
+    let why = match MultiGzDecoder::new(packed).take(MAX_BODY_BYTES as u64).read_to_end(&mut body) {
+        Ok(MAX_BODY_BYTES) => Some(too_large()),
+        Ok(_) => None,
+        Err(_) => Some("its gzip data is damaged".into()),
+    };
+    (body, why)
+}
+
+fn too_large() -> String {
+    format!("it is larger than {} MiB", MAX_BODY_BYTES >> 20)
 }
 
 fn header(response: &Response, name: HeaderName) -> String {

@@ -239,5 +239,18 @@ async fn a_stalled_or_broken_server_cannot_hold_the_call() {
         tokio::time::pause();
         socket
     });
-    assert_eq!(stalled.text(), "The server did not answer within 30 s.");
+    assert!(stalled.text().starts_with("No answer came within 30 s. This tool uses no proxy"));
+}
+
+#[tokio::test]
+async fn gzip_is_unpacked_within_the_limit_on_size() {
+    let pack = |text: &str| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut encoder, text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let sent = |bytes: Vec<u8>| body(bytes, "text/plain").insert_header("content-encoding", "gzip");
+    assert_eq!(text_of(sent(pack("packed"))).await, "packed");
+    assert!(text_of(sent(pack(&"a".repeat(6 << 20)))).await.contains("of 5242880."));
+    assert!(text_of(sent(b"not gzip at all".into())).await.contains("gzip data is damaged"));
 }
