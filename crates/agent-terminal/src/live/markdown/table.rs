@@ -73,10 +73,11 @@ fn lay_out(row: &[Line], widths: &[usize], is_right: &[bool]) -> Vec<Line> {
 
 fn as_lists(rows: &[Vec<Line>], width: usize) -> Vec<Line> {
     let [head, body @ ..] = rows else { return Vec::new() };
-    if body.is_empty() {
-        return head.iter().flat_map(|cell| cell.wrapped(width)).collect();
-    }
-    let mut lines = Vec::new();
+    // A heading that the lists would cut short, or never name, is shown whole above them.
+    let columns = body.iter().map(Vec::len).max().unwrap_or(0);
+    let left_out =
+        head.iter().enumerate().filter(|&(at, name)| at >= columns || name.cut(width) != *name);
+    let mut lines: Vec<Line> = left_out.flat_map(|(_, name)| name.wrapped(width)).collect();
     for row in body {
         for (at, cell) in row.iter().enumerate() {
             let name = head.get(at).map(|name| name.cut(width).and(": ", Style::PLAIN));

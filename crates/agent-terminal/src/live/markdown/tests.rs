@@ -58,6 +58,12 @@ fn tables_align_and_give_way() {
 }
 
 #[test]
+fn a_table_that_gives_way_loses_no_heading() {
+    check("| a | unused |\n|-|-|\n| b |", 8, &["unused", "• a: b"]);
+    check("| one two six |\n|-|\n| b |", 8, &["one two", "six", "• one", "  two…:", "  b"]);
+}
+
+#[test]
 fn a_long_line_is_printed_before_it_ends_and_loses_nothing() {
     let source = "some **bold words** and `a b` ".repeat(200);
     assert!(Markdown::default().push(&source, 40).len() > 100);
