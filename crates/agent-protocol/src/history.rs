@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
     Block, CallId, Content, Edit, EncodingCache, Entry, Message, ModelId, PendingCall, Rebase,
-    Request, ResultStatus, Role, ToolResult, ToolSpec,
+    Request, ResultStatus, Role, ToolCall, ToolResult, ToolSpec,
 };
 
 const OUTCOME_UNKNOWN: &str = "Outcome unknown: the agent stopped while this call was running. \
@@ -171,7 +171,9 @@ fn with_open_results(message: &Message) -> Vec<Message> {
         Block::Text(_) => message.role() != Role::Tool,
         Block::Image(_) => message.role() == Role::User,
         Block::Reasoning(_) => message.role() == Role::Assistant,
-        Block::ToolCall(call) => message.role() == Role::Assistant && ids.insert(call.id.clone()),
+        Block::ToolCall(call) => {
+            message.role() == Role::Assistant && can_be_sent(call) && ids.insert(call.id.clone())
+        }
         Block::ToolResult(_) => false,
     };
     let kept: Vec<&Block> = message.blocks().iter().filter(|block| belongs(block)).collect();
@@ -189,6 +191,11 @@ fn with_open_results(message: &Message) -> Vec<Message> {
     let results =
         message.answered_by(message.calls().map(|call| ToolResult::not_started(call.id.clone())));
     vec![message, results]
+}
+
+/// A model's calls are mended as they arrive, but a damaged log can hold any.
+fn can_be_sent(call: &ToolCall) -> bool {
+    !call.id.as_str().is_empty() && !call.name.is_empty() && call.arguments.is_object()
 }
 
 fn apply_edit(messages: &mut Vec<Message>, edit: &Edit) {

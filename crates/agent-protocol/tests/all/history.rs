@@ -50,6 +50,21 @@ fn a_log_that_ends_mid_batch_tells_the_truth_about_each_call() {
 }
 
 #[test]
+fn a_damaged_call_is_left_out_and_its_neighbour_kept() {
+    for (field, damage) in [("id", json!("")), ("name", json!("")), ("arguments", json!("text"))] {
+        let mut saved = serde_json::to_value(calling(&["damaged", "whole"])).unwrap();
+        saved["data"]["blocks"][0][field] = damage;
+        let history = History::from_iter([
+            Message::user("go").into(),
+            serde_json::from_value(saved).unwrap(),
+            finished("whole", "42"),
+        ]);
+        assert_eq!(history.request().validate(), Ok(()));
+        assert_eq!(statuses(&history), [ResultStatus::Ok]);
+    }
+}
+
+#[test]
 fn a_rebase_drops_reasoning_and_vendor_data() {
     let mut signed = call("a");
     signed.vendor_data = Some(Box::new(json!("signature")));
