@@ -22,7 +22,7 @@ pub(crate) fn run(Options { targets, seconds }: &Options) -> Result {
     for name in if targets.is_empty() { all_targets()? } else { targets.clone() } {
         fs::create_dir_all(root().join("fuzz/corpus").join(&name))?;
         crate::run(&mut cargo(&format!(
-            "fuzz run {BUILD} {name} fuzz/corpus/{name} fuzz/seeds/{name} -- \
+            "fuzz run {name} fuzz/corpus/{name} fuzz/seeds/{name} {BUILD} -- \
              {RUN} -dict=fuzz/dictionaries/{name}.dict -max_total_time={seconds}"
         )))?;
     }
