@@ -83,7 +83,7 @@ fn clearing_results_spares_those_shorter_than_the_placeholder() {
         calling(&["a", "b"]),
         finished("a", "a long, long output"),
         finished("b", "ok"),
-        edit(Edit::clear_results(0..2, "[gone]".into())),
+        edit(Edit::clear_results(0..2, "[gone]")),
     ]);
     let texts: Vec<String> = history.messages()[1].results().map(ToolResult::text).collect();
     assert_eq!(texts, ["[gone]", "ok"]);
@@ -124,7 +124,7 @@ fn any_entry() -> impl Strategy<Value = Entry> {
         2 => id().prop_map(|id| finished(id, "some output")),
         1 => id().prop_map(|id| Entry::CallDeferred(PendingCall::new(call(id), "why"))),
         1 => range().prop_map(|range| edit(Edit::remove(range))),
-        1 => range().prop_map(|range| edit(Edit::clear_results(range, "-".into()))),
+        1 => range().prop_map(|range| edit(Edit::clear_results(range, "-"))),
         1 => (0..9usize, message).prop_map(|(at, message)| edit(Edit::insert(at, message))),
     ]
 }
