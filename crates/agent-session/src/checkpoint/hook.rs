@@ -40,8 +40,9 @@ struct State {
     start: Option<Snapshot>,
     /// Held to the end of the run, so that no snapshot is pruned before the log names it.
     in_use: Option<InUse>,
-    /// What the latest call declared. A call that writes runs alone.
-    about_to_write: Vec<PathBuf>,
+    /// What the latest call declared. A call that writes runs alone, but the result of an earlier
+    /// sub-agent can be reviewed meanwhile.
+    about_to_write: Option<(ToolCall, Vec<PathBuf>)>,
     written: BTreeSet<PathBuf>,
 }
 
@@ -118,7 +119,7 @@ impl Hook for Checkpointer {
         });
         let is_first = {
             let mut state = lock(&self.state);
-            state.about_to_write = writes.collect();
+            state.about_to_write = Some((call.call().clone(), writes.collect()));
             let is_first =
                 !state.has_tried && call.effects().iter().any(|it| self.may_change_files(it));
             state.has_tried |= is_first;
@@ -133,12 +134,14 @@ impl Hook for Checkpointer {
     async fn after_tool(
         &self,
         _: &Turn,
-        _: &ToolCall,
+        call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), HookError> {
         let mut state = lock(&self.state);
-        let paths = std::mem::take(&mut state.about_to_write);
-        if !result.is_error() && state.written.len() < MAX_WRITTEN_PATHS {
+        if let Some((_, paths)) = state.about_to_write.take_if(|(latest, _)| latest == call)
+            && !result.is_error()
+            && state.written.len() < MAX_WRITTEN_PATHS
+        {
             state.written.extend(paths);
         }
         Ok(())
