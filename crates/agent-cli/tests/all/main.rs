@@ -3,6 +3,7 @@
 
 mod answers;
 mod chores;
+mod listing;
 mod modes;
 mod repair;
 mod sessions;

@@ -33,7 +33,7 @@ pub(crate) struct Ran {
 }
 
 /// Each reply is said to have used 1,000 tokens in and 100 out.
-fn reply(delta: &Value, finish: &str) -> ResponseTemplate {
+pub(crate) fn reply(delta: &Value, finish: &str) -> ResponseTemplate {
     let chunk = json!({
         "choices": [{ "index": 0, "delta": delta, "finish_reason": finish }],
         "usage": { "prompt_tokens": 1000, "completion_tokens": 100 },
