@@ -260,6 +260,7 @@ impl Turn {
             .with_cancellation(cancel)
             .with_extensions(extensions)
             .with_meter(self.meter.clone())
+            .with_approval(self.is_approved(&call_id))
             .with_progress(move |text| {
                 let (events, abort, call_id) = (events.clone(), abort.clone(), call_id.clone());
                 async move { events.send(Event::ToolProgress { call_id, text }, &abort).await }

@@ -13,6 +13,9 @@ use futures_util::{StreamExt, stream};
 /// Every request starts at the first provider. The switch shows as a [`StreamEvent::Restart`], and
 /// the reply names its origin, so neither model is ever sent the other's reasoning. A full context
 /// window or stale reasoning is no reason to switch: the loop can mend those.
+///
+/// Under a cost limit, give both models their prices: a second that has none is counted at the
+/// first's.
 #[derive(Clone)]
 pub struct Fallback {
     first: Arc<dyn Provider>,

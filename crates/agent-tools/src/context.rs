@@ -52,6 +52,7 @@ pub struct ToolContext {
     declared_effects: Option<Effects>,
     extensions: Extensions,
     meter: Meter,
+    approved: bool,
     on_progress: Option<Arc<ProgressFn>>,
     latest_progress: Arc<Mutex<String>>,
 }
@@ -65,6 +66,7 @@ impl ToolContext {
             declared_effects: None,
             extensions: Extensions::default(),
             meter: Meter::default(),
+            approved: false,
             on_progress: None,
             latest_progress: Arc::default(),
         }
@@ -88,6 +90,12 @@ impl ToolContext {
         Self { meter, ..self }
     }
 
+    /// Sets what [`Self::is_approved`] says.
+    #[must_use]
+    pub fn with_approval(self, approved: bool) -> Self {
+        Self { approved, ..self }
+    }
+
     /// Sets who hears of progress.
     #[must_use]
     pub fn with_progress<F>(self, listen: impl Fn(String) -> F + Send + Sync + 'static) -> Self
@@ -100,6 +108,12 @@ impl ToolContext {
     /// The id of this call.
     pub fn call_id(&self) -> &CallId {
         &self.call_id
+    }
+
+    /// Whether this call was pending, and the run was resumed with its approval. A tool that wants
+    /// a person's consent [defers](crate::ToolOutput::deferred) unless this holds.
+    pub fn is_approved(&self) -> bool {
+        self.approved
     }
 
     /// Fires on an abort or a time-out. The tool then has its [`Timing::grace`](crate::Timing)

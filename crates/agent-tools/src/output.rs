@@ -17,8 +17,9 @@ pub(crate) enum Answer {
 }
 
 impl ToolOutput {
-    /// No answer yet: the run pauses, and whoever resumes it supplies the result. They are shown
-    /// `detail`.
+    /// No answer yet: the run pauses, and whoever resumes it is shown `detail`. They supply the
+    /// result, or approve the call, which is then made again with
+    /// [`ToolContext::is_approved`](crate::ToolContext::is_approved).
     pub fn deferred(detail: impl Into<Value>) -> Self {
         Self(Answer::Deferred(detail.into()))
     }

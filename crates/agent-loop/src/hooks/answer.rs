@@ -3,6 +3,7 @@
 //! The shape is asked for in a message and checked on arrival. Unlike a forced tool choice or a
 //! vendor's JSON mode, that works with every model, leaves tools usable, and changes no prefix.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
@@ -127,8 +128,12 @@ impl Outcome {
 fn json_in(answer: &str) -> &str {
     let between = |open, close| answer.get(answer.find(open)?..=answer.rfind(close)?);
     let fenced = || Some(answer.split_once("```")?.1.split_once('\n')?.1.rsplit_once("```")?.0);
-    [Some(answer), fenced(), between('{', '}'), between('[', ']')]
+    // The longer first, or a list of one object would be taken for that object.
+    let mut bare = [between('{', '}'), between('[', ']')];
+    bare.sort_by_key(|json| Reverse(json.map(str::len)));
+    [Some(answer), fenced()]
         .into_iter()
+        .chain(bare)
         .flatten()
         .find(|json| serde_json::from_str::<IgnoredAny>(json).is_ok())
         .unwrap_or(answer)

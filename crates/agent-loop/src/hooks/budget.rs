@@ -11,7 +11,8 @@ use crate::{Hook, HookError, StopReason, Turn};
 /// A hook that stops each turn with [`StopReason::Budget`] once it reaches a limit.
 ///
 /// Time cuts whatever is running. Tokens and cost are known only after a request, so they are
-/// checked before the next one, and a turn can overshoot by one request.
+/// checked before the next one, and a turn can overshoot by one request, and by a compaction that
+/// comes before it.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Budget {

@@ -1,6 +1,7 @@
 //! The calls of one reply: judged in order, run side by side where that is safe, and each logged
 //! before it starts and as soon as it ends.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use agent_protocol::{CallId, Entry, Message, PendingCall, ResultStatus, ToolCall, ToolResult};
@@ -68,6 +69,10 @@ pub(super) async fn resume(
         return Err(misuse(format!(
             "call `{id}` is not pending; it may have been decided already"
         )));
+    }
+    let mut decided = HashSet::new();
+    if let Some((id, _)) = decisions.iter().find(|(id, _)| !decided.insert(id)) {
+        return Err(misuse(format!("call `{id}` has two decisions; give it one")));
     }
     let ([.., reply, results], [_, ..]) = (turn.history.messages(), pending) else { return Ok(()) };
 

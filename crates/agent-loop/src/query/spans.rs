@@ -60,7 +60,7 @@ pub(super) fn record_reply(
     ended: Option<&Result<Reply, ProviderError>>,
 ) {
     record_usage(span, usage);
-    span.record("gen_ai.usage.cache_read.input_tokens", usage.cache_read);
+    span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cache_read));
     match ended {
         Some(Ok(reply)) if turn.trace_content => {
             span.record("gen_ai.output.messages", display(json(&reply.blocks)));
@@ -97,8 +97,13 @@ pub(super) fn record_call_end(span: &Span, end: &CallEnd, trace_content: bool) {
 }
 
 fn record_usage(span: &Span, usage: Usage) {
-    span.record("gen_ai.usage.input_tokens", usage.input);
-    span.record("gen_ai.usage.output_tokens", usage.output);
+    span.record("gen_ai.usage.input_tokens", signed(usage.input));
+    span.record("gen_ai.usage.output_tokens", signed(usage.output));
+}
+
+/// OpenTelemetry has no unsigned numbers, and `tracing-opentelemetry` exports them as strings.
+fn signed(count: u64) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }
 
 fn record_error(span: &Span, kind: &Value) {

@@ -48,3 +48,11 @@ async fn corrections_are_bounded_and_then_it_is_a_typed_error() {
         Err(AnswerError::Missing("the fault".into()))
     );
 }
+
+#[tokio::test]
+async fn a_list_of_one_object_after_a_sentence_is_still_a_list() {
+    let model = Scripted::new([Step::say(r#"Here it is: [{"days":[1]}]"#)]);
+    let options = RunOptions::new().hook(AnswerFormat::of::<Vec<Forecast>>());
+    let outcome = agent(&model).run_with("go", options).unwrap().await;
+    assert_eq!(outcome.answer(), Ok(vec![Forecast { days: vec![1] }]));
+}

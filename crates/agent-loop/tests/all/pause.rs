@@ -78,3 +78,25 @@ async fn a_tool_can_leave_its_result_to_the_client() {
     decide(&agent, &pending.call.id, Decision::Output("Oslo".into())).await;
     assert_eq!(transcript(&agent.messages()), ["go", "Ok:Oslo", "done"]);
 }
+
+#[tokio::test]
+async fn a_tool_can_ask_for_approval_itself_and_each_call_needs_its_own() {
+    let pay = tool("pay", "", |_: Job, cx| async move {
+        Ok(if cx.is_approved() { "paid".into() } else { ToolOutput::deferred("may I?") })
+    });
+    let model = Scripted::new([Step::call("pay", job("a", 0)), Step::call("pay", job("b", 0))]);
+    let agent = Agent::builder(model).tool(pay).build().unwrap();
+    let first = agent.run("go").unwrap().await.pending()[0].call.id.clone();
+    assert_eq!(decide(&agent, &first, Decision::Approve).await.stop(), StopReason::Paused);
+    assert_eq!(statuses(&agent), [ResultStatus::Ok, ResultStatus::Denied]);
+}
+
+#[tokio::test]
+async fn two_decisions_on_one_call_run_nothing() {
+    let trace = Trace::default();
+    let (agent, ids) = paused(&trace).await;
+    let both = [Decision::Approve, Decision::Deny("no".into())].map(|it| (ids[0].clone(), it));
+    let outcome = agent.run(Start::Resume(both.into())).unwrap().await;
+    assert!(outcome.explanation().contains("two decisions"));
+    assert_eq!((outcome.pending().len(), trace.all().len()), (2, 0));
+}

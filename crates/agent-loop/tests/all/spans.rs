@@ -2,7 +2,10 @@
 
 use std::io::Write;
 
-use tracing::Instrument;
+use tracing::field::{Field, Visit};
+use tracing::span::{Id, Record};
+use tracing::{Instrument, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::support::*;
 
@@ -16,6 +19,24 @@ impl Write for Lines {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+/// Notes the fields that are recorded as the kind of integer that OpenTelemetry has.
+#[derive(Clone, Default)]
+struct Integers(Trace);
+
+impl Visit for Integers {
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.0.push(format!("{field}={value}"));
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn std::fmt::Debug) {}
+}
+
+impl<S: Subscriber> Layer<S> for Integers {
+    fn on_record(&self, _: &Id, values: &Record<'_>, _: Context<'_, S>) {
+        values.record(&mut self.clone());
     }
 }
 
@@ -33,10 +54,13 @@ async fn logged(lines: &Trace, caller: &str, options: RunOptions) -> Vec<String>
 #[tokio::test]
 async fn spans_nest_under_the_callers_and_hold_content_only_on_request() {
     let lines = Trace::default();
-    let sink = lines.clone();
+    let (sink, integers) = (lines.clone(), Integers::default());
     // Global, because a thread's own subscriber races with other tests over which spans are on.
     tracing::subscriber::set_global_default(
-        tracing_subscriber::fmt().with_writer(move || Lines(sink.clone())).finish(),
+        tracing_subscriber::fmt()
+            .with_writer(move || Lines(sink.clone()))
+            .finish()
+            .with(integers.clone()),
     )
     .unwrap();
 
@@ -48,6 +72,7 @@ async fn spans_nest_under_the_callers_and_hold_content_only_on_request() {
     );
     assert!(quiet[0].contains("chat scripted") && quiet[0].contains("gen_ai.usage.input_tokens=7"));
     assert!(quiet[1].contains("execute_tool look"));
+    assert!(integers.0.all().contains(&"gen_ai.usage.input_tokens=7".into()));
 
     let open = logged(&lines, "open-caller", RunOptions::new().trace_content(true)).await;
     assert!(open[0].contains("private") && open[1].contains("private"));
