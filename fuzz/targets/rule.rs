@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use agent_permissions::{Mode, Policy, Rule, Verdict};
+use agent_permissions::{Mode, Policy, Rule, Ruling};
 use agent_tools::{Effect, Effects};
 
 static WORKSPACE: LazyLock<PathBuf> = LazyLock::new(agent_fuzz::scratch_folder);
@@ -30,8 +30,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     ] {
         let effects = Effects::from(effect);
         let strictness = |policy: &Policy| match policy.judge(tool, &effects) {
-            Verdict::Allow => 0,
-            Verdict::Ask { .. } => 1,
+            Ruling::Allow => 0,
+            Ruling::Ask { .. } => 1,
             _ => 2,
         };
         let (plain, allowed, denied) =

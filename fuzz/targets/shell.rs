@@ -1,11 +1,11 @@
-//! Verdicts on command lines. An input is a command line, which is judged and never run.
+//! Rulings on command lines. An input is a command line, which is judged and never run.
 #![no_main]
 
 use std::fs;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use agent_permissions::{Mode, Policy, Rule, Verdict};
+use agent_permissions::{Mode, Policy, Rule, Ruling};
 use agent_tools::Effect;
 
 static WORKSPACE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -18,28 +18,28 @@ static WORKSPACE: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|line: &str| {
-    let verdict = judge(Mode::Ask, &[], &[], line);
-    let is_allowed = verdict == Verdict::Allow;
-    assert!(is_allowed || judge(Mode::ReadOnly, &[], &[], line) != Verdict::Allow);
-    assert!(!is_allowed || judge(Mode::Bypass, &[], &[], line) == Verdict::Allow);
+    let ruling = judge(Mode::Ask, &[], &[], line);
+    let is_allowed = ruling == Ruling::Allow;
+    assert!(is_allowed || judge(Mode::ReadOnly, &[], &[], line) != Ruling::Allow);
+    assert!(!is_allowed || judge(Mode::Bypass, &[], &[], line) == Ruling::Allow);
 
     // The shell runs a first line before it reads the next, so nothing that follows can hide it.
     let after_a_write = format!("touch new\n{line}");
-    assert_ne!(judge(Mode::Ask, &[], &[], &after_a_write), Verdict::Allow);
+    assert_ne!(judge(Mode::Ask, &[], &[], &after_a_write), Ruling::Allow);
     let after_a_denied_one = format!("rm old\n{line}");
     let denied = judge(Mode::Bypass, &[], &["bash(rm *)".parse().unwrap()], &after_a_denied_one);
-    assert!(matches!(denied, Verdict::Deny { .. }), "{denied:?}");
+    assert!(matches!(denied, Ruling::Deny { .. }), "{denied:?}");
 
     // What "always allow" would save must be readable, and must spare the user the question.
-    if let Verdict::Ask { rules, .. } = verdict
+    if let Ruling::Ask { rules, .. } = ruling
         && !rules.is_empty()
     {
         let saved: Vec<Rule> = rules.iter().map(|rule| rule.to_string().parse().unwrap()).collect();
-        assert_eq!(judge(Mode::Ask, &saved, &[], line), Verdict::Allow, "{saved:?}");
+        assert_eq!(judge(Mode::Ask, &saved, &[], line), Ruling::Allow, "{saved:?}");
     }
 });
 
-fn judge(mode: Mode, allow: &[Rule], deny: &[Rule], line: &str) -> Verdict {
+fn judge(mode: Mode, allow: &[Rule], deny: &[Rule], line: &str) -> Ruling {
     let policy = Policy::builder(&*WORKSPACE).home(WORKSPACE.join("home")).mode(mode);
     let policy = policy.allow(allow.to_vec()).deny(deny.to_vec()).build();
     policy.judge("bash", &Effect::Command(line.into()).into())

@@ -73,7 +73,7 @@ pub(crate) async fn app(
         if flags.no_context { config.context().without_project() } else { config.context() };
     let context = if is_offered("skill") { skills.add_to(context) } else { context };
     // The model is chosen once the session is open, since a resumed one has a say in that.
-    let recipe = Session::builder(Demo::new()).options(options).context(context);
+    let recipe = Session::builder(Demo::new()).options(options).prompt_context(context);
     let session =
         open(recipe.on_reset(move || workspace.forget_reads()), flags, config, terminal).await?;
     let model = ModelSwitch::start(config, &session, is_demo).await?;

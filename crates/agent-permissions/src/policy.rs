@@ -9,7 +9,7 @@ use url::Url;
 use crate::judge::Judge;
 use crate::places::{Places, resolve};
 use crate::rule_list::{RuleList, Stance};
-use crate::{Mode, Rule, Verdict};
+use crate::{Mode, Rule, Ruling};
 
 /// A mode, rules, and the places that they speak of. Clones share them, and see each change.
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ impl Policy {
     ///
     /// It looks at the disk, and for a command that searches a folder it walks that folder, so
     /// async code should judge commands on a blocking thread.
-    pub fn judge(&self, tool: &str, effects: &Effects) -> Verdict {
+    pub fn judge(&self, tool: &str, effects: &Effects) -> Ruling {
         Judge::new(&self.settings(), tool).judge(effects)
     }
 
@@ -50,7 +50,7 @@ impl Policy {
 
     /// Whether the mode or a rule lets `fetch` connect to this URL without asking.
     pub fn allows_url(&self, url: &str) -> bool {
-        self.judge("fetch", &Effect::Network(url.to_owned()).into()) == Verdict::Allow
+        self.judge("fetch", &Effect::Network(url.to_owned()).into()) == Ruling::Allow
     }
 
     /// Whether an allow rule spells out this URL's host, as a private address requires.

@@ -7,8 +7,8 @@ use url::Url;
 use crate::Rule;
 use crate::places::Places;
 use crate::rule::Kind;
+use crate::ruling::Remedy;
 use crate::shell::{Word, is_listed};
-use crate::verdict::Remedy;
 
 /// Nobody reviews a longer rule, or runs such a line twice.
 const MAX_RULE_BYTES: usize = 1000;

@@ -44,7 +44,8 @@ impl SessionBuilder {
     }
 
     /// Lets `context` write the system prompt. Use this or [`RunOptions::system`], not both.
-    pub fn context(self, context: Context) -> Self {
+    /// Typed context for tools goes in [`RunOptions::context`].
+    pub fn prompt_context(self, context: Context) -> Self {
         Self { context: Some(context), ..self }
     }
 

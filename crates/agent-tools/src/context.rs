@@ -27,6 +27,7 @@ impl Extensions {
     }
 
     /// Adds all of `other`, whose values win.
+    #[doc(hidden)]
     pub fn extend(&mut self, other: &Self) {
         self.0.retain(|held| other.0.iter().all(|new| (**new).type_id() != (**held).type_id()));
         self.0.extend(other.0.iter().cloned());
@@ -138,6 +139,7 @@ impl ToolContext {
     }
 
     /// All of the embedder's values, to hand on to a sub-agent.
+    #[doc(hidden)]
     pub fn extensions(&self) -> &Extensions {
         &self.extensions
     }

@@ -18,6 +18,7 @@ struct Tally {
 
 impl Meter {
     /// A meter that starts at zero and also counts into this one.
+    #[doc(hidden)]
     pub fn child(&self) -> Self {
         Self(Arc::new(Tally { usage: Mutex::default(), parent: Some(self.clone()) }))
     }
@@ -36,6 +37,7 @@ impl Meter {
     }
 
     /// What the topmost meter has counted: the whole turn, seen from any sub-agent.
+    #[doc(hidden)]
     pub fn overall(&self) -> Usage {
         self.0.parent.as_ref().map_or_else(|| self.usage(), Self::overall)
     }

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 
-use agent_protocol::{CallId, Content, PendingCall, ResultStatus, ToolCall, ToolResult};
+use agent_protocol::{CallId, Content, Entry, PendingCall, ResultStatus, ToolCall, ToolResult};
 use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 
@@ -24,6 +24,7 @@ pub struct PreparedCall {
 
 /// What became of a call.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum CallEnd {
     /// It has a result.
     Finished(ToolResult),
@@ -33,6 +34,7 @@ pub enum CallEnd {
 
 impl CallEnd {
     /// The end of `call` if it returns `output`, which is capped here.
+    #[doc(hidden)]
     pub fn from_output(call: &ToolCall, output: ToolOutput) -> Self {
         match output.0 {
             Answer::Ready(content) => finished(&call.id, ResultStatus::Ok, content),
@@ -41,8 +43,18 @@ impl CallEnd {
     }
 
     /// The end of `call` if it has no output, only this explanation, which is capped here.
+    #[doc(hidden)]
     pub fn from_failure(call: &ToolCall, status: ResultStatus, text: impl Into<String>) -> Self {
         finished(&call.id, status, vec![Content::text(text)])
+    }
+}
+
+impl From<CallEnd> for Entry {
+    fn from(end: CallEnd) -> Self {
+        match end {
+            CallEnd::Finished(result) => Self::CallFinished(result),
+            CallEnd::Deferred(pending) => Self::CallDeferred(pending),
+        }
     }
 }
 

@@ -94,6 +94,7 @@ impl Toolset {
     }
 
     /// Whether the tool of this name is meant to be called again and again.
+    #[doc(hidden)]
     pub fn is_polled(&self, name: &str) -> bool {
         self.position(name).is_some_and(|at| self.tools[at].timing().polled)
     }

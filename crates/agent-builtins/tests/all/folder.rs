@@ -66,7 +66,7 @@ impl Folder {
     pub(crate) fn call_in(&self, cx: ToolContext, tool: &str, arguments: Value) -> ToolResult {
         match self.runtime.block_on(self.prepare(tool, arguments).run(cx)) {
             CallEnd::Finished(result) => result,
-            CallEnd::Deferred(pending) => panic!("{pending:?}"),
+            other => panic!("{other:?}"),
         }
     }
 

@@ -57,7 +57,7 @@ impl ScratchShell {
 pub(crate) async fn result_of(call: &PreparedCall, cx: ToolContext) -> ToolResult {
     match in_time(call.run(cx)).await {
         CallEnd::Finished(result) => result,
-        CallEnd::Deferred(pending) => panic!("deferred: {pending:?}"),
+        other => panic!("{other:?}"),
     }
 }
 

@@ -146,6 +146,7 @@ impl Agent {
     }
 
     /// Like [`Self::idle`], but it waits only for clean-up, and refuses to wait for a live turn.
+    #[doc(hidden)]
     pub async fn ready(&self) -> Result<(), Busy> {
         let latest = self.lock_unless_busy()?.latest_run.clone();
         if let Some(run) = latest {

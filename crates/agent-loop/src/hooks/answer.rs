@@ -37,12 +37,20 @@ pub struct AnswerFormat {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AnswerError {
-    /// The answer has this fault, named with its path.
-    #[error("the answer does not fit the schema: {0}")]
-    Misfit(String),
-    /// The run ended without an answer, for this reason.
-    #[error("there is no answer: {0}")]
-    Missing(String),
+    /// The answer does not fit.
+    #[error("the answer does not fit the schema: {fault}")]
+    #[non_exhaustive]
+    Misfit {
+        /// What is wrong, and at which path.
+        fault: String,
+    },
+    /// The run ended without an answer.
+    #[error("there is no answer: {explanation}")]
+    #[non_exhaustive]
+    Missing {
+        /// Why it ended.
+        explanation: String,
+    },
 }
 
 impl AnswerFormat {
@@ -100,7 +108,7 @@ impl Hook for AnswerFormat {
             |source| matches!(source, Source::Notice { topic, .. } if topic == CORRECTION_TOPIC),
         );
         if corrections.count() >= self.corrections {
-            return Err(AnswerError::Misfit(fault).into());
+            return Err(AnswerError::Misfit { fault }.into());
         }
         let correction = format!(
             "That answer does not fit: {fault}\nAnswer again, with only JSON that fits this JSON Schema:\n{}",
@@ -114,13 +122,14 @@ impl Outcome {
     /// The answer of a run that had an [`AnswerFormat`] hook, as a `T`.
     pub fn answer<T: DeserializeOwned>(&self) -> Result<T, AnswerError> {
         if self.stop() == StopReason::Completed {
-            return parse(json_in(self.text())).map_err(AnswerError::Misfit);
+            return parse(json_in(self.text())).map_err(|fault| AnswerError::Misfit { fault });
         }
         let misfit = match self.error() {
             Some(crate::RunError::Hook(error)) => error.downcast_ref().cloned(),
             _ => None,
         };
-        Err(misfit.unwrap_or_else(|| AnswerError::Missing(self.explanation().into())))
+        Err(misfit
+            .unwrap_or_else(|| AnswerError::Missing { explanation: self.explanation().into() }))
     }
 }
 

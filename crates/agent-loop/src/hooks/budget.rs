@@ -13,7 +13,7 @@ use crate::{Hook, HookError, StopReason, Turn};
 /// Time cuts whatever is running. Tokens and cost are known only after a request, so they are
 /// checked before the next one, and a turn can overshoot by one request, and by a compaction that
 /// comes before it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Budget {
     time: Option<Duration>,

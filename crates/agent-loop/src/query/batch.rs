@@ -295,16 +295,11 @@ impl Batch<'_> {
         end: CallEnd,
         elapsed: Duration,
     ) -> Result<(), Stop> {
-        match end {
-            CallEnd::Deferred(pending) => self.turn.log(Entry::CallDeferred(pending)).await,
-            CallEnd::Finished(result) => {
-                self.turn.log(Entry::CallFinished(result.clone())).await?;
-                self.turn
-                    .emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) })
-                    .await;
-                Ok(())
-            }
+        self.turn.log(end.clone()).await?;
+        if let CallEnd::Finished(result) = end {
+            self.turn.emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) }).await;
         }
+        Ok(())
     }
 }
 

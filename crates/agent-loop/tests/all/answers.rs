@@ -41,11 +41,11 @@ async fn a_fence_or_a_sentence_around_the_json_is_forgiven() {
 #[tokio::test]
 async fn corrections_are_bounded_and_then_it_is_a_typed_error() {
     let model = Scripted::from_fn(|_| Step::say("} no {"));
-    assert!(matches!(ask(&model).await, Err(AnswerError::Misfit(_))));
+    assert!(matches!(ask(&model).await, Err(AnswerError::Misfit { .. })));
     assert_eq!(model.requests().len(), 3);
-    assert_eq!(
-        ask(&Scripted::new([Step::fail(fault(ErrorKind::Auth))])).await,
-        Err(AnswerError::Missing("the fault".into()))
+    let failed = ask(&Scripted::new([Step::fail(fault(ErrorKind::Auth))])).await;
+    assert!(
+        matches!(failed, Err(AnswerError::Missing { explanation, .. }) if explanation == "the fault")
     );
 }
 

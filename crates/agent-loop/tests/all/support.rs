@@ -6,7 +6,7 @@ pub(crate) use agent_loop::*;
 pub(crate) use serde_json::{Value, json};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Job {
+pub(crate) struct Job {
     label: String,
     #[serde(default)]
     seconds: u64,

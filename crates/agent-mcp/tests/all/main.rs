@@ -37,7 +37,7 @@ async fn call_with(servers: &Servers, tool: &str, arguments: Value, cx: ToolCont
     let call = ToolCall::new("id", format!("mcp__own__{tool}"), arguments);
     match servers.tools().prepare(&call).unwrap().run(cx).await {
         CallEnd::Finished(result) => result,
-        CallEnd::Deferred(pending) => panic!("deferred: {pending:?}"),
+        other => panic!("{other:?}"),
     }
 }
 

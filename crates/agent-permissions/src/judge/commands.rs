@@ -2,9 +2,9 @@
 
 use super::{Grant, Judge};
 use crate::pattern::Match;
+use crate::ruling::Remedy;
 use crate::shell::{self, Access, Command, Part, Touch, Word};
 use crate::suggest;
-use crate::verdict::Remedy;
 
 impl Judge<'_> {
     pub(super) fn command_line(&mut self, line: &str, grant: Grant) {

@@ -6,9 +6,9 @@ use super::{Grant, Judge, READ_ONLY_REASON};
 use crate::places::Located;
 use crate::policy::Settings;
 use crate::rule::Kind;
+use crate::ruling::Remedy;
 use crate::search::Search;
 use crate::secrets::is_secret;
-use crate::verdict::Remedy;
 use crate::{Mode, Rule, suggest};
 
 impl Settings {

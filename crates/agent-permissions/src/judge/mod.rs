@@ -11,9 +11,9 @@ use url::Url;
 
 use crate::policy::Settings;
 use crate::rule::Kind;
+use crate::ruling::{Findings, Remedy};
 use crate::search::MAX_WALKED_ENTRIES;
-use crate::verdict::{Findings, Remedy};
-use crate::{Mode, Rule, Verdict, suggest};
+use crate::{Mode, Rule, Ruling, suggest};
 
 const READ_ONLY_REASON: &str = "the session is in read-only mode, which permits only \
     reading and searching files in the workspace, and no commands. Propose a plan instead; the \
@@ -49,10 +49,10 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub(crate) fn judge(mut self, effects: &Effects) -> Verdict {
+    pub(crate) fn judge(mut self, effects: &Effects) -> Ruling {
         let Settings { mode, allow, deny, .. } = self.settings;
         if *mode == Mode::Bypass && deny.is_empty() {
-            return Verdict::Allow;
+            return Ruling::Allow;
         }
         if let Some(rule) = deny.for_tool(self.tool) {
             self.deny_by(rule, "this tool");
@@ -86,7 +86,7 @@ impl<'a> Judge<'a> {
                 _ => self.unknown(grant),
             }
         }
-        self.findings.into_verdict(whole_line)
+        self.findings.into_ruling(whole_line)
     }
 
     fn network(&mut self, url: &str, grant: Grant) {

@@ -1,6 +1,6 @@
 //! Lists of command lines. Models wrote them; they are not a sample of real use.
 
-use agent_permissions::{Mode, Verdict};
+use agent_permissions::{Mode, Ruling};
 
 use crate::fixture::{Level, Project, check, judge};
 
@@ -40,7 +40,7 @@ fn nor_do_they_in_a_project_with_secrets_dependencies_and_spaces_in_names() {
 
 fn check_nine_in_ten_run(project: &Project, all: &[String]) {
     let policy = project.policy(Mode::Ask, &[], &[]);
-    let asked: Vec<_> = all.iter().filter(|line| judge(&policy, line) != Verdict::Allow).collect();
+    let asked: Vec<_> = all.iter().filter(|line| judge(&policy, line) != Ruling::Allow).collect();
     let report = format!("{} of {} ask: {asked:#?}", asked.len(), all.len());
     assert!(asked.len() * 10 <= all.len(), "{report}");
     #[expect(clippy::print_stdout, reason = "the figure in docs/permissions.md")]
@@ -63,7 +63,7 @@ fn the_rules_that_a_question_offers_allow_the_call() {
     let mut offers = 0;
     for line in reading().into_iter().chain(writing()) {
         let policy = project.policy(Mode::Ask, &[], &[]);
-        let Verdict::Ask { rules, .. } = judge(&policy, &line) else { continue };
+        let Ruling::Ask { rules, .. } = judge(&policy, &line) else { continue };
         for rule in &rules {
             let text = rule.to_string();
             assert!(text.contains('(') && !text.ends_with("(*)"), "{text} is a whole tool");
@@ -71,7 +71,7 @@ fn the_rules_that_a_question_offers_allow_the_call() {
         }
         if !rules.is_empty() {
             offers += 1;
-            assert_eq!(judge(&policy, &line), Verdict::Allow, "{line:?} with {rules:?}");
+            assert_eq!(judge(&policy, &line), Ruling::Allow, "{line:?} with {rules:?}");
         }
     }
     assert!(offers > 100);

@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use agent_permissions::{Mode, Policy, Rule, Verdict};
+use agent_permissions::{Mode, Policy, Rule, Ruling};
 use agent_tools::Effect;
 use tempfile::TempDir;
 
-/// A verdict without its details, the most lenient first.
+/// A ruling without its details, the most lenient first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Level {
     Allow,
@@ -16,11 +16,11 @@ pub(crate) enum Level {
     Deny,
 }
 
-impl From<Verdict> for Level {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Allow => Self::Allow,
-            Verdict::Ask { .. } => Self::Ask,
+impl From<Ruling> for Level {
+    fn from(ruling: Ruling) -> Self {
+        match ruling {
+            Ruling::Allow => Self::Allow,
+            Ruling::Ask { .. } => Self::Ask,
             _ => Self::Deny,
         }
     }
@@ -69,20 +69,20 @@ impl Project {
     }
 }
 
-pub(crate) fn judge(policy: &Policy, line: &str) -> Verdict {
+pub(crate) fn judge(policy: &Policy, line: &str) -> Ruling {
     policy.judge("bash", &Effect::Command(line.into()).into())
 }
 
-pub(crate) fn judge_sandboxed(policy: &Policy, line: &str) -> Verdict {
+pub(crate) fn judge_sandboxed(policy: &Policy, line: &str) -> Ruling {
     policy.judge("bash", &Effect::SandboxedCommand(line.into()).into())
 }
 
 /// Checks every line, and reports all that differ at once.
 #[track_caller]
-pub(crate) fn check_with(judge: impl Fn(&str) -> Verdict, expected: Level, lines: &[&str]) {
-    let verdicts = lines.iter().map(|line| (line, judge(line)));
-    let wrong = verdicts.filter(|(_, verdict)| Level::from(verdict.clone()) != expected);
-    let wrong: Vec<_> = wrong.map(|(line, verdict)| format!("{line:?}: {verdict:?}")).collect();
+pub(crate) fn check_with(judge: impl Fn(&str) -> Ruling, expected: Level, lines: &[&str]) {
+    let rulings = lines.iter().map(|line| (line, judge(line)));
+    let wrong = rulings.filter(|(_, ruling)| Level::from(ruling.clone()) != expected);
+    let wrong: Vec<_> = wrong.map(|(line, ruling)| format!("{line:?}: {ruling:?}")).collect();
     assert!(wrong.is_empty(), "expected {expected:?}:\n{}", wrong.join("\n"));
 }
 
@@ -91,7 +91,7 @@ pub(crate) fn check(policy: &Policy, expected: Level, lines: &[&str]) {
     check_with(|line| judge(policy, line), expected, lines);
 }
 
-pub(crate) fn offered(verdict: Verdict) -> Vec<String> {
-    let Verdict::Ask { rules, .. } = verdict else { panic!("no question: {verdict:?}") };
+pub(crate) fn offered(ruling: Ruling) -> Vec<String> {
+    let Ruling::Ask { rules, .. } = ruling else { panic!("no question: {ruling:?}") };
     rules.iter().map(Rule::to_string).collect()
 }

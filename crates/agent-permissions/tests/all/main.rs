@@ -1,4 +1,4 @@
-//! Tests of verdicts. No command in them is ever run.
+//! Tests of rulings. No command in them is ever run.
 #![allow(clippy::unwrap_used)]
 
 mod commands;

@@ -45,7 +45,7 @@ const ADDITIONS: &[&str] = &[
 ];
 
 #[test]
-fn adding_a_part_never_makes_a_verdict_more_lenient() {
+fn adding_a_part_never_makes_a_ruling_more_lenient() {
     let project = Project::new();
     project.put(".env", "");
     project.put("private.txt", "");

@@ -3,7 +3,7 @@
 use agent_loop::{
     Effect, Entry, Hook, HookError, Message, PreparedCall, Source, Toolset, Turn, Verdict,
 };
-use agent_permissions::Verdict as Ruling;
+use agent_permissions::Ruling;
 use async_trait::async_trait;
 
 use super::{Approval, ApprovalRequest, Mark, Mode, Permissions, Rule, Subject, Unapproved};

@@ -58,8 +58,8 @@ impl Checkpointer {
             // With no rules, the default mode allows exactly the commands that only read.
             Effect::Command(line) | Effect::SandboxedCommand(line) => {
                 let policy = Policy::builder(&self.checkpoints.workspace).build();
-                let verdict = policy.judge("bash", &Effect::Command(line.clone()).into());
-                verdict != agent_permissions::Verdict::Allow
+                let ruling = policy.judge("bash", &Effect::Command(line.clone()).into());
+                ruling != agent_permissions::Ruling::Allow
             }
             _ => true,
         }

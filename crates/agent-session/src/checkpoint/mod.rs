@@ -2,7 +2,7 @@
 //!
 //! [`Checkpoints`] saves and restores files. It knows nothing of conversations, and needs no git.
 //! [`SessionBuilder::checkpoints`](crate::SessionBuilder::checkpoints) joins it to a session, which
-//! then notes a [`Snapshot`] in its log before and after each turn that may change files.
+//! then notes a snapshot in its log before and after each turn that may change files.
 
 mod apply;
 mod capture;
@@ -39,6 +39,7 @@ const MAX_FILE_BYTES: u64 = 10 * 1024 * 1024;
 
 /// The saved state of a workspace at one moment. It serialises as a short string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Snapshot(ObjectId);
 
 impl Serialize for Snapshot {
@@ -55,7 +56,9 @@ impl<'de> Deserialize<'de> for Snapshot {
 }
 
 /// Saves and restores the files of one workspace. Any number of sessions and processes can use the
-/// same storage at once. Dropping a method's future stops its work, except for [`Self::apply`].
+/// same storage at once.
+// Embedders use it through a session; the hidden methods are public for tests. Dropping a method's
+// future stops its work, except for `apply`.
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
     workspace: PathBuf,
@@ -107,6 +110,7 @@ impl Checkpoints {
     /// # Errors
     ///
     /// If the storage cannot be written, or the workspace cannot be read or has too many files.
+    #[doc(hidden)]
     pub async fn snapshot(&self, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
         self.capture(Scope { earlier: earlier.map(|it| it.0), until: None }).await
     }
@@ -117,6 +121,7 @@ impl Checkpoints {
     /// # Errors
     ///
     /// If a snapshot is no longer in the storage.
+    #[doc(hidden)]
     pub async fn plan(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<Restore> {
         let steps = steps.to_vec();
         self.run(move |job| restore::plan(job, &steps)).await
@@ -128,6 +133,7 @@ impl Checkpoints {
     /// # Errors
     ///
     /// If the workspace is gone.
+    #[doc(hidden)]
     pub async fn apply(&self, plan: Restore) -> io::Result<Restore> {
         self.run(move |job| Ok(apply::apply(job, plan))).await
     }
@@ -137,6 +143,7 @@ impl Checkpoints {
     /// # Errors
     ///
     /// If a snapshot is no longer in the storage.
+    #[doc(hidden)]
     pub async fn diff(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
         let steps = steps.to_vec();
         self.run(move |job| diff::diff(job, &steps)).await

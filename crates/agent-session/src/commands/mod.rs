@@ -62,6 +62,7 @@ impl Ui for Unattended {}
 
 /// The answer to [`Ui::pick`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Picked {
     /// The choice at this position.
     Choice(usize),

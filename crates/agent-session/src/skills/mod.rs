@@ -11,7 +11,7 @@
 //! let commands = Commands::new();
 //! skills.add_commands(&commands);
 //! let session = Session::builder(Demo::new())
-//!     .context(skills.add_to(Context::new("/project")))
+//!     .prompt_context(skills.add_to(Context::new("/project")))
 //!     .options(RunOptions::new().tools(&skills.tools()));
 //! ```
 

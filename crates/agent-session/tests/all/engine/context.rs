@@ -34,8 +34,12 @@ fn context(folder: &Path) -> Context {
 /// The system prompt of a first turn, and the notices that the user was shown.
 async fn first_turn(context: Context) -> (String, Vec<String>) {
     let model = agreeable();
-    let mut run =
-        Session::builder(model.clone()).context(context).build().unwrap().run_turn("go").unwrap();
+    let mut run = Session::builder(model.clone())
+        .prompt_context(context)
+        .build()
+        .unwrap()
+        .run_turn("go")
+        .unwrap();
     let mut notices = Vec::new();
     while let Some(event) = run.next().await {
         if let Event::Notice { text, .. } = event {
@@ -122,13 +126,13 @@ async fn after_a_resume_changes_arrive_as_messages_and_only_once() {
     let context = context(folder.path()).today(move || today.lock().unwrap().to_string());
     put(folder.path().join("AGENTS.md"), "old rule");
     let sessions = stored(&model);
-    let session = sessions.clone().context(context.clone().base("Chosen.")).build().unwrap();
+    let session = sessions.clone().prompt_context(context.clone().base("Chosen.")).build().unwrap();
     say(&session, "one").await;
     session.close().await.unwrap();
 
     *date.lock().unwrap() = "day two";
     fs::remove_file(folder.path().join("AGENTS.md")).unwrap();
-    let session = sessions.context(context).open(&session.id()).await.unwrap();
+    let session = sessions.prompt_context(context).open(&session.id()).await.unwrap();
     say(&session, "two").await;
     say(&session, "three").await;
 

@@ -25,7 +25,7 @@ fn utf16(text: &str) -> Vec<u8> {
 fn session(model: &Scripted, skills: &Skills) -> Session {
     let context = skills.add_to(Context::new("/").without_project());
     let options = RunOptions::new().tools(&skills.tools());
-    Session::builder(model.clone()).context(context).options(options).build().unwrap()
+    Session::builder(model.clone()).prompt_context(context).options(options).build().unwrap()
 }
 
 async fn system_prompt(skills: &Skills) -> String {

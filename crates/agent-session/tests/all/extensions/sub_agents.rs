@@ -73,7 +73,7 @@ async fn only_the_report_comes_back_while_usage_progress_and_the_log_are_kept() 
 async fn a_child_has_the_current_model_and_rules() {
     let folder = TempDir::new().unwrap();
     let builder = Session::builder(Scripted::new([Step::say("hi")]));
-    let builder = builder.context(Context::new(folder.path()));
+    let builder = builder.prompt_context(Context::new(folder.path()));
     let session = builder.options(RunOptions::new().tool(Task::new())).build().unwrap();
     say(&session, "hello").await;
 

@@ -11,7 +11,7 @@ const MAX_RULES: usize = 5;
 /// Whether a call may run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum Ruling {
     /// It may run.
     Allow,
     /// It may run if the user agrees.
@@ -82,12 +82,12 @@ impl Findings {
     }
 
     /// `whole_line` is the rule for the call's command line, if it has one.
-    pub(crate) fn into_verdict(self, whole_line: Option<Rule>) -> Verdict {
+    pub(crate) fn into_ruling(self, whole_line: Option<Rule>) -> Ruling {
         if let Some(reason) = self.denial {
-            return Verdict::Deny { reason };
+            return Ruling::Deny { reason };
         }
         if self.reasons.is_empty() {
-            return Verdict::Allow;
+            return Ruling::Allow;
         }
         let rules = if self.remedies.contains(&Remedy::None) {
             Vec::new()
@@ -100,6 +100,6 @@ impl Findings {
             });
             rules.collect()
         };
-        Verdict::Ask { reason: self.reasons.join("; "), rules, is_protected: self.is_protected }
+        Ruling::Ask { reason: self.reasons.join("; "), rules, is_protected: self.is_protected }
     }
 }
