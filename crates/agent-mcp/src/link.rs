@@ -18,6 +18,7 @@ use crate::{McpError, items_of, lock};
 const REQUEST_TIME: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 1000;
 const MAX_LISTED_ITEMS: usize = 10_000;
+const MAX_LISTED_BYTES: usize = 16 * 1024 * 1024;
 const MAX_WAITING_WARNINGS: usize = 50;
 
 pub(crate) struct Link {
@@ -137,6 +138,7 @@ impl Link {
 
     async fn list_pages(&self, method: &str, field: &str) -> Result<Vec<Value>, McpError> {
         let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+        let mut bytes = 0;
         loop {
             let page = self.call(method, params, None).await?;
             items.extend_from_slice(items_of(&page[field]));
@@ -144,7 +146,9 @@ impl Link {
                 return Ok(items);
             };
             let is_new = cursors.insert(cursor.to_owned());
-            if !is_new || cursors.len() >= MAX_PAGES || items.len() >= MAX_LISTED_ITEMS {
+            bytes += page.to_string().len();
+            let is_full = items.len() >= MAX_LISTED_ITEMS || bytes >= MAX_LISTED_BYTES;
+            if !is_new || is_full || cursors.len() >= MAX_PAGES {
                 self.warn(self.error(&format!("{method} does not end, so only its start is used")));
                 return Ok(items);
             }

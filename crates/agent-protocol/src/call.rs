@@ -10,6 +10,8 @@ use crate::Content;
 
 /// Deeper arguments would pass the JSON parser's depth limit once wrapped in a log entry.
 const MAX_ARGUMENT_DEPTH: usize = 64;
+/// A parsed value takes some forty times the memory of the shortest text for it.
+const MAX_ARGUMENT_VALUES: usize = 1_000_000;
 
 /// A tool as it is described to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,9 @@ impl ToolCall {
     pub fn parse(id: impl Into<CallId>, name: impl Into<String>, json: &str) -> Self {
         let parsed = match json.trim() {
             "" => Ok(Value::Null),
+            json if has_too_many_values(json) => {
+                Err(format!("more than {MAX_ARGUMENT_VALUES} values"))
+            }
             json => serde_json::from_str(json).map_err(|error| format!("invalid JSON: {error}")),
         };
         Self::checked(id.into(), name.into(), parsed)
@@ -111,6 +116,23 @@ impl ToolCall {
         };
         Self { id, name, arguments: Arc::new(arguments), malformed, vendor_data: None }
     }
+}
+
+/// Counts the signs that start a value, outside strings, if the text is long enough to need it.
+fn has_too_many_values(json: &str) -> bool {
+    if json.len() <= 2 * MAX_ARGUMENT_VALUES {
+        return false;
+    }
+    let (mut bytes, mut in_string, mut values) = (json.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => values += 1,
+            _ => {}
+        }
+    }
+    values > MAX_ARGUMENT_VALUES
 }
 
 fn is_deeper_than(value: &Value, levels: usize) -> bool {

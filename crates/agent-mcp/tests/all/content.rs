@@ -100,6 +100,14 @@ async fn resources_are_listed_and_read_even_if_the_list_never_ends() {
 }
 
 #[tokio::test]
+async fn a_list_of_huge_pages_is_cut_by_its_size() {
+    let (servers, _folder) = started().await;
+    call(&servers, "grow", json!({})).await;
+    let listed = call(&servers, "list_resources", json!({})).await.text();
+    assert_eq!(listed.matches("big://").count(), 2, "{listed}");
+}
+
+#[tokio::test]
 async fn a_prompt_becomes_one_input() {
     let (servers, _folder) = started().await;
     let prompt = servers.prompts().remove(0);

@@ -62,6 +62,11 @@ impl Server {
             "resources/list" => {
                 json!({ "resources": [{ "uri": "note://a", "name": "A" }], "nextCursor": "again" })
             }
+            "resources/templates/list" if self.grown => json!({
+                "resourceTemplates": [{ "uriTemplate": "big://{x}", "name": "Big" }],
+                "_meta": { "padding": "x".repeat(9 << 20) },
+                "nextCursor": id.to_string(),
+            }),
             "resources/read" => json!({ "contents": [{ "uri": params["uri"], "text": "milk" }] }),
             "prompts/list" => json!({
                 "prompts": [{ "name": "greet", "arguments": [{ "name": "who", "required": true }] }],

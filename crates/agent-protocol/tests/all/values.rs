@@ -13,6 +13,15 @@ fn arguments_are_always_an_object() {
 }
 
 #[test]
+fn millions_of_values_are_refused_but_not_a_text_with_as_many_commas() {
+    let many = "0,".repeat(1_100_000);
+    let list = ToolCall::parse("id", "tool", &format!(r#"{{"a": [{many}0]}}"#));
+    assert_eq!(list.malformed.as_deref(), Some("more than 1000000 values"));
+    let text = ToolCall::parse("id", "tool", &format!(r#"{{"a": "\"{many}"}}"#));
+    assert_eq!(text.malformed, None);
+}
+
+#[test]
 fn calls_get_names_and_ids_of_their_own() {
     let blocks = ["x", "x", ""].map(|id| Block::ToolCall(ToolCall::new(id, "", json!({}))));
     let message = Message::assistant(ModelId::new("a", "b"), blocks.into(), Usage::default());

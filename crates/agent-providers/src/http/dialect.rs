@@ -88,6 +88,14 @@ pub(super) enum Progress {
 pub(super) struct Deltas(pub Vec<StreamEvent>);
 
 impl Deltas {
+    pub(super) fn bytes(&self) -> usize {
+        let length = |event: &StreamEvent| match event {
+            StreamEvent::Text(text) | StreamEvent::Reasoning(text) => text.len(),
+            _ => 0,
+        };
+        self.0.iter().map(length).sum()
+    }
+
     pub(super) fn text(&mut self, more: &str) {
         match self.0.last_mut() {
             _ if more.is_empty() => {}

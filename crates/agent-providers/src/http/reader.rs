@@ -12,6 +12,9 @@ use super::transport::{Incoming, MAX_ERROR_BYTES, Piece};
 
 /// A longer response is refused. The longest replies of today's models come to a sixth of this.
 const MAX_RESPONSE_BYTES: usize = 256 * 1024 * 1024;
+/// Of that, the text and reasoning. They are a small part of a real stream, but are held in memory
+/// several times over.
+const MAX_TEXT_BYTES: usize = 64 * 1024 * 1024;
 /// Deltas are handed over after this many bytes, even if more are ready.
 const BATCH_BYTES: usize = 256 * 1024;
 /// Keep-alives hold off the idle time-out only for this many times its length.
@@ -26,6 +29,7 @@ pub(super) struct Reader {
     idle_timeout: Duration,
     last_progress: Instant,
     bytes_read: usize,
+    text_bytes: usize,
     /// The start of the body, kept until an event shows that it is a stream at all.
     preamble: Vec<u8>,
 }
@@ -52,6 +56,7 @@ impl Reader {
             idle_timeout,
             last_progress: Instant::now(),
             bytes_read: 0,
+            text_bytes: 0,
             preamble: Vec::new(),
         }
     }
@@ -112,10 +117,15 @@ impl Reader {
             let room = MAX_ERROR_BYTES - self.preamble.len();
             self.preamble.extend_from_slice(&bytes[..bytes.len().min(room)]);
         }
+        let waiting = deltas.bytes();
         while !self.assembly.has_ended
             && let Some(event) = self.parser.next(&mut bytes)?
         {
             self.assembly.take(&event, deltas)?;
+        }
+        self.text_bytes += deltas.bytes() - waiting;
+        if self.text_bytes > MAX_TEXT_BYTES {
+            return Err(Fault::TooLarge("a text", MAX_TEXT_BYTES));
         }
         if self.assembly.has_events {
             self.preamble = Vec::new();

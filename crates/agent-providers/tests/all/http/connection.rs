@@ -84,6 +84,14 @@ async fn a_large_event_is_read_and_one_past_the_limit_is_refused() {
 }
 
 #[tokio::test]
+async fn endless_text_is_refused() {
+    let event = format!("data: {}\n\n", delta(json!({"content": "x".repeat(1 << 20)})));
+    let server = Bare::new(vec![event.as_str(); 65], Then::End).await;
+    let error = server.hear(Api::Chat).await.end.unwrap_err();
+    assert!(!error.transient && error.message.contains("larger than 64 MiB"), "{error}");
+}
+
+#[tokio::test]
 async fn endless_calls_are_refused() {
     let calls: Vec<_> = (0..5000).map(|n| json!({"index": n, "id": "a"})).collect();
     let server = Bare::new([sse(&[delta(json!({"tool_calls": calls}))])], Then::End).await;
