@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use agent_protocol::{CallId, Entry, History, Input, Provider, Usage};
+use agent_protocol::{CallId, Entry, History, Input, Provider, Source, Usage};
 use agent_tools::{Extensions, Meter, ToolContext, Toolset, panic_message};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -180,12 +180,17 @@ impl Turn {
         saved?;
         match entry {
             Entry::Message(message) => self.emit(Event::Message { message }).await,
-            Entry::Rebase(rebase) if !self.history.messages().is_empty() => {
+            Entry::Rebase(rebase) if self.has_begun() => {
                 self.emit(Event::Rebased { reason: rebase.reason }).await;
             }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Notices may come before the first prompt, and nothing has been sent by then.
+    fn has_begun(&self) -> bool {
+        self.history.messages().iter().any(|it| !matches!(it.source(), Source::Notice { .. }))
     }
 
     pub(crate) async fn log_all(&mut self, entries: Vec<Entry>) -> Result<(), Stop> {

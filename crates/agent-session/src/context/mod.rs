@@ -138,11 +138,11 @@ impl Context {
             let tagged =
                 sections.iter().filter_map(|(name, text)| Some(tagged(name, text.as_ref()?)));
             system = base + &tagged.collect::<Vec<_>>().join("\n\n");
-            let mut rebase = Rebase::new(if history.messages().is_empty() {
-                "start"
-            } else {
-                "the system prompt changed"
-            });
+            // Another hook may have put a notice before the first prompt.
+            let has_begun =
+                history.messages().iter().any(|it| !matches!(it.source(), Source::Notice { .. }));
+            let mut rebase =
+                Rebase::new(if has_begun { "the system prompt changed" } else { "start" });
             rebase.system = Some(system.as_str().into());
             entries.push(rebase.into());
         }
