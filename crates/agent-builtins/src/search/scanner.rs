@@ -94,10 +94,18 @@ impl<'a> Scanner<'a> {
             searcher.search_slice(&*matcher, format.text_of(head).as_bytes(), printer)?;
         } else {
             let text = TextReader::new(format, head, stop.watching(file));
-            searcher.search_reader(&*matcher, text, printer)?;
+            searcher.search_reader(&*matcher, text, printer).map_err(name_long_line)?;
         }
         Ok(format)
     }
+}
+
+/// The searcher tells of a line that is too long only in its own words.
+fn name_long_line(error: io::Error) -> io::Error {
+    if error.to_string().contains("allocation limit") {
+        return io::Error::other(format!("it has a line of over {} MiB", MAX_LINE_BYTES >> 20));
+    }
+    error
 }
 
 /// Writes the findings in one file as ripgrep does. Each method says whether to go on.

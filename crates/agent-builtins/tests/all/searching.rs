@@ -143,3 +143,11 @@ fn an_ignore_file_that_is_a_pipe_is_not_waited_for() {
     assert_eq!(folder.ok("grep", json!({"pattern": "x"})), expected);
     assert_eq!(folder.ok("grep", json!({"pattern": "x", "path": "odd"})), "odd/b:1:x\n");
 }
+
+#[test]
+fn a_line_that_is_too_long_to_search_is_named_as_the_cause() {
+    let folder = Folder::new();
+    folder.put("dump", "x".repeat(65 << 20));
+    let error = folder.error("grep", json!({"pattern": "y", "path": "dump"}));
+    assert!(error.contains("a line of over 64 MiB"), "{error}");
+}

@@ -116,7 +116,8 @@ async fn ask(endpoint: &Endpoint, path: &str, question: Option<Value>) -> Result
     url.set_path(path);
     let body = question.map(|question| vec![question.to_string().into()]);
     let sent = timeout(QUESTION_TIMEOUT, transport::send(endpoint, &url, None, body)).await;
-    let answer = sent.map_err(|_| Fault::Stalled(QUESTION_TIMEOUT))??;
+    let silent = |_| Fault::Unreachable(format!("no answer in {QUESTION_TIMEOUT:?}"));
+    let answer = sent.map_err(silent)??;
     let answer = answer.collect(MAX_ANSWER_BYTES, QUESTION_TIMEOUT).await;
     serde_json::from_slice(&answer).map_err(|error| match String::from_utf8(answer) {
         Ok(page) if page.trim_start().starts_with('<') => Fault::NotAStream(page),

@@ -73,10 +73,13 @@ fn leads_to_a_foreign_file(path: &Path, root: &Path) -> bool {
 fn read_one(path: &Path, limit: usize, warnings: &mut Vec<String>) -> Option<String> {
     match read_text(path, limit) {
         Ok(file) if file.is_cut => {
-            warnings.push(format!(
-                "only the first {limit} bytes of {} are given to the model; shorten it",
-                path.display()
-            ));
+            let name = path.display();
+            warnings.push(if limit < MAX_FILE_BYTES {
+                let total = MAX_TOTAL_BYTES >> 10;
+                format!("{name} is cut, since all rules files share {total} KiB; shorten them")
+            } else {
+                format!("only the first {limit} bytes of {name} are given to the model; shorten it")
+            });
             Some(format!("{}\n[The file is cut here. Read it for the rest.]", file.text))
         }
         Ok(file) => Some(file.text.trim().to_owned()).filter(|text| !text.is_empty()),

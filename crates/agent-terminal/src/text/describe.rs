@@ -74,6 +74,7 @@ pub(crate) fn ending(outcome: &Outcome) -> Option<String> {
         StopReason::Completed => None,
         StopReason::Aborted => Some("interrupted".into()),
         StopReason::Error => Some(format!("error: {why}")),
+        _ if why.starts_with("stopped ") => Some(why.into()),
         _ => Some(format!("stopped: {why}")),
     }
 }

@@ -119,6 +119,18 @@ async fn odd_rules_files_are_bounded_and_named() {
 }
 
 #[tokio::test]
+async fn rules_files_share_their_room_and_the_warning_says_so() {
+    let top = tempfile::tempdir().unwrap();
+    git(top.path(), "init -q");
+    for name in ["AGENTS.md", "a/AGENTS.md", "a/b/AGENTS.md", "a/b/CLAUDE.md"] {
+        put(top.path().join(name), format!("{name}{}", ".".repeat(30_000)));
+    }
+    let (system, notices) = first_turn(context(&top.path().join("a/b"))).await;
+    assert!(system.len() < 101_000, "{}", system.len());
+    assert!(notices.len() == 1 && notices[0].contains("share 96 KiB"), "{notices:?}");
+}
+
+#[tokio::test]
 async fn after_a_resume_changes_arrive_as_messages_and_only_once() {
     let folder = tempfile::tempdir().unwrap();
     let (model, date) = (agreeable(), Arc::new(Mutex::new("day one")));
