@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use agent_builtins::{Shell, Workspace};
 use agent_config::{Config, ModelSwitch, Models};
-use agent_loop::RunOptions;
 use agent_loop::providers::Demo;
+use agent_loop::{AnswerFormat, RunOptions};
 use agent_permissions::Mode;
 use agent_session::approval::Permissions;
 use agent_session::checkpoint::Checkpoints;
@@ -18,7 +18,7 @@ use agent_session::{JobNotices, Session, SessionBuilder};
 use agent_terminal::{App, Terminal};
 
 use crate::flags::Flags;
-use crate::{Failure, schema, sessions, status, tools};
+use crate::{Failure, sessions, status, tools};
 
 const DEMO_GREETING: &str = "\
 This is the offline demo model. Try: echo TEXT, read PATH, grep PATTERN.
@@ -27,6 +27,7 @@ For a real one, set a key such as OPENAI_API_KEY, or pass --provider ollama.";
 pub(crate) async fn app(
     flags: &Flags,
     config: &Arc<Config>,
+    answer_format: Option<AnswerFormat>,
     terminal: &Terminal,
 ) -> Result<App, Failure> {
     let (folder, environment) = (config.folder(), config.child_environment());
@@ -35,7 +36,6 @@ pub(crate) async fn app(
         flags.is_repl() && terminal.can_ask() && !is_resumed && Models::none_is_set_up(config);
     let is_demo = flags.model.mock || is_newcomer;
     let is_offered = tools::choice(config, is_demo)?;
-    let answer_format = flags.output_schema.as_deref().map(schema::answer_format).transpose()?;
 
     let skills = Skills::load(if flags.no_context { Vec::new() } else { config.skill_folders() });
     skills.warnings().iter().for_each(|warning| terminal.warn(warning));

@@ -80,9 +80,11 @@ async fn converse(
     config: &Arc<Config>,
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
+    // Before any signal is caught, since the file may be a pipe that never ends.
+    let answer_format = flags.output_schema.as_deref().map(schema::answer_format).transpose()?;
     let setting_up = async {
         let prompt = prompt(flags, terminal).await?;
-        Ok::<_, Failure>((prompt, assemble::app(flags, config, terminal).await?))
+        Ok::<_, Failure>((prompt, assemble::app(flags, config, answer_format, terminal).await?))
     };
     // Stdin, a key command or a local server can take long, and the terminal is not yet listening.
     let (prompt, app) = tokio::select! {

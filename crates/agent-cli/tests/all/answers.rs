@@ -1,5 +1,8 @@
 //! `--output-schema`, and the limits on a turn.
 
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
@@ -34,6 +37,34 @@ fn a_schema_answer_is_corrected_and_printed_bare() {
     stage.script(replies);
     let ran = stage.run(&["--output-schema", "schema.json", "--output", "jsonl", "go"]).ok();
     assert_eq!(ran.result()["answer"], json!({ "count": 2 }));
+}
+
+#[test]
+fn asking_for_a_schema_is_no_change_of_history() {
+    let stage = with_schema();
+    stage.script([say(r#"{"count": 2}"#)]);
+    let ran = stage.run(&["--output-schema", "schema.json", "go"]).ok();
+    assert!(!ran.err.contains("history changed"), "{ran:?}");
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_piped_schema() {
+    let stage = Stage::new();
+    let fifo = stage.path("work/schema");
+    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let mut child = stage.command(&["--output-schema", "schema", "go"]).spawn().unwrap();
+    let writer = File::create(&fifo).unwrap();
+    let kill = format!("kill {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    drop(writer);
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn a_limit_is_told_in_one_sentence() {
+    let stage = Stage::new();
+    stage.script(looking());
+    stage.run(&["--max-turns", "1", "go"]).ends(3, "\nstopped at the limit of 1 round");
 }
 
 #[test]
