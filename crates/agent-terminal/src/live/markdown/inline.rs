@@ -6,30 +6,38 @@ use crate::text::{Line, Style};
 
 /// Put in front of the text, this keeps the parser from seeing any kind of block in it.
 const GUARD: &str = "x ";
+/// No character at all to Unicode, and a letter to the parser. It is never shown.
+const FILLER: char = '\u{fdd0}';
 
 /// `text` with its marks turned into styles, on top of `base`.
 pub(super) fn render(text: &str, base: Style) -> Line {
     if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) {
         return Line::new(text, base);
     }
-    let source = format!("{GUARD}{}", text.replace('\r', ""));
+    let source = format!("{GUARD}{}", loosen_bold(&text.replace('\r', "")));
     let (mut line, mut styles, mut links) = (Line::default(), vec![base], Vec::new());
     let events = Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter();
     for (event, range) in events {
         let style = styles.last().copied().unwrap_or(base);
         match event {
             Event::Text(text) if range.start == 0 => {
-                line.push(text.get(GUARD.len()..).unwrap_or(""), style)
+                line.push(&text.get(GUARD.len()..).unwrap_or("").replace(FILLER, ""), style)
             }
-            Event::Text(text) | Event::InlineHtml(text) => line.push(&text, style),
-            Event::Code(code) => line.push(&code, style | Style::CYAN),
-            Event::Start(Tag::Emphasis) => styles.push(style | Style::ITALIC),
-            // Far more often than bold text, this is a name such as `__init__`.
-            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
-                if source[range.clone()].starts_with('_') =>
+            Event::Text(text) | Event::InlineHtml(text) => {
+                line.push(&text.replace(FILLER, ""), style)
+            }
+            Event::Code(code) => line.push(&code.replace(FILLER, ""), style | Style::CYAN),
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
+                if is_code(&source, range.start, 1) =>
             {
-                line.push("__", style);
+                line.push(&source[range][..1], style);
             }
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                if is_code(&source, range.start, 2) =>
+            {
+                line.push(&source[range][..2], style);
+            }
+            Event::Start(Tag::Emphasis) => styles.push(style | Style::ITALIC),
             Event::Start(Tag::Strong) => styles.push(style | Style::BOLD),
             Event::Start(Tag::Strikethrough) => styles.push(style | Style::STRUCK),
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
@@ -53,6 +61,40 @@ pub(super) fn render(text: &str, base: Style) -> Line {
     }
     // The parser drops the last space, which parts this piece of a long line from the next.
     line.and(if text.ends_with(' ') { " " } else { "" }, base)
+}
+
+/// Markdown wants a space after `**注意：**`, and Chinese has none. So a filler is put between the
+/// stars and the punctuation.
+fn loosen_bold(text: &str) -> String {
+    let is_letter = |one: char| !one.is_ascii() && one.is_alphabetic();
+    let is_punctuation = |one: char| "，。、；：？！（）「」《》“”".contains(one);
+    let mut pieces = text.split("**");
+    let mut loose = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let closes = loose.ends_with(is_punctuation) && piece.starts_with(char::is_alphanumeric);
+        let opens = loose.ends_with(is_letter) && piece.starts_with(is_punctuation);
+        loose.extend(closes.then_some(FILLER));
+        loose.push_str("**");
+        loose.extend(opens.then_some(FILLER));
+        loose.push_str(piece);
+    }
+    loose
+}
+
+/// Whether the `marks` characters at `start` are far more likely code than emphasis, as in
+/// `__init__`, `2*3*4` and `src/**/*.rs`. Leaving them out would change what the text says.
+fn is_code(source: &str, start: usize, marks: usize) -> bool {
+    let (before, span) = source.split_at(start);
+    let is_operand = |one: char| one.is_ascii_alphanumeric() || "()[]".contains(one);
+    let is_operator = before.ends_with(is_operand) && span[marks..].starts_with(is_operand);
+    let is_in_path = before.ends_with('/');
+    match marks {
+        1 => is_operator || is_in_path || span.starts_with("*/") || span.starts_with("*."),
+        _ => {
+            let is_glob = span.starts_with("**/*") || (is_in_path && span.starts_with("**/"));
+            is_operator || is_glob || span.starts_with('_')
+        }
+    }
 }
 
 /// Whether `text` leaves no mark open, so that what follows can be rendered apart from it.

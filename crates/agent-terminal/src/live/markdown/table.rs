@@ -33,7 +33,14 @@ pub(super) fn render(source: &[String], width: usize) -> Vec<Line> {
 
 fn split(row: &str) -> Vec<String> {
     // A row holds no line break, so one can stand in for an escaped bar.
-    let row = row.trim().replace("\\|", "\n");
+    let mut row = row.trim().replace("\\|", "\n");
+    // Models seldom escape a bar in code. Every second piece between backticks is code.
+    if row.matches('`').count().is_multiple_of(2) {
+        let hide = |(at, piece): (usize, &str)| {
+            if at % 2 == 1 { piece.replace('|', "\n") } else { piece.into() }
+        };
+        row = row.split('`').enumerate().map(hide).collect::<Vec<_>>().join("`");
+    }
     let row = row.strip_prefix('|').unwrap_or(&row);
     let cells = row.strip_suffix('|').unwrap_or(row).split('|');
     cells.map(|cell| cell.trim().replace('\n', "|").replace("<br>", " ")).collect()

@@ -22,13 +22,19 @@ fn marks_become_styles() {
     let mut painted = String::new();
     render(["**a** *b* `c`"], 80)[0].paint(true, &mut painted);
     assert_eq!(painted, "\x1b[1ma\x1b[0m \x1b[3mb\x1b[0m \x1b[36mc\x1b[0m");
+    check("**注意：**这是**“甲”**，**乙**。", 80, &["注意：这是“甲”，乙。"]);
     check("\n\n# Title\n\n\n> quoted\n\n", 80, &["Title", "", "│ quoted"]);
 }
 
 #[test]
 fn what_only_looks_like_a_mark_stays() {
     let text = "Vec<T> in __init__.py, a_b_c, 2 * 3, #1 and [x]: y";
-    check(text, 80, &[text]);
+    for text in
+        [text, "2*3*4 and a**b**c", "(a)*b + c*d", "src/**/*.rs", "**/*.rs, **/*.md", "*.c,*.h"]
+    {
+        check(text, 80, &[text]);
+    }
+    check("Go**重要**的 ***a*** **/help** **y**/**n**", 80, &["Go重要的 a /help y/n"]);
 }
 
 #[test]
@@ -54,6 +60,7 @@ fn tables_align_and_give_way() {
     check(table, 40, &["name    n", "─────  ──", "中文   10", "a | b   2"]);
     let wide = "| a | b |\n|-|-|\n| a longer cell | and another one |";
     check(wide, 19, &["• a: a longer cell", "  b: and another", "  one"]);
+    check("| a | b |\n|-|-|\n| `x|y` | z |", 40, &["a    b", "───  ─", "x|y  z"]);
     check("| not\n| a table", 40, &["| not", "| a table"]);
 }
 
