@@ -10,6 +10,8 @@ use agent_loop::{Image, Input};
 /// How much of a text file is attached. The model can read the rest.
 const MAX_TEXT_BYTES: usize = 100_000;
 const MAX_ATTACHMENTS: usize = 16;
+/// How many places within one mention are tried as the end of its path.
+const MAX_READINGS: usize = 8;
 /// What may follow a path in a sentence.
 const PUNCTUATION: &[char] =
     &[',', '.', ';', ':', '?', '!', ')', '，', '。', '；', '：', '？', '！'];
@@ -24,8 +26,7 @@ pub(crate) struct Attached {
 pub(crate) fn attach(typed: &str, folder: &Path, takes_images: bool) -> Attached {
     let (mut input, mut notes, mut seen) = (Input::from(typed), Vec::new(), Vec::new());
     for mention in mentions(typed) {
-        let names = [mention, mention.trim_end_matches(PUNCTUATION)];
-        let Some(name) = names.into_iter().find(|name| resolve(folder, name).is_file()) else {
+        let Some(name) = readings(mention).find(|name| resolve(folder, name).is_file()) else {
             continue;
         };
         if seen.contains(&name) {
@@ -81,6 +82,18 @@ fn mentions(typed: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The paths that a mention may stand for, longest first. A sentence may go on with no space
+/// after the path: with punctuation, a line number, or Chinese.
+fn readings(mention: &str) -> impl Iterator<Item = &str> {
+    let may_end_before = |&(at, next): &(usize, char)| {
+        let ends_word = mention[..at].ends_with(|last: char| last.is_ascii_alphanumeric());
+        ends_word && (!next.is_ascii() || ",;:'".contains(next))
+    };
+    let ends = mention.char_indices().filter(may_end_before).take(MAX_READINGS);
+    let starts: Vec<&str> = ends.map(|(at, _)| &mention[..at]).collect();
+    [mention, mention.trim_end_matches(PUNCTUATION)].into_iter().chain(starts.into_iter().rev())
+}
+
 enum Attachment {
     Picture(Image),
     Text { text: String, is_cut: bool },
@@ -102,4 +115,21 @@ fn load(path: &Path, takes_images: bool) -> Result<Attachment, Box<dyn std::erro
     file.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)?;
     let too_large = || format!("a picture may have at most {} bytes", Image::MAX_BYTES).into();
     Image::from_bytes(&bytes).map(Attachment::Picture).ok_or_else(too_large)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_sentence_may_go_on_right_after_a_path() -> std::io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("说明a.md"), "text")?;
+        let notes = |typed| super::attach(typed, folder.path(), true).notes;
+        for typed in
+            ["看看@说明a.md里的main函数", "@说明a.md:12", "(@说明a.md).", "@说明a.md's end"]
+        {
+            assert_eq!(notes(typed), ["attached 说明a.md"], "{typed}");
+        }
+        assert!(notes("@说明a.md.bak me@说明a.md").is_empty());
+        Ok(())
+    }
 }
