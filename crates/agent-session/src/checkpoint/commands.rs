@@ -84,10 +84,13 @@ async fn rewind(it: Invocation) -> Result<Action, CommandError> {
     let (files, number) = split_arguments(&it);
     let turn = if number.is_empty() {
         let turns = it.session.turns();
-        let mut choices = vec!["0. (start)".to_owned()];
-        choices.extend(turns.iter().map(|turn| format!("{}. {}", turn.number, turn.prompt)));
+        // The latest comes first. A front end may number the choices, so each names its turn.
+        let latest_first = turns.iter().rev();
+        let mut choices: Vec<String> =
+            latest_first.map(|turn| format!("turn {}: {}", turn.number, turn.prompt)).collect();
+        choices.push("turn 0: (start)".into());
         match it.ui.pick("Go to the end of which turn?", &choices).await {
-            Picked::Choice(position) => u32::try_from(position)?,
+            Picked::Choice(at) => turns.iter().rev().nth(at).map_or(0, |turn| turn.number),
             Picked::Cancelled => return Ok(Action::Nothing),
             Picked::CannotAsk => {
                 return Ok(Action::Show(choices.join("\n") + "\nName one, as in /rewind 0."));

@@ -6,7 +6,7 @@ use agent_builtins::{Shell, Workspace, bash, write};
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{Event, RunOptions, async_trait};
 use agent_session::checkpoint::{Checkpoints, prune};
-use agent_session::commands::{Action, Commands, Ui, Unattended};
+use agent_session::commands::{Action, Commands, Picked, Ui, Unattended};
 use agent_session::store::{Body, Header, MemoryStore, Store};
 use agent_session::sub_agent::Task;
 use agent_session::{Session, SessionBuilder};
@@ -92,8 +92,29 @@ async fn rewind_crosses_branches_and_spares_what_the_user_did_between_turns() {
     assert_eq!(site.sh("cat a; ls"), "2\na\nleft\nmine\n");
     type_in(&session, "/rewind 0").await;
     assert_eq!(site.sh("ls"), "mine\n");
-    assert!(type_in(&session, "/rewind").await.starts_with("0. (start)\n1. echo 1 > a\n"));
+    assert!(type_in(&session, "/rewind").await.contains("\nturn 1: echo 1 > a\nturn 0: (start)\n"));
     assert!(type_in(&session, "/rewind 9").await.starts_with("error: there is no turn 9"));
+}
+
+struct PicksSecond;
+
+#[async_trait]
+impl Ui for PicksSecond {
+    async fn confirm(&self, _question: &str, _preview: &str) -> bool {
+        true
+    }
+
+    async fn pick(&self, _title: &str, _choices: &[String]) -> Picked {
+        Picked::Choice(1)
+    }
+}
+
+#[tokio::test]
+async fn the_list_of_turns_starts_with_the_latest() {
+    let site = Site::new("");
+    let session = site.session(&["touch a", "touch b", "touch c"]).await;
+    type_to(Arc::new(PicksSecond), &session, "/rewind").await;
+    assert_eq!((session.current_turn(), &*site.sh("ls")), (2, "a\nb\n"));
 }
 
 #[derive(Default)]
