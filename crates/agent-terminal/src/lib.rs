@@ -40,6 +40,9 @@ pub use os::stdin_has_data;
 pub use output::{Output, ParseOutputError};
 pub use terminal::Terminal;
 
+/// The bell rings at the end of a turn that took at least this long.
+const LONG_TURN: std::time::Duration = std::time::Duration::from_secs(10);
+
 /// Locks state that no panic can leave half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

@@ -63,7 +63,7 @@ impl Terminal {
 
     /// For a session with an [`AnswerFormat`](agent_loop::AnswerFormat). In the line mode, stdout
     /// gets each answer as one line of bare JSON and no other text; with [`Output::Jsonl`], the
-    /// `result` line gets it as `answer`.
+    /// `result` line gets it as `answer`. The live prompt shows it indented, and not as Markdown.
     #[must_use]
     pub fn json_answers(self, answers_are_json: bool) -> Self {
         Self { answers_are_json, ..self }

@@ -11,6 +11,8 @@ const OUTPUT_LINES: usize = 5;
 /// How much of a running call's output is kept for that.
 const KEPT_OUTPUT_BYTES: usize = 4096;
 const DIFF_LINES: usize = 40;
+/// A long line of a diff is folded, since the change may be at its end.
+const DIFF_LINE_CELLS: usize = 400;
 const INDENT: &str = "  ";
 
 pub(super) struct RunningCall {
@@ -96,10 +98,12 @@ pub(super) fn is_change(call: &ToolCall) -> bool {
 
 fn diff(result: &str, width: usize) -> Vec<Line> {
     let hunks = || result.lines().skip_while(|line| !line.starts_with("@@"));
-    let row =
-        |line| Line::new(INDENT, Style::PLAIN).and_line(&describe::diff_line(line)).cut(width);
+    let rows = |line| {
+        describe::diff_line(line).cut(DIFF_LINE_CELLS).rows(width.saturating_sub(INDENT.len()))
+    };
+    let indented = |row| Line::new(INDENT, Style::PLAIN).and_line(&row);
     let hidden = hunks().count().saturating_sub(DIFF_LINES);
-    hunks().take(DIFF_LINES).map(row).chain(more(hidden, "/last")).collect()
+    hunks().take(DIFF_LINES).flat_map(rows).map(indented).chain(more(hidden, "/last")).collect()
 }
 
 /// A progress bar rewrites its line after a carriage return, so only what follows that counts.
@@ -118,4 +122,14 @@ pub(super) fn more(count: usize, command: &str) -> Option<Line> {
     let lines = if count == 1 { "line" } else { "lines" };
     let hint = if command.is_empty() { String::new() } else { format!(" ({command})") };
     (count > 0).then(|| Line::new(&format!("{INDENT}… {count} {lines}{hint}"), Style::DIM))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_change_at_the_end_of_a_long_line_is_seen() {
+        let rows = super::diff("Edited.\n@@ @@\n-same same a\n+same same b", 10);
+        let rows: Vec<String> = rows.iter().map(ToString::to_string).collect();
+        assert_eq!(rows, ["  @@ @@", "  -same sa", "  me a", "  +same sa", "  me b"]);
+    }
 }

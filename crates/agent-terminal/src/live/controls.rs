@@ -1,6 +1,7 @@
 //! What keys, signals and questions do.
 
 use std::io;
+use std::time::Instant;
 
 use libc::c_int;
 
@@ -26,6 +27,7 @@ Ctrl+D       Leave
 Up, Down     Earlier messages
 Ctrl+R       Search earlier messages
 Ctrl+G       Edit the draft in $EDITOR
+Ctrl+_       Undo an edit
 Ctrl+O       Show the last tool result in full
 Ctrl+L       Clear the screen
 Ctrl+Z       Suspend
@@ -162,10 +164,13 @@ impl Live {
         }
     }
 
-    fn reclaim_screen(&mut self) {
-        if self.screen.reclaim().is_err() {
+    pub(super) fn reclaim_screen(&mut self) {
+        let reclaimed = self.screen.reclaim();
+        self.is_in_background = matches!(reclaimed, Ok(false));
+        if reclaimed.is_err() {
             self.on_terminal_lost();
         }
+        self.paint_by(Instant::now());
         if let Some(dialog) = self.dialog.as_mut().filter(|dialog| dialog.is_approval()) {
             dialog.postpone();
         }

@@ -25,6 +25,7 @@ pub(super) struct Dialog {
     /// How many rows the preview takes, to warn if its start has scrolled away.
     preview_rows: usize,
     was_misanswered: bool,
+    was_postponed: bool,
 }
 
 /// What a key led to.
@@ -44,7 +45,16 @@ impl Dialog {
         let is_approval = matches!(question.kind, Kind::Approval { .. });
         let opens_at = Instant::now() + if is_approval { STILLNESS } else { Duration::ZERO };
         let field = Field::default();
-        Self { question, reply, field, opens_at, selected: 0, preview_rows, was_misanswered: false }
+        Self {
+            question,
+            reply,
+            field,
+            opens_at,
+            selected: 0,
+            preview_rows,
+            was_misanswered: false,
+            was_postponed: false,
+        }
     }
 
     pub(super) fn is_approval(&self) -> bool {
@@ -67,6 +77,7 @@ impl Dialog {
     /// The user is still typing their draft.
     pub(super) fn postpone(&mut self) {
         self.opens_at = Instant::now() + STILLNESS;
+        self.was_postponed = true;
     }
 
     pub(super) fn press(&mut self, key: &Key) -> Pressed {
@@ -124,11 +135,15 @@ impl Dialog {
         if self.preview_rows > 0 && self.preview_rows + rows.len() + 3 > size.height {
             rows.extend(Line::new("Scroll up to see all of it.", Style::RED).wrapped(size.width));
         }
+        if self.was_postponed && self.opens_at().is_some() {
+            let hint = Line::new("Keys go to your draft. Pause to answer.", Style::MAGENTA);
+            rows.extend(hint.wrapped(size.width));
+        }
         rows
     }
 
     /// The line on which the answer is typed, and a hint.
-    pub(super) fn field_frame(&self, size: Size) -> Frame {
+    pub(super) fn field_frame(&mut self, size: Size) -> Frame {
         let (prompt, hints): (String, &[&str]) = match self.question.kind {
             Kind::Choice(_) => ("filter: ".into(), &["↑↓ move", "Enter picks", "Esc cancels"]),
             _ => (format!("[{}] ", self.question.hint()), &["Enter answers", "Esc stops"]),

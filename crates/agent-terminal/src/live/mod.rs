@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 use agent_loop::Event;
 use agent_session::commands::{Action, Command};
 use futures_util::future::BoxFuture;
-use tokio::time::sleep_until;
+use tokio::time::{sleep, sleep_until};
 
 use self::dialog::Dialog;
 pub(crate) use self::screen::Screen;
@@ -47,6 +47,8 @@ const FRAME_TIME: Duration = Duration::from_millis(16);
 const MAX_UNPRINTED_LINES: usize = 10_000;
 /// How often an idle prompt looks whether a background job has ended.
 const JOB_TICK: Duration = Duration::from_secs(1);
+/// How often a background job looks whether it has the terminal again. `fg` sends it no signal.
+const BACKGROUND_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) struct Live {
     terminal: Terminal,
@@ -66,6 +68,8 @@ pub(crate) struct Live {
     waiting: Vec<Waiting>,
     /// The user's editor, while it has the terminal.
     editor: Option<BoxFuture<'static, io::Result<String>>>,
+    /// After `bg`, a turn goes on, and its lines and questions wait for `fg`.
+    is_in_background: bool,
     shows_reasoning: Arc<AtomicBool>,
     /// Set when the program is to end as soon as its work has stopped.
     leaving: Option<Exit>,
@@ -84,6 +88,7 @@ enum Wake {
     QuestionWithdrawn,
     Flushed,
     PaintDue,
+    BackgroundTick,
 }
 
 impl Live {
@@ -98,7 +103,7 @@ impl Live {
             keyboard: Some(Keyboard::default()),
             signals,
             requests: terminal.attend(),
-            transcript: Transcript::new(Size::now().width),
+            transcript: Transcript::new(Size::now().width, terminal.answers_are_json),
             status: Status::default(),
             draft: Draft::new(&app),
             dialog: None,
@@ -106,6 +111,7 @@ impl Live {
             task: None,
             waiting: Vec::new(),
             editor: None,
+            is_in_background: false,
             shows_reasoning: Arc::new(true.into()),
             leaving: None,
             painted_at: Instant::now(),
@@ -148,6 +154,9 @@ impl Live {
             if let Some(exit) = self.leaving.filter(|_| !self.is_busy()) {
                 return Ok(exit);
             }
+            if self.is_in_background {
+                self.reclaim_screen();
+            }
             let wake = self.wait().await;
             match wake {
                 Wake::PaintDue => self.paint(),
@@ -164,7 +173,7 @@ impl Live {
                 Wake::Task(news) => self.on_task_news(news),
                 Wake::Request(request) => self.on_request(request),
                 Wake::QuestionWithdrawn => self.dialog = None,
-                Wake::Flushed | Wake::PaintDue => {}
+                Wake::Flushed | Wake::PaintDue | Wake::BackgroundTick => {}
             }
             self.start_waiting_lines();
         }
@@ -173,7 +182,7 @@ impl Live {
     /// The order of the branches is their priority: the user comes before the model, and a
     /// question is put only after the events that led to it.
     async fn wait(&mut self) -> Wake {
-        let has_terminal = self.editor.is_none();
+        let has_terminal = self.editor.is_none() && !self.is_in_background;
         let is_flushed = self.screen.outbox.is_empty();
         let paint_due = self.paint_due.filter(|_| has_terminal && is_flushed);
         let has_room = self.transcript.finished.len() < MAX_UNPRINTED_LINES || self.is_stopping();
@@ -189,6 +198,7 @@ impl Live {
             Some(event) = maybe(self.turn.as_mut().map(|it| it.run.next())), if has_room => Wake::Event(event),
             news = maybe(self.task.as_mut().map(Task::news)) => Wake::Task(news),
             Some(request) = self.requests.next(), if can_ask => Wake::Request(request),
+            () = sleep(BACKGROUND_TICK), if self.is_in_background => Wake::BackgroundTick,
         }
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io;
 
 use crate::os::tty::{self, RawMode};
-use crate::os::{Outbox, Sinks, Stream};
+use crate::os::{Outbox, Sink, Sinks, Stream};
 use crate::text::Line;
 
 /// A terminal that knows these shows a frame whole, and the rest at least hide the moving cursor.
@@ -58,7 +58,7 @@ impl Size {
 
 pub(crate) struct Screen {
     pub(super) outbox: Outbox,
-
+    sink: Sink,
     raw_mode: RawMode,
     has_colour: bool,
     shown: Frame,
@@ -70,7 +70,7 @@ impl Screen {
         Ok(Self {
             raw_mode: RawMode::enter(sinks.out.clone())?,
             outbox: Outbox::new(sinks.clone()),
-
+            sink: sinks.out.clone(),
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             shown: Frame::default(),
             shown_size: Size::now(),
@@ -147,8 +147,24 @@ impl Screen {
     }
 
     /// Takes the terminal again, after it was released or this process was stopped from outside.
-    pub(super) fn reclaim(&self) -> io::Result<()> {
-        self.raw_mode.apply()
+    /// Says whether that was possible, which in the background it is not.
+    pub(super) fn reclaim(&mut self) -> io::Result<bool> {
+        if !self.raw_mode.holds() {
+            // What the shell has printed since now stands where the live rows did.
+            self.shown = Frame::default();
+        }
+        if tty::is_in_background() {
+            return Ok(false);
+        }
+        self.raw_mode.apply().map(|()| true)
+    }
+}
+
+/// Live rows are left only by a panic. Its message goes below them, so the draft can be copied.
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let below = self.shown.rows.len().saturating_sub(self.shown.cursor_row);
+        let _ = self.sink.write_now("\r\n".repeat(below).as_bytes());
     }
 }
 

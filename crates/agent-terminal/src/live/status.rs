@@ -94,7 +94,7 @@ fn window_share(app: &App) -> String {
     let used = app.session.window_use();
     match used.window() {
         Some(window) => format!("window {}%", used.tokens().saturating_mul(100) / window.max(1)),
-        None => format!("window {}", describe::count(used.tokens())),
+        None => format!("window {} used", describe::count(used.tokens())),
     }
 }
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use agent_loop::{CallId, Event, Message, Role, ToolCall, ToolResult};
+use serde_json::Value;
 
 use super::calls::{self, RunningCall};
 use super::markdown::Markdown;
 use super::screen::Size;
-use crate::text::{Line, Style, describe};
+use crate::text::{Line, Style, describe, safe};
 
 /// How many lines of a sent message are repeated on the screen.
 const ECHOED_LINES: usize = 20;
@@ -34,19 +35,22 @@ pub(super) struct Transcript {
     /// The answer or the reasoning that is streaming.
     stream: Option<(Section, Markdown)>,
     has_streamed: bool,
+    /// An answer is then shown whole, as data. Markdown would change it.
+    answers_are_json: bool,
     running: Vec<RunningCall>,
     /// The last call whose change was shown for approval, and need not be shown again.
     previewed: Option<CallId>,
 }
 
 impl Transcript {
-    pub(super) fn new(width: usize) -> Self {
+    pub(super) fn new(width: usize, answers_are_json: bool) -> Self {
         Self {
             width,
             finished: Vec::new(),
             section: None,
             stream: None,
             has_streamed: false,
+            answers_are_json,
             running: Vec::new(),
             previewed: None,
         }
@@ -55,6 +59,7 @@ impl Transcript {
     pub(super) fn show(&mut self, event: &Event) {
         match event {
             Event::RoundStarted { .. } => self.has_streamed = false,
+            Event::TextDelta { .. } | Event::Message { .. } if self.answers_are_json => {}
             Event::TextDelta { text, .. } => {
                 self.has_streamed = true;
                 self.stream(Section::Answer, text);
@@ -93,9 +98,16 @@ impl Transcript {
                 self.note(&format!("history changed: {reason}"), Style::DIM)
             }
             Event::Notice { text, .. } => self.note(text, Style::MAGENTA),
-            Event::Result(_) => {
+            Event::Result(outcome) => {
                 self.end_stream();
                 self.running.clear();
+                if self.answers_are_json
+                    && let Ok(answer) = outcome.answer::<Value>()
+                {
+                    let json = format!("{answer:#}");
+                    let line = |line| Line::new(&safe::json(line), Style::PLAIN);
+                    self.add(Section::Answer, json.lines().map(line).collect());
+                }
             }
             _ => {}
         }

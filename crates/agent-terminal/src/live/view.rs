@@ -10,7 +10,7 @@ const SHOWN_WAITING_LINES: usize = 4;
 impl Live {
     pub(super) fn frame(&mut self, size: Size) -> Frame {
         let mut frame = Frame { rows: self.transcript.live_rows(size), ..Frame::default() };
-        match &self.dialog {
+        match &mut self.dialog {
             Some(dialog) => {
                 frame.rows.extend(dialog.rows(size));
                 let takes_keys = dialog.opens_at().is_none();

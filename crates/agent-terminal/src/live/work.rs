@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use agent_loop::{
     CallId, CancellationToken, Content, Event, Input, Outcome, Run, Source, StopReason, ToolCall,
@@ -16,10 +16,8 @@ use tokio::sync::mpsc;
 
 use super::Live;
 use crate::text::{Style, describe};
-use crate::{Exit, maybe, user_command};
+use crate::{Exit, LONG_TURN, maybe, user_command};
 
-/// The bell rings at the end of a turn that took at least this long.
-const LONG_TURN: Duration = Duration::from_secs(10);
 /// How many events are taken before the keyboard is looked at again.
 const EVENTS_PER_WAKE: usize = 128;
 /// The commands that do not disturb a running turn. Any other waits for its end.

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use rustix::process::{Signal, kill_current_process_group};
-use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
+use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 
 use super::Sink;
 use super::signals::action_of;
@@ -14,10 +14,12 @@ const RESET_MODES: &[u8] = b"\x1b[?2004l\x1b[?2026l\x1b[0m\x1b[?25h";
 
 /// Whether stdin is a terminal that this process may read. A background job may not.
 pub(crate) fn is_ours() -> bool {
-    let stdin = io::stdin();
-    let is_in_background =
-        || termios::tcgetpgrp(&stdin).is_ok_and(|group| group != rustix::process::getpgrp());
-    stdin.is_terminal() && !is_in_background()
+    io::stdin().is_terminal() && !is_in_background()
+}
+
+/// Whether another job has the terminal. Reading it or setting its modes would then stop this one.
+pub(crate) fn is_in_background() -> bool {
+    termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
 }
 
 /// Throws away what was typed and not yet read.
@@ -57,8 +59,17 @@ impl RawMode {
         self.screen.write_now(MARK_PASTES)
     }
 
+    /// Whether the mode still holds. If not, a shell has had the terminal.
+    pub(crate) fn holds(&self) -> bool {
+        let is_raw = |now: Termios| !now.local_modes.contains(LocalModes::ISIG);
+        termios::tcgetattr(io::stdin()).is_ok_and(is_raw)
+    }
+
     /// Puts the terminal back as it was found, whatever a crashed editor has done to it since.
     pub(crate) fn restore(&self) {
+        if is_in_background() {
+            return;
+        }
         if self.screen.has_room() {
             let _ = self.screen.write_now(RESET_MODES);
         }

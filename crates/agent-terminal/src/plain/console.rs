@@ -9,7 +9,7 @@ use tokio::task::yield_now;
 use super::printer::Printer;
 use crate::input::{StdinError, StdinLines};
 use crate::os::tty;
-use crate::question::{Answer, Question, Request};
+use crate::question::{Answer, Kind, Question, Request};
 use crate::terminal::{Requests, Terminal};
 
 pub(crate) struct Console {
@@ -114,6 +114,9 @@ impl Console {
     }
 
     pub(crate) async fn ask(&mut self, question: &Question) -> Answer {
+        if matches!(question.kind, Kind::Approval { .. }) {
+            self.printer.ring_bell();
+        }
         for line in &question.preview {
             self.printer.prompt(&format!("{line}\n"));
         }

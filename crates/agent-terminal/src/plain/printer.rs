@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::os::{Outbox, Stream};
 use crate::text::{describe, safe};
-use crate::{Output, Terminal};
+use crate::{LONG_TURN, Output, Terminal};
 
 /// Tools that end too soon for their start to be worth showing.
 const QUICK_TOOLS: [&str; 6] = ["read", "grep", "glob", "write", "edit", "echo"];
@@ -98,6 +98,13 @@ impl Printer {
         self.make_way();
         let stream = if self.stderr_is_terminal { Stream::Err } else { Stream::Out };
         self.outbox.push(stream, &safe::inert(text));
+    }
+
+    /// Calls the person back, if stderr is their terminal.
+    pub(super) fn ring_bell(&mut self) {
+        if self.stderr_is_terminal {
+            self.outbox.push(Stream::Err, "\x07");
+        }
     }
 
     /// Ends any open line on the screen. Piped text is left as the model wrote it.
@@ -194,6 +201,9 @@ impl Printer {
                 self.note(&why);
             }
             self.note(&format!("[{}]", describe::footer(outcome.usage(), self.started.elapsed())));
+        }
+        if self.started.elapsed() >= LONG_TURN && outcome.stop() != StopReason::Aborted {
+            self.ring_bell();
         }
     }
 }

@@ -96,7 +96,7 @@ fn the_line_mode_asks_too_and_draws_nothing() {
             pty.press("change\ry\r");
         }
         pty.wait_for_row("[y/a/n]");
-        assert!(pty.text().contains("+seen<U+200B>line"));
+        assert!(pty.text().contains("+seen<U+200B>line") && pty.written.contains(&0x07));
         pty.say("n not now", "heard Denied: the user said no: not now.");
         assert!(!pty.written.contains(&0x1b) || mode == "change", "{:?}", pty.written);
     }
@@ -170,7 +170,8 @@ fn files_and_commands_reach_the_model() {
     pty.press("see @no\t");
     pty.wait_for_row("> see @\"my notes.txt\"");
     pty.say("", "tangerine");
-    assert!(pty.text().contains("/42/"), "{}", pty.text());
+    let text = pty.text();
+    assert!(text.contains("/42/") && !text.contains("history changed"), "{text}");
 }
 
 #[test]
@@ -184,6 +185,8 @@ fn history_is_saved_and_searched() {
     pty.wait_for_row("> pear");
     pty.press(DOWN);
     pty.wait_for_row("> new");
+    pty.press(&format!("{UP}s{UP}{DOWN}"));
+    pty.wait_for_row("> pears");
     pty.press("\x12PP\r");
     pty.wait_for_row("> apple");
     assert_eq!(
@@ -207,9 +210,11 @@ fn the_draft_survives_the_editor_and_a_suspend() {
     let mut pty = Pty::live(80, &[("VISUAL", "sh -c 'echo \" edited\" >> \"$0\"'")]);
     pty.press("draft\x07");
     pty.wait_for_row("> draft edited");
+    pty.press("\x18\x05");
+    pty.wait_for_row("> draft edited edited");
     // No shell controls this job, so the system lets it go straight on.
     pty.press("\x1a!");
-    pty.wait_for_row("> draft edited!");
+    pty.wait_for_row("> draft edited edited!");
     pty.press("\x15\x04");
     assert_eq!(pty.exit_code(), 0);
 }
@@ -232,4 +237,65 @@ fn a_panic_in_a_turn_leaves_the_prompt_working() {
     pty.say("panic", "error: the run crashed: the model broke");
     pty.say("again", "again.");
     assert_eq!(pty.text().matches("ask mode").count(), 1, "{}", pty.text());
+}
+
+#[test]
+fn a_panic_of_the_program_restores_the_terminal_and_spares_the_draft() {
+    let mut pty = Pty::start("crash", 80, &[("RUST_BACKTRACE", "0")]);
+    pty.wait_for("ask mode");
+    pty.press("draft");
+    pty.wait_for_row("> draft");
+    fs::write(pty.folder.path().join("go"), "").unwrap();
+    assert_eq!(pty.exit_code(), 101);
+    let text = pty.text();
+    assert!(text.contains("> draft\n") && text.contains("\nthe program broke"), "{text}");
+}
+
+#[test]
+fn a_second_signal_forces_the_exit_and_restores_the_terminal() {
+    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        let mut pty = Pty::live(80, &[]);
+        fs::write(pty.folder.path().join("slow"), "").unwrap();
+        pty.say("stall", "half said");
+        pty.signal(signal);
+        pty.wait_for("stopping");
+        pty.signal(signal);
+        assert_eq!(pty.exit_code(), code);
+        assert!(!pty.text().contains("interrupted"), "it waited for the turn's end");
+    }
+}
+
+#[test]
+fn a_turn_goes_on_in_the_background() {
+    let mut pty = Pty::in_shell();
+    pty.say("hold", "\n  tick");
+    pty.press("draft\x1a");
+    pty.wait_for_row("shell$");
+    pty.say("bg; touch go; sleep 0.3; jobs", "Running");
+    pty.say("fg", "heard tick");
+    pty.wait_for_row("> draft");
+}
+
+#[test]
+fn a_stopped_job_can_be_continued_or_killed() {
+    let mut pty = Pty::in_shell();
+    pty.press("draft");
+    pty.wait_for_row("> draft");
+    pty.stop_job();
+    pty.wait_for_row("shell$");
+    pty.press("fg\r");
+    pty.wait_for_row("> draft");
+    pty.press("\x1a");
+    pty.wait_for_row("shell$");
+    pty.say("kill %1", "Exit 143");
+}
+
+#[test]
+fn a_json_answer_is_not_taken_for_markdown() {
+    let mut pty = Pty::start("json", 80, &[]);
+    pty.wait_for("ask mode");
+    pty.say("data", "tokens in");
+    let text = pty.text();
+    assert!(text.contains("{\n  \"note\": \"*a* \\\"b\\\"\"\n}"), "{text}");
+    assert_eq!(text.matches("note").count(), 1);
 }

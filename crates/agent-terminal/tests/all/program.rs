@@ -6,7 +6,8 @@ use std::time::Duration;
 use agent_builtins::{Shell, Workspace, bash, write};
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{
-    Block, ErrorKind, Finish, ProviderError, Reasoning, Reply, Request, Role, RunOptions, Usage,
+    Block, ErrorKind, Finish, Hook, HookError, ProviderError, Reasoning, Reply, Request, Role,
+    RunOptions, StopReason, Turn, Usage,
 };
 use agent_session::Session;
 use agent_session::approval::{Permissions, Policy};
@@ -16,7 +17,7 @@ use serde_json::json;
 
 pub(crate) const ARGUMENTS: [&str; 5] =
     ["--exact", "program::main", "--ignored", "--nocapture", "-q"];
-/// `repl`, `plain`, `pipe`, or else the prompt of one turn.
+/// `repl`, `plain`, `json`, `crash`, `pipe`, or else the prompt of one turn.
 pub(crate) const MODE: &str = "TEST_MODE";
 
 /// It runs until the test makes the file `go`.
@@ -28,11 +29,15 @@ const HELD: &str = "echo tick; until test -e go; do sleep 0.02; done";
 fn main() {
     let Ok(mode) = std::env::var(MODE) else { return };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let terminal = Terminal::new(Output::Text).plain(mode == "plain");
+    let terminal = Terminal::new(Output::Text).plain(mode == "plain").json_answers(mode == "json");
     let exit = runtime.block_on(async {
         let app = app(&terminal, &std::env::current_dir().unwrap());
         match mode.as_str() {
-            "repl" | "plain" => terminal.repl(app).await,
+            "repl" | "plain" | "json" => terminal.repl(app).await,
+            "crash" => tokio::select! {
+                exit = terminal.repl(app) => exit,
+                () = file_appears("go") => panic!("the program broke"),
+            },
             "pipe" => match read_stdin().await {
                 Ok(text) => terminal.run_once(app, text).await,
                 Err(error) => terminal.fail(agent_terminal::Exit::Usage, error),
@@ -41,6 +46,25 @@ fn main() {
         }
     });
     std::process::exit(exit.code().into());
+}
+
+async fn file_appears(name: &str) {
+    while !Path::new(name).exists() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Holds up the end of a turn, if the test has made the file `slow`.
+struct SlowEnd;
+
+#[async_trait::async_trait]
+impl Hook for SlowEnd {
+    async fn on_end(&self, _: &Turn, _: StopReason) -> Result<(), HookError> {
+        if Path::new("slow").exists() {
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn app(terminal: &Terminal, folder: &Path) -> App {
@@ -54,6 +78,7 @@ pub(crate) fn app(terminal: &Terminal, folder: &Path) -> App {
         .tool(bash(&shell))
         .tool(write(&Workspace::new(folder)))
         .hook(permissions.clone())
+        .hook(SlowEnd)
         .max_rounds(5);
     let session = Session::builder(Scripted::from_fn(|it| model(it).usage(Usage::new(7, 10))))
         .options(options)
@@ -87,6 +112,7 @@ fn model(request: &Request) -> Step {
         "flood" => Step::say("a line of text\n".repeat(100_000)).then_stall(),
         "list" => Step::say((0..200).map(|n| format!("- item-{n:03} 中文\n")).collect::<String>()),
         "escape" => Step::say("a\x1b[2J\x1b]0;title\x07b"),
+        "data" => Step::say(r#"{"note": "*a* \"b\""}"#),
         "think" => {
             let blocks =
                 vec![Block::Reasoning(Reasoning::new("pondering")), Block::text("thought")];

@@ -27,10 +27,32 @@ pub(crate) struct Pty {
 
 impl Pty {
     pub(crate) fn start(mode: &str, columns: u16, environment: &[(&str, &str)]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let pair = native_pty_system().openpty(size(columns)).unwrap();
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(program::ARGUMENTS);
+        Self::run(command, mode, columns, environment)
+    }
+
+    /// The live prompt, as a job of an interactive shell whose prompt is `shell$`.
+    pub(crate) fn in_shell() -> Self {
+        let mut command = CommandBuilder::new("bash");
+        command.args(["--norc", "-ib"]);
+        let program = std::env::current_exe().unwrap();
+        let environment =
+            [("PS1", "shell$ "), ("HISTFILE", ""), ("PROGRAM", program.to_str().unwrap())];
+        let mut pty = Self::run(command, "repl", 80, &environment);
+        pty.wait_for_row("shell$");
+        pty.say(&format!("\"$PROGRAM\" {}", program::ARGUMENTS.join(" ")), "ask mode");
+        pty
+    }
+
+    fn run(
+        mut command: CommandBuilder,
+        mode: &str,
+        columns: u16,
+        environment: &[(&str, &str)],
+    ) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let pair = native_pty_system().openpty(size(columns)).unwrap();
         command.cwd(folder.path());
         command.env_remove("NO_COLOR");
         for (name, value) in [(program::MODE, mode), ("TERM", "xterm")].iter().chain(environment) {
@@ -131,6 +153,12 @@ impl Pty {
     pub(crate) fn signal(&self, signal: Signal) {
         let id = self.child.process_id().unwrap().try_into().unwrap();
         kill_process(Pid::from_raw(id).unwrap(), signal).unwrap();
+    }
+
+    /// Stops the job that has the terminal, in the way that it cannot catch.
+    pub(crate) fn stop_job(&self) {
+        let job = Pid::from_raw(self.master.process_group_leader().unwrap()).unwrap();
+        kill_process(job, Signal::STOP).unwrap();
     }
 
     /// Waits for the end, checks that the terminal is as it was found, and returns the status.

@@ -10,6 +10,9 @@ use crate::text::{Line, Style};
 
 /// Only so much on each side of the cursor is laid out, so a huge paste does not slow typing.
 const LAID_OUT_BYTES: usize = 8 * 1024;
+/// How many edits can be undone, and the longest text that is kept for that.
+const MAX_UNDO_STEPS: usize = 100;
+const MAX_UNDO_BYTES: usize = 64 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Field {
@@ -18,6 +21,30 @@ pub(crate) struct Field {
     cursor: usize,
     /// What was last cut, for Ctrl+Y.
     cut: String,
+    /// The text and the cursor before each edit, for Ctrl+_.
+    earlier: Vec<(String, usize)>,
+    last_edit: Option<Edit>,
+    /// How many cells a row had when it was last shown.
+    room: Option<usize>,
+}
+
+/// Edits that join with the next of their kind: a word is undone whole, and cuts add up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edit {
+    Typing,
+    Cutting,
+}
+
+impl Edit {
+    fn of(key: &Key) -> Option<Self> {
+        match key {
+            Key::Char(one) if !one.is_whitespace() => Some(Self::Typing),
+            Key::DeleteWordLeft | Key::DeleteWordRight | Key::Ctrl('u' | 'k' | 'w') => {
+                Some(Self::Cutting)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Field {
@@ -35,7 +62,7 @@ impl Field {
 
     /// Puts in other text, with the cursor at its end, and returns the old.
     pub(crate) fn replace(&mut self, text: String) -> String {
-        self.cursor = text.len();
+        (self.cursor, self.earlier, self.last_edit) = (text.len(), Vec::new(), None);
         std::mem::replace(&mut self.text, text)
     }
 
@@ -46,11 +73,27 @@ impl Field {
     }
 
     pub(crate) fn cut_all(&mut self) {
-        self.cut_out(0..self.text.len());
+        self.cut = self.replace(String::new());
     }
 
     /// Carries out an editing key, and ignores any other.
     pub(crate) fn press(&mut self, key: &Key) {
+        let before = (self.text.len() <= MAX_UNDO_BYTES).then(|| (self.text.clone(), self.cursor));
+        let edit = Edit::of(key);
+        let is_joined = edit.is_some() && edit == self.last_edit;
+        self.carry_out(key);
+        self.last_edit = edit;
+        match before {
+            None => self.earlier.clear(),
+            Some(before) if before.0 != self.text && !is_joined && *key != Key::Ctrl('_') => {
+                self.earlier.drain(..(self.earlier.len() + 1).saturating_sub(MAX_UNDO_STEPS));
+                self.earlier.push(before);
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn carry_out(&mut self, key: &Key) {
         let cursor = self.cursor;
         match key {
             Key::Char(one) => self.replace_from(cursor, one.encode_utf8(&mut [0; 4])),
@@ -63,6 +106,17 @@ impl Field {
             Key::DeleteWordRight => self.cut_out(cursor..self.word_right()),
             Key::Ctrl('u') => self.cut_out(self.line_start(cursor).min(self.left())..cursor),
             Key::Ctrl('k') => self.cut_out(cursor..self.line_end(cursor).max(self.right())),
+            Key::Ctrl('w') => {
+                let kept = self.before_cursor().trim_end();
+                let kept = kept.trim_end_matches(|one: char| !one.is_whitespace());
+                self.cut_out(kept.len()..cursor);
+            }
+            Key::Ctrl('t') => self.transpose(),
+            Key::Ctrl('_') => {
+                if let Some(earlier) = self.earlier.pop() {
+                    (self.text, self.cursor) = earlier;
+                }
+            }
             Key::Left => self.cursor = self.left(),
             Key::Right => self.cursor = self.right(),
             Key::WordLeft => self.cursor = self.word_left(),
@@ -73,33 +127,56 @@ impl Field {
         }
     }
 
-    /// Moves to the line above, and says whether there is one.
+    /// Moves to the row above, and says whether there is one.
     pub(crate) fn move_up(&mut self) -> bool {
-        let end_above = self.line_start(self.cursor).checked_sub(1);
-        end_above.map(|end| self.move_into(self.line_start(end)..end)).is_some()
+        let above = self.row_of(self.cursor).start.checked_sub(1);
+        above.map(|at| self.move_into_row_of(self.text.floor_char_boundary(at))).is_some()
     }
 
-    /// Moves to the line below, and says whether there is one.
+    /// Moves to the row below, and says whether there is one.
     pub(crate) fn move_down(&mut self) -> bool {
-        let start_below = Some(self.line_end(self.cursor) + 1).filter(|&at| at <= self.text.len());
-        start_below.map(|start| self.move_into(start..self.line_end(start))).is_some()
+        let end = self.row_of(self.cursor).end;
+        let below = self.text[end..].chars().next().map(|next| end + usize::from(next == '\n'));
+        below.map(|at| self.move_into_row_of(at)).is_some()
     }
 
-    /// Goes to the same column of another line.
-    fn move_into(&mut self, line: Range<usize>) {
-        let column = width_of(&self.text[self.line_start(self.cursor)..self.cursor]);
-        let mut used = 0;
-        let past_column = self.text[line.clone()].grapheme_indices(true).find(|(_, grapheme)| {
+    /// Goes to the same column of another row.
+    fn move_into_row_of(&mut self, at: usize) {
+        let column = width_of(&self.text[self.row_of(self.cursor).start..self.cursor]);
+        let (row, mut used) = (self.row_of(at), 0);
+        let past_column = self.text[row.clone()].grapheme_indices(true).find(|(_, grapheme)| {
             used += width_of(grapheme);
             used > column
         });
-        self.cursor = past_column.map_or(line.end, |(at, _)| line.start + at);
+        self.cursor = past_column.map_or(row.end, |(offset, _)| row.start + offset);
+        // The end of a wrapped row is already the start of the next.
+        if self.cursor == row.end && row.end < self.line_end(row.end) {
+            self.cursor = self.left();
+        }
+        self.last_edit = None;
     }
 
     fn cut_out(&mut self, range: Range<usize>) {
-        if !range.is_empty() {
-            self.cursor = range.start;
-            self.cut = self.text.drain(range).collect();
+        if range.is_empty() {
+            return;
+        }
+        if self.last_edit != Some(Edit::Cutting) {
+            self.cut.clear();
+        }
+        let at = if range.start < self.cursor { 0 } else { self.cut.len() };
+        self.cursor = range.start;
+        self.cut.insert_str(at, self.text.drain(range).as_str());
+    }
+
+    /// Swaps the characters around the cursor or, at the end of a line, the last two.
+    fn transpose(&mut self) {
+        let line_start = self.line_start(self.cursor);
+        let end = self.right().min(self.line_end(self.cursor));
+        let mut graphemes = self.text[line_start..end].graphemes(true).rev();
+        if let Some((last, before)) = graphemes.next().zip(graphemes.next()) {
+            let swapped = [last, before].concat();
+            self.cursor = end;
+            self.replace_from(end - swapped.len(), &swapped);
         }
     }
 
@@ -128,17 +205,39 @@ impl Field {
         self.text[at..].find('\n').map_or(self.text.len(), |newline| at + newline)
     }
 
+    /// It moves in steps, so that rows do not shift with each key.
+    fn laid_out(&self) -> Range<usize> {
+        let step = self.cursor / LAID_OUT_BYTES;
+        let start = self.text.floor_char_boundary(step.saturating_sub(1) * LAID_OUT_BYTES);
+        start..self.text.ceil_char_boundary(self.cursor + LAID_OUT_BYTES)
+    }
+
+    /// The row of the screen that `at` lies in, without its line break.
+    fn row_of(&self, at: usize) -> Range<usize> {
+        let line = self.line_start(at).max(self.laid_out().start.min(at))..self.line_end(at);
+        let (mut start, mut used) = (line.start, 0);
+        for (offset, grapheme) in self.text[line.clone()].grapheme_indices(true) {
+            let (here, width) = (line.start + offset, width_of(grapheme));
+            if used > 0 && self.room.is_some_and(|room| used + width > room) {
+                if here > at {
+                    return start..here;
+                }
+                (start, used) = (here, 0);
+            }
+            used += width;
+        }
+        start..line.end
+    }
+
     /// At most `height` rows around the cursor, behind `prompt`.
-    pub(crate) fn frame(&self, prompt: &Line, width: usize, height: usize) -> Frame {
+    pub(crate) fn frame(&mut self, prompt: &Line, width: usize, height: usize) -> Frame {
         // One cell is kept for a cursor at the end of a full row.
         let room = width.saturating_sub(prompt.width() + 1).max(2);
         let rows_of = |text: &str| -> Vec<Line> {
             text.split('\n').flat_map(|line| Line::new(line, Style::PLAIN).rows(room)).collect()
         };
-        // The window moves in steps, so that rows do not shift with each key.
-        let step = self.cursor / LAID_OUT_BYTES;
-        let start = self.text.floor_char_boundary(step.saturating_sub(1) * LAID_OUT_BYTES);
-        let end = self.text.ceil_char_boundary(self.cursor + LAID_OUT_BYTES);
+        self.room = Some(room);
+        let Range { start, end } = self.laid_out();
 
         let before = rows_of(&self.text[start..self.cursor]);
         let (mut row, mut column) = (before.len() - 1, before.last().map_or(0, Line::width));
@@ -166,4 +265,45 @@ impl Field {
 
 fn width_of(text: &str) -> usize {
     Line::new(text, Style::PLAIN).width()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn typed(text: &str) -> Field {
+        let mut field = Field::default();
+        text.chars().for_each(|one| field.press(&Key::Char(one)));
+        field
+    }
+
+    /// The text after Ctrl with each of `letters`.
+    fn after(text: &str, letters: &str) -> String {
+        let mut field = typed(text);
+        letters.chars().for_each(|letter| field.press(&Key::Ctrl(letter)));
+        field.text
+    }
+
+    #[test]
+    fn the_keys_of_readline_do_as_they_do_there() {
+        assert_eq!(after("see src/a-b.rs ", "w"), "see ");
+        assert_eq!(after("one two three", "wwyy"), "one two threetwo three");
+        assert_eq!(after("a文中", "t"), "a中文");
+        assert_eq!(after("a", "t"), "a");
+        assert_eq!(after("one two", "u_"), "one two");
+        assert_eq!(after("one two", "_"), "one ");
+        assert_eq!(after("one two", "____"), "");
+    }
+
+    #[test]
+    fn up_and_down_follow_the_rows_of_the_screen() {
+        let mut field = typed("abcd中文ef\ngh");
+        field.frame(&Line::default(), 5, 10);
+        let mut stops = Vec::new();
+        while field.move_up() {
+            stops.push(field.before_cursor().to_owned());
+        }
+        assert_eq!(stops, ["abcd中文ef", "abcd中", "ab"]);
+        assert!(field.move_down() && field.move_down() && field.move_down() && !field.move_down());
+    }
 }

@@ -45,10 +45,12 @@ impl History {
         Ok(())
     }
 
-    /// The latest entry before position `end` that holds `query`, in any case.
+    /// The latest entry before position `end` that holds `query`, in any case, and is no repeat of
+    /// the one at `end`.
     pub(super) fn find(&self, query: &str, end: usize) -> Option<usize> {
         let query = query.to_lowercase();
-        self.entries[..end].iter().rposition(|entry| entry.to_lowercase().contains(&query))
+        let is_new = |entry| Some(entry) != self.entries.get(end);
+        self.entries[..end].iter().rposition(|it| is_new(it) && it.to_lowercase().contains(&query))
     }
 }
 

@@ -20,7 +20,7 @@ const MAX_SEQUENCE_BYTES: usize = 64;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Key {
     Char(char),
-    /// Ctrl with this lower-case letter.
+    /// Ctrl with this lower-case letter, or with `_`.
     Ctrl(char),
     Paste(String),
     OversizePaste,
@@ -162,6 +162,13 @@ fn token(bytes: &[u8]) -> Option<(Token, usize)> {
             };
             return Some((sequence(&body[..end], body[end]), end + 3));
         }
+        // Some terminals send Alt with an arrow as Esc and then the arrow. It must not stop a turn.
+        [ESC, ESC, b'[' | b'O', ..] => match token(&bytes[1..])? {
+            (Token::Key(Key::Left), length) => (Key::WordLeft, 1 + length),
+            (Token::Key(Key::Right), length) => (Key::WordRight, 1 + length),
+            (Token::PasteStart, _) => (Key::Esc, 1),
+            (other, length) => return Some((other, 1 + length)),
+        },
         [ESC, b'\r' | b'\n', ..] => (Key::NewLine, 2),
         [ESC, b'b', ..] => (Key::WordLeft, 2),
         [ESC, b'f', ..] => (Key::WordRight, 2),
@@ -174,6 +181,7 @@ fn token(bytes: &[u8]) -> Option<(Token, usize)> {
         [b'\t', ..] => (Key::Tab, 1),
         [0x7f | 0x08, ..] => (Key::Backspace, 1),
         [code @ 1..=26, ..] => (control(char::from(b'a' + code - 1)), 1),
+        [0x1f, ..] => (Key::Ctrl('_'), 1),
         [0..0x20, ..] => return Some((Token::Unknown, 1)),
         _ => return character(&bytes[..bytes.len().min(4)]),
     };
@@ -196,7 +204,6 @@ fn control(letter: char) -> Key {
         'f' => Key::Right,
         'p' => Key::Up,
         'n' => Key::Down,
-        'w' => Key::DeleteWordLeft,
         _ => Key::Ctrl(letter),
     }
 }
@@ -251,6 +258,14 @@ mod tests {
     fn lines_that_arrive_together_are_a_paste() {
         assert_eq!(keys(["a\rb\r"]), [Key::Paste("a\nb\n".into())]);
         assert_eq!(keys(["a\r"]), [Key::Char('a'), Key::Enter]);
+    }
+
+    #[test]
+    fn alt_with_an_arrow_is_not_esc() {
+        assert_eq!(
+            keys(["\x1b\x1b[D\x1b\x1bOC\x1b\x1b[A"]),
+            [Key::WordLeft, Key::WordRight, Key::Up]
+        );
     }
 
     #[test]

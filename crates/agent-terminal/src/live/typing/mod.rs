@@ -6,6 +6,7 @@ mod history;
 mod keyboard;
 mod menu;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use agent_session::commands::Commands;
@@ -22,17 +23,19 @@ use crate::text::{Line, Style};
 pub(super) struct Draft {
     field: Field,
     history: History,
-    /// Set while the field shows an entry of the history.
+    /// Set once the user has gone into the history.
     recall: Option<Recall>,
     menu: Option<Menu>,
     commands: Commands,
     folder: Option<PathBuf>,
+    follows_ctrl_x: bool,
 }
 
 struct Recall {
+    /// The entry that is shown. Past the last one lies what was being typed.
     position: usize,
-    /// What was being typed before.
-    set_aside: String,
+    /// What the user has made of the entries that they have left.
+    edits: HashMap<usize, String>,
     /// What is being searched for, after Ctrl+R.
     query: Option<String>,
 }
@@ -46,6 +49,7 @@ impl Draft {
             menu: None,
             commands: app.commands.clone(),
             folder: app.folder.clone(),
+            follows_ctrl_x: false,
         }
     }
 
@@ -80,6 +84,10 @@ impl Draft {
 
     /// Carries out a key, or returns it if it means nothing to the draft as it is now.
     pub(super) fn press(&mut self, key: Key) -> Option<Key> {
+        // Ctrl+X Ctrl+E is how a shell opens the editor.
+        if std::mem::replace(&mut self.follows_ctrl_x, key == Key::Ctrl('x')) && key == Key::End {
+            return Some(Key::Ctrl('g'));
+        }
         if self.press_in_search(&key) || self.press_in_menu(&key) {
             return None;
         }
@@ -90,14 +98,14 @@ impl Draft {
             Key::Ctrl('d') if self.text().is_empty() => return Some(key),
             Key::Enter | Key::Tab | Key::Esc | Key::OversizePaste => return Some(key),
             Key::Ctrl('c' | 'g' | 'l' | 'o' | 'z') => return Some(key),
-            Key::Up if !self.field.move_up() => self.step_through_history(-1),
+            Key::Up if self.is_browsing() || !self.field.move_up() => self.step_through_history(-1),
             Key::Down if !self.field.move_down() => self.step_through_history(1),
             Key::Up | Key::Down => {}
             Key::Ctrl('r') => self.begin_recall().query = Some(String::new()),
             _ => self.field.press(&key),
         }
         self.menu = None;
-        if matches!(key, Key::Char(_) | Key::Backspace | Key::DeleteWordLeft) {
+        if matches!(key, Key::Char(_) | Key::Backspace | Key::DeleteWordLeft | Key::Ctrl('w')) {
             self.open_menu();
         }
         None
@@ -131,26 +139,33 @@ impl Draft {
         true
     }
 
+    /// Whether an entry stands as it was recalled. Up then goes on to the next, however long it is.
+    fn is_browsing(&self) -> bool {
+        let entry = self.recall.as_ref().and_then(|it| self.history.entries.get(it.position));
+        entry.is_some_and(|entry| entry == self.text() && entry == self.field.before_cursor())
+    }
+
     fn begin_recall(&mut self) -> &mut Recall {
-        let (position, text) = (self.history.entries.len(), self.field.text());
-        self.recall.get_or_insert_with(|| Recall { position, set_aside: text.into(), query: None })
+        let position = self.history.entries.len();
+        self.recall.get_or_insert_with(|| Recall { position, edits: HashMap::new(), query: None })
     }
 
     fn step_through_history(&mut self, by: isize) {
         let position = self.begin_recall().position.saturating_add_signed(by);
-        self.show_entry(position);
+        self.show_entry(position.min(self.history.entries.len()));
     }
 
-    /// Past the last entry lies what was being typed.
     fn show_entry(&mut self, position: usize) {
-        let Some(recall) = &mut self.recall else { return };
-        if let Some(entry) = self.history.entries.get(position) {
-            recall.position = position;
-            self.field.replace(entry.clone());
-        } else {
-            let set_aside = std::mem::take(&mut recall.set_aside);
-            self.replace(set_aside);
+        let Some(recall) = self.recall.as_mut().filter(|it| it.position != position) else {
+            return;
+        };
+        let entries = &self.history.entries;
+        let entry = recall.edits.remove(&position).or_else(|| entries.get(position).cloned());
+        let left = self.field.replace(entry.unwrap_or_default());
+        if entries.get(recall.position) != Some(&left) {
+            recall.edits.insert(recall.position, left);
         }
+        recall.position = position;
     }
 
     fn press_in_search(&mut self, key: &Key) -> bool {
@@ -163,6 +178,7 @@ impl Draft {
             Key::Backspace => drop(query.pop()),
             Key::Ctrl('r') => end = recall.position,
             Key::Esc | Key::Ctrl('c' | 'g') => {
+                recall.query = None;
                 self.show_entry(end);
                 return true;
             }
@@ -177,7 +193,7 @@ impl Draft {
         true
     }
 
-    pub(super) fn frame(&self, size: Size) -> Frame {
+    pub(super) fn frame(&mut self, size: Size) -> Frame {
         let prompt = Line::new("> ", Style::BOLD | Style::CYAN);
         let mut frame = self.field.frame(&prompt, size.width, size.height / 2);
         frame.rows.extend(self.menu.iter().flat_map(Menu::rows));
