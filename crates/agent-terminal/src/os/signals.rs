@@ -64,7 +64,7 @@ impl Signals {
 pub(super) fn action_of(number: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     let mut old = MaybeUninit::zeroed();
     // SAFETY: both pointers are valid or null, and all zeros is a valid `sigaction`. Callers pass
-    // only the default action, or one that this function returned.
+    // only an action that this function returned, or the default or ignoring one.
     unsafe {
         libc::sigaction(number, new.map_or(std::ptr::null(), std::ptr::from_ref), old.as_mut_ptr());
         old.assume_init()

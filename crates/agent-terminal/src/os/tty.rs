@@ -88,9 +88,20 @@ impl Drop for RawMode {
 /// SIGSTOP would be simpler, but it also stops a job that no shell is there to continue.
 pub(crate) fn suspend() {
     let caught = action_of(libc::SIGTSTP, None);
-    let mut default = caught;
-    default.sa_sigaction = libc::SIG_DFL;
-    action_of(libc::SIGTSTP, Some(&default));
+    let set = |handler| {
+        let mut action = caught;
+        action.sa_sigaction = handler;
+        action_of(libc::SIGTSTP, Some(&action));
+    };
+    // The group's signal may reach another thread, while this one runs on and retakes the terminal.
+    // So that one stops only the rest of the job, and this thread sends itself its own.
+    set(libc::SIG_IGN);
     let _ = kill_current_process_group(Signal::TSTP);
+    set(libc::SIG_DFL);
+    // SAFETY: `raise` has no preconditions.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::raise(libc::SIGTSTP);
+    }
     action_of(libc::SIGTSTP, Some(&caught));
 }

@@ -287,7 +287,8 @@ fn a_stopped_job_can_be_continued_or_killed() {
     pty.wait_for_row("> draft");
     pty.press("\x1a");
     pty.wait_for_row("shell$");
-    pty.say("kill %1", "Exit 143");
+    // An idle bash can miss the end of a job, so it is kept busy.
+    pty.say("kill %1; while kill -0 %1; do sleep 0.02; done", "Exit 143");
 }
 
 #[test]
