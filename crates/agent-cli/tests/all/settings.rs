@@ -161,3 +161,22 @@ fn on_a_terminal_a_newcomer_gets_the_demo_model() {
         "{seen}"
     );
 }
+
+#[test]
+fn requests_go_through_an_http_or_socks_proxy() {
+    let mut stage = Stage::new();
+    let flags = ["--base-url", "http://model.invalid", "--max-retries", "0", "go"];
+    stage.variables.push(("ALL_PROXY", stage.url()));
+    assert_eq!(stage.run(&flags).ok().out, "done\n");
+
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    stage.variables.push(("ALL_PROXY", format!("socks5h://{}", proxy.local_addr().unwrap())));
+    let (heard, greeting) = mpsc::channel();
+    std::thread::spawn(move || {
+        let (mut client, mut version) = (proxy.accept().unwrap().0, [0]);
+        client.read_exact(&mut version).unwrap();
+        heard.send(version).unwrap();
+    });
+    stage.run(&flags).ends(1, "model.invalid cannot be reached");
+    assert_eq!(greeting.try_recv(), Ok([5]));
+}
