@@ -9,7 +9,11 @@ pub(crate) fn run() -> Result {
     crate::run(&mut cargo("test --workspace --locked"))?;
     crate::run(&mut with_postgres(&cargo("test --workspace --locked --tests -- --ignored")))?;
     #[cfg(target_os = "linux")]
-    crate::soak::run(&crate::soak::Options { turns: 400, seed: 1, binary: None })?;
+    {
+        // The tests have just built it, beside this program.
+        let binary = Some(std::env::current_exe()?.with_file_name("agent"));
+        crate::soak::run(&crate::soak::Options { turns: 400, seed: 1, binary })?;
+    }
     crate::run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
     crate::run(&mut cargo("check --workspace --locked"))?;
     crate::run(&mut cargo("check --package agent-loop --no-default-features --locked"))?;
