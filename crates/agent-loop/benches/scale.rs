@@ -2,7 +2,9 @@
 //! `/proc`. The HTTP part needs `ulimit -n` of 4096 or more.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use agent_loop::providers::{HttpProvider, Preset, Scripted, Step};
@@ -45,8 +47,12 @@ async fn scripted_crowd(wave: u32, count: usize) {
     });
     let builder = Agent::builder(model.keep_requests(0)).tool(wait).context(gate.clone());
     let peak = crowd(builder, count, &gate).await;
-    let each = peak.memory_kib.saturating_sub(start.memory_kib) as f64 / count as f64;
-    println!("{count} scripted agents, wave {wave}: +{each:.1} KiB each, history included");
+    let each =
+        |kib: fn(&Footprint) -> usize| kib(&peak).saturating_sub(kib(&start)) as f64 / count as f64;
+    let (heap, resident) = (each(|it| it.heap_kib), each(|it| it.resident_kib));
+    println!(
+        "{count} scripted agents, wave {wave}: each {heap:.1} KiB of heap, {resident:.1} resident"
+    );
     println!(
         "  before {start:?}\n  during {peak:?}\n  after  {:?}",
         Footprint::settled(&start).await
@@ -143,11 +149,33 @@ async fn round_cost(rounds: u32) -> Duration {
     started.elapsed() / rounds
 }
 
+/// Counts the heap in use. Resident memory cannot show that it was freed: the allocator keeps it.
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: every call goes to the system's allocator unchanged.
+#[allow(unsafe_code)]
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HEAP_BYTES.fetch_add(layout.size(), Ordering::Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HEAP_BYTES.fetch_sub(layout.size(), Ordering::Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
 #[derive(Debug)]
 struct Footprint {
     tasks: usize,
     open_files: usize,
-    memory_kib: usize,
+    heap_kib: usize,
+    resident_kib: usize,
 }
 
 impl Footprint {
@@ -157,7 +185,8 @@ impl Footprint {
         Self {
             tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
             open_files: std::fs::read_dir("/proc/self/fd").unwrap().count(),
-            memory_kib: resident.trim_end_matches("kB").trim().parse().unwrap(),
+            heap_kib: HEAP_BYTES.load(Ordering::Relaxed) / 1024,
+            resident_kib: resident.trim_end_matches("kB").trim().parse().unwrap(),
         }
     }
 
