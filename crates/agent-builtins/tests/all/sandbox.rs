@@ -1,6 +1,7 @@
 //! The sandbox. Where the system cannot enforce it, these tests check that nothing claims it does.
 
 use std::fs;
+use std::io::Write;
 use std::net::TcpListener;
 use std::path::Path;
 
@@ -13,12 +14,25 @@ use crate::scratch_shell::{ScratchShell, result_of};
 
 const HINT: &str = "`outside_sandbox: true`";
 
-/// A scratch folder that is not under a temporary one, since those are always writable.
+/// A scratch folder that is not under a temporary one, since those are always writable. If both the
+/// checkout and the home folder are, there is nowhere to be kept out of, and the test says so.
+fn closed_folder() -> Option<TempDir> {
+    let is_temporary =
+        |path: &Path| ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|dir| path.starts_with(dir));
+    let parents = [Some(env!("CARGO_TARGET_TMPDIR").into()), std::env::home_dir()];
+    let parents = parents.into_iter().flatten().filter_map(|path| path.canonicalize().ok());
+    let found =
+        parents.filter(|path| !is_temporary(path)).find_map(|path| tempfile::tempdir_in(path).ok());
+    if found.is_none() {
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        let note = b"note: no folder outside the temporary ones; refused writes are not tested\n";
+        std::io::stderr().write_all(note).unwrap();
+    }
+    found
+}
+
 fn plain_folder() -> TempDir {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let is_temporary = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|dir| target.starts_with(dir));
-    let parent = if is_temporary { std::env::home_dir().unwrap() } else { target.to_owned() };
-    tempfile::tempdir_in(parent).unwrap()
+    closed_folder().unwrap_or_else(|| tempfile::tempdir().unwrap())
 }
 
 fn sandboxed(variables: &[(&str, &str)], writable: &[&Path]) -> Option<ScratchShell> {
@@ -46,7 +60,7 @@ async fn the_workspace_and_temporary_and_configured_folders_are_writable() {
 
 #[tokio::test]
 async fn nothing_else_is_writable_and_the_refusal_is_explained() {
-    let outside = plain_folder();
+    let Some(outside) = closed_folder() else { return };
     fs::write(outside.path().join("kept"), "precious").unwrap();
     let Some(shell) = sandboxed(&[("OUT", outside.path().to_str().unwrap())], &[]) else { return };
     for line in [
@@ -71,7 +85,7 @@ async fn nothing_else_is_writable_and_the_refusal_is_explained() {
 
 #[tokio::test]
 async fn a_link_in_place_of_a_writable_folder_widens_nothing() {
-    let outside = plain_folder();
+    let Some(outside) = closed_folder() else { return };
     let variables = [("OUT", outside.path().to_str().unwrap())];
     let Some(shell) = sandboxed(&variables, &["cache".as_ref()]) else { return };
     let plant = "rmdir $TMPDIR && ln -s $OUT $TMPDIR && ln -s $OUT cache";
@@ -96,7 +110,7 @@ async fn tcp_is_refused_unless_the_call_asks_to_run_outside() {
 
 #[tokio::test]
 async fn a_call_judged_as_sandboxed_stays_inside_when_the_switch_is_flipped() {
-    let outside = plain_folder();
+    let Some(outside) = closed_folder() else { return };
     let Some(shell) = sandboxed(&[("OUT", outside.path().to_str().unwrap())], &[]) else { return };
     let arguments = json!({"command": "touch $OUT/new"});
     let before = shell.prepare("bash", arguments.clone());
