@@ -17,31 +17,25 @@
 //! # }
 //! ```
 
-pub mod approval;
-pub mod checkpoint;
-pub mod command_hooks;
 pub mod commands;
-#[cfg(feature = "mcp")]
-pub mod mcp;
-pub mod skills;
 pub mod store;
 pub mod sub_agent;
 
 mod builder;
+mod coding;
 mod compaction;
-mod context;
 mod error;
-mod jobs;
 mod journal;
 mod recorder;
 mod session;
 mod tree;
 
 pub use builder::SessionBuilder;
+#[cfg(feature = "mcp")]
+pub use coding::mcp;
+pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skills};
 pub use compaction::{WindowUse, recall};
-pub use context::Context;
 pub use error::SessionError;
-pub use jobs::JobNotices;
 pub use session::Session;
 pub use tree::TurnInfo;
 

@@ -17,8 +17,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::coding::context::STANDING_TOPIC;
 use crate::compaction::Compactor;
-use crate::context::STANDING_TOPIC;
 use crate::excerpt;
 use crate::journal::Journal;
 use crate::recorder::Recorder;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use agent_loop::{Block, Edit, Message, Role, Source, cap_text};
 
 use super::estimate::{BYTES_PER_TOKEN, of_message};
-use crate::context::STANDING_TOPIC;
+use crate::coding::context::STANDING_TOPIC;
 
 /// The most that stays of a user's message that is too long to stay whole.
 const MAX_CUT_TOKENS: u64 = 1000;

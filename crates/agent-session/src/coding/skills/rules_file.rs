@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use agent_builtins::decode_text;
 
+use crate::coding::context::root_of;
 use crate::commands::{Action, Command};
-use crate::context::root_of;
 
 const FILE_NAME: &str = "AGENTS.md";
 const MAX_FILE_BYTES: u64 = 1024 * 1024;

@@ -1,0 +1,17 @@
+//! All that needs a workspace: its files, its shell or its permissions.
+//!
+//! This builds on the session engine, which is the rest of the crate and names nothing in here.
+//! Each public item has one path, at the root of the crate.
+
+pub mod approval;
+pub mod checkpoint;
+pub mod command_hooks;
+#[cfg(feature = "mcp")]
+pub mod mcp;
+pub mod skills;
+
+pub(crate) mod context;
+mod jobs;
+
+pub use context::Context;
+pub use jobs::JobNotices;
