@@ -25,10 +25,12 @@ pub(super) fn all() -> [Command; 4] {
         ),
         Command::new("context", "Show what fills the model's window", |it| async move {
             Ok(Action::Show(describe_window(&it.session)))
-        }),
+        })
+        .allow_during_turn(),
         Command::new("tree", "Draw the turns and their branches", |it| async move {
             Ok(Action::Show(draw_tree(&it.session.turns(), it.session.current_turn())))
-        }),
+        })
+        .allow_during_turn(),
     ]
 }
 

@@ -90,6 +90,8 @@ pub struct Invocation {
 pub struct Command {
     usage: String,
     summary: String,
+    is_allowed_during_turn: bool,
+    is_verbatim: bool,
     handler: Arc<Handler>,
 }
 
@@ -107,8 +109,22 @@ impl Command {
         Self {
             usage: usage.into(),
             summary: summary.into(),
+            is_allowed_during_turn: false,
+            is_verbatim: false,
             handler: Arc::new(move |it| Box::pin(run(it))),
         }
+    }
+
+    /// Declares that it does not disturb a running turn, so a front end need not hold it back.
+    #[must_use]
+    pub fn allow_during_turn(self) -> Self {
+        Self { is_allowed_during_turn: true, ..self }
+    }
+
+    /// Declares that the text it shows is code, such as a diff, which must not be wrapped.
+    #[must_use]
+    pub fn verbatim(self) -> Self {
+        Self { is_verbatim: true, ..self }
     }
 
     /// Its name, without the slash.
@@ -119,6 +135,16 @@ impl Command {
     /// What it does, in one line.
     pub fn summary(&self) -> &str {
         &self.summary
+    }
+
+    /// Whether it may run during a turn. If not, a front end holds it until the turn ends.
+    pub fn is_allowed_during_turn(&self) -> bool {
+        self.is_allowed_during_turn
+    }
+
+    /// Whether the text it shows is code, which must not be wrapped.
+    pub fn is_verbatim(&self) -> bool {
+        self.is_verbatim
     }
 }
 
@@ -143,8 +169,10 @@ impl Commands {
     pub fn new() -> Self {
         let help = Command::new("help", "List the commands", |it| async move {
             Ok(Action::Show(it.commands.help()))
-        });
-        let leave = |name| Command::new(name, "Leave", |_| async { Ok(Action::Exit) });
+        })
+        .allow_during_turn();
+        let leave =
+            |name| Command::new(name, "Leave", |_| async { Ok(Action::Exit) }).allow_during_turn();
         let all = [help]
             .into_iter()
             .chain(conversation::all())
@@ -175,6 +203,11 @@ impl Commands {
     /// The command of this name.
     pub fn get(&self, name: &str) -> Option<Command> {
         lock(&self.known).iter().find(|command| command.name() == name).cloned()
+    }
+
+    /// The command that a typed `line` would run, if it names a known one.
+    pub fn for_line(&self, line: &str) -> Option<Command> {
+        self.get(split(line)?.0)
     }
 
     /// Every command, in the order in which they were added.

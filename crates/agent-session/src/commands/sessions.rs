@@ -17,7 +17,8 @@ pub(super) fn all() -> [Command; 3] {
             } else {
                 lines.join("\n")
             }))
-        }),
+        })
+        .allow_during_turn(),
         Command::new("resume [ID]", "Go on with a saved session", resume),
         Command::new("name TEXT", "Name this session", |it| async move {
             if it.arguments.is_empty() {
@@ -28,7 +29,8 @@ pub(super) fn all() -> [Command; 3] {
                 "This session is now named \"{}\".",
                 crate::excerpt(&it.arguments)
             )))
-        }),
+        })
+        .allow_during_turn(),
     ]
 }
 

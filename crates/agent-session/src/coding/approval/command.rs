@@ -15,6 +15,7 @@ impl Permissions {
         Command::new("permissions [CHANGE]", "Show or change the mode and rules", move |it| {
             std::future::ready(permissions.run_command(&it.arguments).map(Action::Show))
         })
+        .allow_during_turn()
     }
 
     fn run_command(&self, arguments: &str) -> Result<String, CommandError> {

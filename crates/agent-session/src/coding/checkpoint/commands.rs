@@ -17,7 +17,8 @@ pub(crate) fn all() -> [Command; 4] {
             "Go to the end of a turn; --keep-files leaves the files",
             rewind,
         ),
-        Command::new("diff [last]", "Show what the agent changed, or only its last turn", diff),
+        Command::new("diff [last]", "Show what the agent changed, or only its last turn", diff)
+            .verbatim(),
     ]
 }
 

@@ -1,3 +1,5 @@
+use agent_session::commands::Command;
+
 use super::*;
 
 #[tokio::test]
@@ -17,6 +19,29 @@ async fn lines_are_sorted_into_commands_prompts_and_nothing() {
     ] {
         let shown = command(&session, line).await;
         assert!(shown.contains(expected), "{line}: {shown}");
+    }
+}
+
+#[test]
+fn a_command_tells_a_front_end_when_it_may_run_and_how_to_show_it() {
+    let commands = Commands::new();
+    let names_where = |holds: fn(&Command) -> bool| {
+        let list = commands.list();
+        list.iter().filter(|it| holds(it)).map(Command::name).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(
+        names_where(|_| true),
+        "help clear compact context tree undo redo rewind diff sessions resume name exit quit"
+    );
+    assert_eq!(
+        names_where(Command::is_allowed_during_turn),
+        "help context tree sessions name exit quit"
+    );
+    assert_eq!(names_where(Command::is_verbatim), "diff");
+
+    assert_eq!(commands.for_line(" /diff last").unwrap().name(), "diff");
+    for line in ["diff", "/diff/x", "/nonsense", ""] {
+        assert!(commands.for_line(line).is_none(), "{line}");
     }
 }
 
