@@ -17,6 +17,9 @@ pub(crate) fn run() -> Result {
     crate::run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
     crate::run(&mut cargo("check --workspace --locked"))?;
     crate::run(&mut cargo("check --package agent-loop --no-default-features --locked"))?;
+    crate::run(&mut cargo(
+        "clippy --package agent-session --no-default-features --locked -- --deny warnings",
+    ))?;
     crate::run(cargo("doc --workspace --no-deps --locked").env("RUSTDOCFLAGS", "--deny warnings"))
 }
 

@@ -55,14 +55,28 @@ fn an_upward_or_heavy_dependency_is_caught() {
     assert!(!is_allowed("agent-loop", "agent-builtins"));
 }
 
-#[test]
-fn the_bare_loop_needs_no_http_terminal_database_or_c() {
-    let tree = output_of(
-        "tree --offline --package agent-loop --no-default-features --edges normal,build --prefix none",
-    );
+/// Asserts that none of `heavy` is built for the package that the cargo arguments select.
+fn assert_builds_without(selection: &str, heavy: &[&str]) {
+    let tree = output_of(&format!("tree --offline {selection} --edges normal,build --prefix none"));
     let names: Vec<&str> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
     assert!(names.contains(&"tokio"));
-    for heavy in ["reqwest", "hyper", "rustls", "crossterm", "tokio-postgres", "cc"] {
-        assert!(!names.contains(&heavy), "{heavy} is in the build");
+    for name in heavy {
+        assert!(!names.contains(name), "{name} is in the build");
     }
+}
+
+#[test]
+fn the_bare_loop_needs_no_http_terminal_database_or_c() {
+    assert_builds_without(
+        "--package agent-loop --no-default-features",
+        &["reqwest", "hyper", "rustls", "crossterm", "tokio-postgres", "cc"],
+    );
+}
+
+#[test]
+fn the_postgres_store_needs_no_shell_parser_sandbox_or_file_walker() {
+    assert_builds_without(
+        "--package agent-store-postgres",
+        &["tree-sitter", "landlock", "ignore", "agent-builtins"],
+    );
 }

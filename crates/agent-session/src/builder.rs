@@ -5,19 +5,18 @@ use std::sync::Arc;
 
 use agent_loop::{Agent, Provider, RunOptions};
 
-use crate::checkpoint::Checkpoints;
+use crate::extension::Extensions;
 use crate::journal::Journal;
 use crate::store::{Header, Log, SessionId, Store, StoreError};
-use crate::{Context, Session, SessionError};
+use crate::{Session, SessionError};
 
-/// The recipe for a [`Session`]. It is cheap to clone: a service keeps one for all conversations.
+/// The settings of a [`Session`]. It is cheap to clone: a service keeps one for all conversations.
 #[derive(Clone)]
 #[must_use]
 pub struct SessionBuilder {
     provider: Arc<dyn Provider>,
     pub(crate) options: RunOptions,
-    pub(crate) context: Option<Context>,
-    pub(crate) checkpoints: Option<Checkpoints>,
+    pub(crate) extensions: Extensions,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) owner: Option<String>,
     opens_any: bool,
@@ -29,8 +28,7 @@ impl SessionBuilder {
         Self {
             provider,
             options: RunOptions::new(),
-            context: None,
-            checkpoints: None,
+            extensions: Extensions::default(),
             store: None,
             owner: None,
             opens_any: false,
@@ -43,20 +41,9 @@ impl SessionBuilder {
         Self { options: self.options.and(options), ..self }
     }
 
-    /// Lets `context` write the system prompt. Use this or [`RunOptions::system`], not both.
-    /// Typed context for tools goes in [`RunOptions::context`].
-    pub fn prompt_context(self, context: Context) -> Self {
-        Self { context: Some(context), ..self }
-    }
-
     /// Saves sessions in `store`. Without one, nothing is saved.
     pub fn store(self, store: Arc<dyn Store>) -> Self {
         Self { store: Some(store), ..self }
-    }
-
-    /// Saves the workspace around each turn that may change it, so that a rewind can restore it.
-    pub fn checkpoints(self, checkpoints: Checkpoints) -> Self {
-        Self { checkpoints: Some(checkpoints), ..self }
     }
 
     /// Makes new sessions belong to `owner`, and those of any other owner seem not to exist.

@@ -20,7 +20,8 @@ pub enum SessionError {
     /// The session has no turn of this number.
     #[error("there is no turn {0}; /tree lists them")]
     NoSuchTurn(u32),
-    /// The checkpoints of the workspace could not be read or written.
+    /// The checkpoints of the workspace could not be read or written. Only the `coding` feature
+    /// gives this.
     #[error("cannot use the checkpoints: {0}; --keep-files rewinds without them")]
     Checkpoint(#[source] std::io::Error),
     /// This needs a store, and the session has none.

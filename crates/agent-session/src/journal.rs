@@ -12,6 +12,10 @@ use crate::store::{Body, Header, Lease, Log, SessionId, Store, StoreError};
 #[derive(Clone)]
 pub(crate) struct Journal(Arc<Shared>);
 
+/// A sub-agent's own log, in its typed context. The plain [`Journal`] there stays the parent's, so
+/// that what hooks note about the sub-agent's calls belongs to the parent's turn.
+pub(crate) struct ChildJournal(pub(crate) Journal);
+
 struct Shared {
     log: Mutex<Log>,
     store: Option<Arc<dyn Store>>,

@@ -1,8 +1,12 @@
 //! Layer 1: who starts a turn, and how history grows.
 //!
 //! A [`Session`] is many turns on one history. It adds to the loop only through hooks: one saves
-//! each entry to a [`Store`](store::Store), one tells the model its [`Context`], and one compacts
-//! the history when the window fills. [`commands`] handles the lines that are never sent.
+//! each entry to a [`Store`](store::Store), and one compacts the history when the window fills.
+//! [`commands`] handles the lines that are never sent, and [`sub_agent`] hands a job to a child.
+//!
+//! That is the engine, and all that a service needs. The default feature `coding` adds what needs a
+//! workspace: `Context`, `JobNotices`, `approval`, `checkpoint`, `command_hooks` and `skills`. The
+//! feature `mcp` adds the module of that name, and implies `coding`.
 //!
 //! ```
 //! use agent_loop::providers::Demo;
@@ -22,9 +26,12 @@ pub mod store;
 pub mod sub_agent;
 
 mod builder;
+#[cfg(feature = "coding")]
 mod coding;
 mod compaction;
+mod default_commands;
 mod error;
+mod extension;
 mod journal;
 mod recorder;
 mod session;
@@ -33,6 +40,7 @@ mod tree;
 pub use builder::SessionBuilder;
 #[cfg(feature = "mcp")]
 pub use coding::mcp;
+#[cfg(feature = "coding")]
 pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skills};
 pub use compaction::{WindowUse, recall};
 pub use error::SessionError;

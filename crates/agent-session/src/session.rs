@@ -7,7 +7,6 @@ use agent_loop::{
     Agent, Busy, Events, History, Idle, Input, Message, Outcome, Provider, Run, RunOptions, Start,
 };
 
-use crate::checkpoint::Checkpointer;
 use crate::compaction::Compactor;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
@@ -20,7 +19,7 @@ pub struct Session(Arc<Shared>);
 
 struct Shared {
     agent: Agent,
-    recipe: SessionBuilder,
+    settings: SessionBuilder,
     journal: Mutex<Journal>,
     /// Held while the session changes between turns, so that no turn starts meanwhile.
     changing: tokio::sync::Mutex<()>,
@@ -28,13 +27,13 @@ struct Shared {
 
 /// Turns.
 impl Session {
-    /// Starts the recipe for a session on this model.
+    /// Starts to build a session on this model.
     pub fn builder(provider: impl Provider) -> SessionBuilder {
         SessionBuilder::new(Arc::new(provider))
     }
 
-    pub(crate) fn new(agent: Agent, journal: Journal, recipe: SessionBuilder) -> Self {
-        Self(Arc::new(Shared { agent, recipe, journal: journal.into(), changing: ().into() }))
+    pub(crate) fn new(agent: Agent, journal: Journal, settings: SessionBuilder) -> Self {
+        Self(Arc::new(Shared { agent, settings, journal: journal.into(), changing: ().into() }))
     }
 
     /// Starts a turn: with a prompt, or with [`Start::Resume`] to take up one that paused or failed.
@@ -55,17 +54,12 @@ impl Session {
 
     fn start(&self, start: Start, options: RunOptions, compactor: Compactor) -> Result<Run, Busy> {
         let _unchanging = self.0.changing.try_lock().map_err(|_| Busy::default())?;
-        let (recipe, journal) = (&self.0.recipe, self.journal());
+        let (settings, journal) = (&self.0.settings, self.journal());
         // Saving comes first, and compaction last so that it counts what the others add.
         let mut all = RunOptions::new().hook(Recorder::new(journal.clone(), &start));
-        all = all.and(recipe.options.clone()).and(options);
-        if let Some(checkpoints) = &recipe.checkpoints {
-            all = all.hook(Checkpointer::new(checkpoints.clone(), journal.clone()));
-        }
-        if let Some(context) = &recipe.context {
-            all = all.hook(context.clone());
-        }
-        if recipe.store.is_some() {
+        all = all.and(settings.options.clone()).and(options);
+        all = settings.extensions.add_hooks(all, &journal);
+        if settings.store.is_some() {
             all = all.session_id(journal.id().as_str());
         }
         self.0.agent.run_with(start, all.hook(compactor).context(journal))
@@ -121,7 +115,7 @@ impl Session {
 
     /// Whether it has a store, and anything to find there later.
     pub fn is_saved(&self) -> bool {
-        self.0.recipe.store.is_some() && self.journal().is_used()
+        self.0.settings.store.is_some() && self.journal().is_used()
     }
 
     /// The conversation as the model is sent it.
@@ -164,8 +158,8 @@ impl Session {
         lock(&self.0.journal).clone()
     }
 
-    pub(crate) fn recipe(&self) -> &SessionBuilder {
-        &self.0.recipe
+    pub(crate) fn settings(&self) -> &SessionBuilder {
+        &self.0.settings
     }
 }
 
@@ -174,7 +168,7 @@ impl Session {
     /// Starts a new, empty session. The old one stays in the store.
     pub async fn clear(&self) -> Result<(), SessionError> {
         let _changing = self.between_turns().await?;
-        self.replace_journal(self.0.recipe.new_journal()).await
+        self.replace_journal(self.0.settings.new_journal()).await
     }
 
     /// Goes on with another stored session in place of this one.
@@ -183,7 +177,7 @@ impl Session {
         if *id == self.id() {
             return Ok(());
         }
-        self.replace_journal(self.0.recipe.open_journal(id).await?).await
+        self.replace_journal(self.0.settings.open_journal(id).await?).await
     }
 
     /// Goes to the end of `turn`, on any branch; 0 is the start. The next prompt branches from
@@ -249,7 +243,7 @@ impl Session {
 
     fn reset_history(&self, journal: &Journal) -> Result<(), Busy> {
         self.0.agent.set_history(journal.with_log(|log| log.history()))?;
-        self.0.recipe.on_reset.iter().for_each(|reset| reset());
+        self.0.settings.on_reset.iter().for_each(|reset| reset());
         Ok(())
     }
 }

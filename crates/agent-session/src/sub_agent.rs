@@ -17,10 +17,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::coding::context::STANDING_TOPIC;
-use crate::compaction::Compactor;
+use crate::compaction::{Compactor, STANDING_TOPIC};
 use crate::excerpt;
-use crate::journal::Journal;
+use crate::journal::{ChildJournal, Journal};
 use crate::recorder::Recorder;
 use crate::store::{Header, SessionId};
 
@@ -50,10 +49,6 @@ struct Job {
     /// All it needs to know.
     prompt: String,
 }
-
-/// In a child's typed context, its own log. The plain [`Journal`] there stays the parent's, so that
-/// what hooks note about the child's calls, such as a checkpoint, belongs to the parent's turn.
-pub(crate) struct ChildJournal(pub(crate) Journal);
 
 /// The owner of the saved logs of this session's sub-agents. It keeps them out of the lists of the
 /// parent's owner, and finds them with [`ListQuery::owner`](crate::store::ListQuery::owner).

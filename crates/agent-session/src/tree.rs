@@ -66,6 +66,7 @@ impl Log {
     }
 
     /// The notes of one kind on every branch, oldest first, each with the turn that it is part of.
+    #[cfg(feature = "coding")]
     pub(crate) fn notes(&self, kind: &str) -> Vec<(u32, Value)> {
         let noted = |(record, turn)| Some((turn, note(record, kind)?.clone()));
         self.records.iter().zip(self.turn_of_each_record()).filter_map(noted).collect()

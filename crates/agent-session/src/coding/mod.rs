@@ -10,7 +10,8 @@ pub mod command_hooks;
 pub mod mcp;
 pub mod skills;
 
-pub(crate) mod context;
+mod context;
+mod extensions;
 mod jobs;
 
 pub use context::Context;

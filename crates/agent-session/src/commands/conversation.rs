@@ -5,7 +5,7 @@ use agent_loop::{Entry, Source, Usage};
 use super::{Action, Command};
 use crate::{Session, TurnInfo};
 
-pub(super) fn all() -> [Command; 4] {
+pub(crate) fn all() -> [Command; 4] {
     [
         Command::new("clear", "Start a new session, and keep the old one", |it| async move {
             let kept =

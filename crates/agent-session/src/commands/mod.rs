@@ -2,8 +2,8 @@
 //!
 //! Commands print nothing. They return an [`Action`], and ask their questions through a [`Ui`].
 
-mod conversation;
-mod sessions;
+pub(crate) mod conversation;
+pub(crate) mod sessions;
 
 use std::error::Error;
 use std::fmt;
@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 pub use self::sessions::list_line;
-use crate::{Session, checkpoint, lock};
+use crate::{Session, lock};
 
 /// Why a command failed, in words for the user. Any error or string converts into it.
 pub type CommandError = Box<dyn Error + Send + Sync>;
@@ -164,22 +164,8 @@ pub struct Commands {
 type Finder = dyn Fn(String, Commands) -> BoxFuture<'static, ()> + Send + Sync;
 
 impl Commands {
-    /// The commands that need only a session: `/help`, `/clear`, `/compact`, `/context`, `/tree`,
-    /// `/undo`, `/redo`, `/rewind`, `/diff`, `/sessions`, `/resume`, `/name`, `/exit` and `/quit`.
-    pub fn new() -> Self {
-        let help = Command::new("help", "List the commands", |it| async move {
-            Ok(Action::Show(it.commands.help()))
-        })
-        .allow_during_turn();
-        let leave =
-            |name| Command::new(name, "Leave", |_| async { Ok(Action::Exit) }).allow_during_turn();
-        let all = [help]
-            .into_iter()
-            .chain(conversation::all())
-            .chain(checkpoint::commands::all())
-            .chain(sessions::all());
-        let known = Arc::new(Mutex::new(all.chain(["exit", "quit"].map(leave)).collect()));
-        Self { known, finder: Arc::default() }
+    pub(crate) fn from_list(commands: Vec<Command>) -> Self {
+        Self { known: Arc::new(Mutex::new(commands)), finder: Arc::default() }
     }
 
     /// Adds a command, in place of any other of its name.
@@ -273,12 +259,6 @@ impl Commands {
 impl fmt::Debug for Commands {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.list()).finish()
-    }
-}
-
-impl Default for Commands {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{Session, SessionError};
 
 const MAX_LISTED: usize = 20;
 
-pub(super) fn all() -> [Command; 3] {
+pub(crate) fn all() -> [Command; 3] {
     [
         Command::new("sessions", "List the latest saved sessions", |it| async move {
             let lines: Vec<String> = latest(&it.session).await?.iter().map(list_line).collect();
@@ -50,7 +50,7 @@ async fn resume(it: Invocation) -> Result<Action, CommandError> {
             _ => return Ok(Action::Nothing),
         }
     } else {
-        let store = it.session.recipe().store.as_ref().ok_or(SessionError::NoStore)?;
+        let store = it.session.settings().store.as_ref().ok_or(SessionError::NoStore)?;
         store::find(store.as_ref(), &it.arguments).await?
     };
     it.session.switch_to(&chosen.header.id).await?;
@@ -59,9 +59,9 @@ async fn resume(it: Invocation) -> Result<Action, CommandError> {
 }
 
 async fn latest(session: &Session) -> Result<Vec<Summary>, SessionError> {
-    let recipe = session.recipe();
-    let query = ListQuery { owner: recipe.owner.clone(), ..ListQuery::new(MAX_LISTED) };
-    Ok(recipe.store.as_ref().ok_or(SessionError::NoStore)?.list(&query).await?)
+    let settings = session.settings();
+    let query = ListQuery { owner: settings.owner.clone(), ..ListQuery::new(MAX_LISTED) };
+    Ok(settings.store.as_ref().ok_or(SessionError::NoStore)?.list(&query).await?)
 }
 
 /// A session on one line: its id, how long ago it changed, and its title.

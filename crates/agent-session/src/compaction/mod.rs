@@ -16,6 +16,7 @@ use async_trait::async_trait;
 
 pub use self::estimate::WindowUse;
 use self::plan::Fate;
+pub(crate) use self::plan::STANDING_TOPIC;
 pub use self::recall::recall;
 
 /// Compaction begins at this share of the window, which leaves the rest for the reply.
@@ -243,7 +244,7 @@ impl<'a> Draft<'a> {
     }
 
     fn clear_results(&mut self, end: usize, why: &str) {
-        let hint = if offers_recall(self.turn) { " `recall` can search it." } else { "" };
+        let hint = if recall::is_offered(self.turn) { " `recall` can search it." } else { "" };
         let (edit, worthwhile) =
             (Edit::clear_results(0..end, format!("[Output {why}.{hint}]")), self.worthwhile());
         self.keep_if(vec![edit], |freed| freed >= worthwhile);
@@ -275,8 +276,4 @@ fn edited(history: &History, edits: &[Edit]) -> History {
     rebase.edits = edits.to_vec();
     history.apply(&rebase.into());
     history
-}
-
-fn offers_recall(turn: &Turn) -> bool {
-    turn.history().tools().iter().any(|tool| tool.name == recall::NAME)
 }

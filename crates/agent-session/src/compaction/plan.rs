@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use agent_loop::{Block, Edit, Message, Role, Source, cap_text};
 
 use super::estimate::{BYTES_PER_TOKEN, of_message};
-use crate::coding::context::STANDING_TOPIC;
 
+/// A notice whose topic starts with this states a fact that holds until the next notice of that
+/// topic. Compaction keeps the latest of each.
+pub(crate) const STANDING_TOPIC: &str = "context:";
 /// The most that stays of a user's message that is too long to stay whole.
 const MAX_CUT_TOKENS: u64 = 1000;
 

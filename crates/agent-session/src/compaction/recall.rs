@@ -2,15 +2,14 @@
 
 use std::collections::HashSet;
 
-use agent_loop::{Entry, Role, Tool, tool};
+use agent_loop::{Entry, Role, Tool, Turn, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::journal::Journal;
+use crate::journal::{ChildJournal, Journal};
 use crate::store::{Body, Log};
-use crate::sub_agent::ChildJournal;
 
-pub(super) const NAME: &str = "recall";
+const NAME: &str = "recall";
 const MATCHES_PER_PAGE: usize = 10;
 const BYTES_AROUND_MATCH: usize = 400;
 
@@ -36,6 +35,11 @@ pub fn recall() -> impl Tool {
         Ok(tokio::task::spawn_blocking(move || page(&log, &search)).await?)
     })
     .read_only()
+}
+
+/// Whether the model has this tool in `turn`.
+pub(super) fn is_offered(turn: &Turn) -> bool {
+    turn.history().tools().iter().any(|tool| tool.name == NAME)
 }
 
 fn page(log: &Log, search: &Search) -> String {

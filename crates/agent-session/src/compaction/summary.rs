@@ -3,6 +3,7 @@
 use agent_loop::{Block, Message, Role, Source, StopReason, Turn, cap_text};
 
 use super::estimate::BYTES_PER_TOKEN;
+use super::recall;
 
 const TOPIC: &str = "summary";
 const MAX_SUMMARY_TOKENS: u64 = 4000;
@@ -39,7 +40,7 @@ pub(super) async fn write(turn: &Turn, old: &[Message], window: u64, focus: &str
             without_model(old)
         }
     };
-    let hint = if super::offers_recall(turn) { " `recall` finds the details." } else { "" };
+    let hint = if recall::is_offered(turn) { " `recall` finds the details." } else { "" };
     Message::notice(
         TOPIC,
         format!("Earlier work, condensed to make room.{hint}\n\n{}", cap_text(&summary, limit)),

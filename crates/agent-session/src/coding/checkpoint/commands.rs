@@ -123,9 +123,7 @@ async fn go(it: &Invocation, turn: u32, files: Files, done: &str) -> Result<Acti
     let restored = it.session.rewind_with_files(turn, plan).await?.to_string();
     let report = match files {
         Files::Keep => "The files were left as they are.",
-        _ if it.session.recipe().checkpoints.is_none() => {
-            "Checkpoints are off, so no file was restored."
-        }
+        _ if it.session.checkpoints().is_none() => "Checkpoints are off, so no file was restored.",
         _ if restored.is_empty() => "There was no file to restore.",
         _ => restored.trim_end(),
     };
@@ -137,7 +135,7 @@ fn place(turn: u32) -> String {
 }
 
 async fn diff(it: Invocation) -> Result<Action, CommandError> {
-    if it.session.recipe().checkpoints.is_none() {
+    if it.session.checkpoints().is_none() {
         return Err("checkpoints are off, so changes to files are not known".into());
     }
     let since = match &*it.arguments {

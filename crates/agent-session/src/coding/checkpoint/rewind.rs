@@ -29,7 +29,7 @@ impl Session {
         let _changing = self.between_turns().await?;
         self.check_has_turn(turn)?;
         // Files come first: after a crash between the two, the same rewind finishes the job.
-        let done = match &self.recipe().checkpoints {
+        let done = match self.checkpoints() {
             Some(checkpoints) if plan.changed().next().is_some() => {
                 checkpoints.apply(plan).await.map_err(SessionError::Checkpoint)?
             }
@@ -56,7 +56,7 @@ impl Session {
     ) -> Result<Option<(&Checkpoints, Route)>, SessionError> {
         let _changing = self.between_turns().await?;
         self.check_has_turn(from.max(to))?;
-        let Some(checkpoints) = &self.recipe().checkpoints else { return Ok(None) };
+        let Some(checkpoints) = self.checkpoints() else { return Ok(None) };
         let journal = self.journal();
         end_killed_run(checkpoints, &journal).await?;
         Ok(Some((checkpoints, journal.with_log(|log| Route::between(log, from, to)))))

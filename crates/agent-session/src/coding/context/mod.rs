@@ -14,8 +14,7 @@ use std::sync::Arc;
 use agent_loop::{Entry, History, Hook, HookError, Input, Message, Rebase, Source, Turn};
 use async_trait::async_trait;
 
-/// Notices whose topic starts so hold standing facts. Compaction keeps the latest of each.
-pub(crate) const STANDING_TOPIC: &str = "context:";
+use crate::compaction::STANDING_TOPIC;
 
 const BASE_PROMPT: &str = "You are a coding agent, working in the user's project through tools. \
 Look before you answer: search and read instead of guessing. Make the smallest change that does \
@@ -196,6 +195,6 @@ impl fmt::Debug for Context {
 }
 
 /// The top of the repository that `folder` is in, if it is in one.
-pub(crate) fn root_of(folder: &Path) -> Option<&Path> {
+pub(super) fn root_of(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
 }

@@ -10,8 +10,7 @@ use agent_loop::{Entry, Role};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::disk;
-use super::read::MAX_RECORD_BYTES;
+use super::disk::{self, MAX_RECORD_BYTES};
 use crate::store::{Body, Record};
 
 /// Anything shorter stays in its record, where it costs no file of its own.

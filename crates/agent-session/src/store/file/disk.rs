@@ -10,6 +10,10 @@ use rustix::fs::OFlags;
 
 use crate::store::{SessionId, StoreError};
 
+/// The longest header or title, and so the most that a list reads of either.
+pub(super) const MAX_HEADER_BYTES: u64 = 16 * 1024;
+/// The longest record. The bound keeps a damaged file from filling the memory.
+pub(super) const MAX_RECORD_BYTES: u64 = 256 * 1024 * 1024;
 const NO_WAITING: i32 = OFlags::NONBLOCK.union(OFlags::NOCTTY).bits() as i32;
 
 /// The paths of one session.

@@ -9,8 +9,8 @@ use agent_loop::Timestamp;
 use async_trait::async_trait;
 
 use super::blobs;
-use super::disk::{self, Locked, Place, blocking, failed};
-use super::read::{self, MAX_HEADER_BYTES, MAX_RECORD_BYTES};
+use super::disk::{self, Locked, MAX_HEADER_BYTES, MAX_RECORD_BYTES, Place, blocking, failed};
+use super::read;
 use crate::store::{Header, Lease, Log, Record, StoreError};
 
 pub(super) struct FileLease {

@@ -5,15 +5,11 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::blobs;
-use super::disk::{self, Place, failed};
+use super::disk::{self, MAX_HEADER_BYTES, MAX_RECORD_BYTES, Place, failed};
 use super::salvage::Salvage;
 use crate::store::line::{HEADER_START, LineError};
 use crate::store::{Header, Log, Record, StoreError, Summary};
 
-/// The longest header or title, and so the most that a list reads of either.
-pub(super) const MAX_HEADER_BYTES: u64 = 16 * 1024;
-/// The longest record. The bound keeps a damaged file from filling the memory.
-pub(super) const MAX_RECORD_BYTES: u64 = 256 * 1024 * 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What was found in a file.
