@@ -1,11 +1,11 @@
 //! One session's log in memory, and the work of keeping its store in step.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_loop::Entry;
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::lock;
 use crate::store::{Body, Header, Lease, Log, SessionId, Store, StoreError};
 
 /// A handle to the log. Hooks and tools of this crate find it in the turn's typed context.
@@ -60,7 +60,7 @@ impl Journal {
 
     /// Reads or changes the log in memory. A change reaches the store with the next save.
     pub(crate) fn with_log<T>(&self, act: impl FnOnce(&mut Log) -> T) -> T {
-        act(&mut lock(&self.0.log))
+        act(&mut self.0.log.lock())
     }
 
     /// Whether it holds anything worth keeping. The rebase that opens a turn is logged before any

@@ -47,11 +47,6 @@ pub use error::SessionError;
 pub use session::Session;
 pub use tree::TurnInfo;
 
-/// Locks state that no panic can leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// The start of a prompt without its attachments, for titles and lists.
 fn headline(prompt: &agent_loop::Input) -> String {
     excerpt(prompt.content().iter().find_map(agent_loop::Content::as_text).unwrap_or_default())

@@ -1,15 +1,14 @@
 //! The hook that saves a turn, entry by entry.
 
-use std::sync::Mutex;
-
 use agent_loop::{Entry, Hook, HookError, Input, Start, StopReason, Toolset, Turn};
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::headline;
 use crate::journal::Journal;
 use crate::store::Body;
 use crate::tree::TURN;
-use crate::{headline, lock};
 
 /// Saves one run.
 pub(crate) struct Recorder {
@@ -35,7 +34,7 @@ impl Recorder {
 
     /// Returns the start of the prompt, if this is the moment at which the turn is marked.
     fn mark_turn(&self) -> Option<String> {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         let Progress::Prompted(prompt) = &*progress else { return None };
         let prompt = prompt.clone();
         self.journal.with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
@@ -54,7 +53,7 @@ impl Hook for Recorder {
     }
 
     async fn on_input(&self, _: &Turn, input: &Input) -> Result<Vec<Entry>, HookError> {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         if matches!(*progress, Progress::AwaitingPrompt) {
             *progress = Progress::Prompted(headline(input));
         }

@@ -1,17 +1,18 @@
 //! Many turns on one history.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_loop::{
     Agent, Busy, Events, History, Idle, Input, Message, Outcome, Provider, Run, RunOptions, Start,
 };
+use parking_lot::Mutex;
 
 use crate::compaction::Compactor;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
 use crate::store::{Body, Log, SessionId};
-use crate::{SessionBuilder, SessionError, TurnInfo, WindowUse, excerpt, lock};
+use crate::{SessionBuilder, SessionError, TurnInfo, WindowUse, excerpt};
 
 /// A conversation with context and durability. Clones are handles to the same one.
 #[derive(Clone)]
@@ -155,7 +156,7 @@ impl Session {
     }
 
     pub(crate) fn journal(&self) -> Journal {
-        lock(&self.0.journal).clone()
+        self.0.journal.lock().clone()
     }
 
     pub(crate) fn settings(&self) -> &SessionBuilder {
@@ -237,7 +238,7 @@ impl Session {
     /// broken store must not trap the user in it.
     async fn replace_journal(&self, journal: Journal) -> Result<(), SessionError> {
         self.reset_history(&journal)?;
-        let old = std::mem::replace(&mut *lock(&self.0.journal), journal);
+        let old = std::mem::replace(&mut *self.0.journal.lock(), journal);
         Ok(old.close().await?)
     }
 

@@ -7,14 +7,15 @@ pub(crate) mod sessions;
 
 use std::error::Error;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_loop::{Input, Run};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 pub use self::sessions::list_line;
-use crate::{Session, lock};
+use crate::Session;
 
 /// Why a command failed, in words for the user. Any error or string converts into it.
 pub type CommandError = Box<dyn Error + Send + Sync>;
@@ -170,7 +171,7 @@ impl Commands {
 
     /// Adds a command, in place of any other of its name.
     pub fn add(&self, command: Command) {
-        let mut commands = lock(&self.known);
+        let mut commands = self.known.lock();
         match commands.iter_mut().find(|known| known.name() == command.name()) {
             Some(known) => *known = command,
             None => commands.push(command),
@@ -183,12 +184,12 @@ impl Commands {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        *lock(&self.finder) = Some(Arc::new(move |name, commands| Box::pin(find(name, commands))));
+        *self.finder.lock() = Some(Arc::new(move |name, commands| Box::pin(find(name, commands))));
     }
 
     /// The command of this name.
     pub fn get(&self, name: &str) -> Option<Command> {
-        lock(&self.known).iter().find(|command| command.name() == name).cloned()
+        self.known.lock().iter().find(|command| command.name() == name).cloned()
     }
 
     /// The command that a typed `line` would run, if it names a known one.
@@ -198,7 +199,7 @@ impl Commands {
 
     /// Every command, in the order in which they were added.
     pub fn list(&self) -> Vec<Command> {
-        lock(&self.known).clone()
+        self.known.lock().clone()
     }
 
     /// A line for each command.
@@ -226,7 +227,7 @@ impl Commands {
                 Action::Prompt(line.into())
             });
         };
-        let finder = lock(&self.finder).clone();
+        let finder = self.finder.lock().clone();
         if let (None, Some(find)) = (self.get(name), finder) {
             find(name.into(), self.clone()).await;
         }

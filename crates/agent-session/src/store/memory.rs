@@ -1,12 +1,12 @@
 //! A store that lasts as long as the process.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use super::{Header, Lease, ListQuery, Log, Record, SessionId, Store, StoreError, Summary};
-use crate::lock;
 
 /// Keeps sessions in memory. Clones share them.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ impl MemoryStore {
         id: &SessionId,
         act: impl FnOnce(&mut Slot) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        act(lock(&self.0).get_mut(id).ok_or_else(|| StoreError::NotFound(id.to_string()))?)
+        act(self.0.lock().get_mut(id).ok_or_else(|| StoreError::NotFound(id.to_string()))?)
     }
 
     fn lease(&self, id: &SessionId) -> Box<dyn Lease> {
@@ -40,7 +40,7 @@ impl MemoryStore {
 #[async_trait]
 impl Store for MemoryStore {
     async fn create(&self, header: &Header) -> Result<Box<dyn Lease>, StoreError> {
-        let mut slots = lock(&self.0);
+        let mut slots = self.0.lock();
         if slots.contains_key(&header.id) {
             return Err(StoreError::Conflict(header.id.clone()));
         }
@@ -69,7 +69,7 @@ impl Store for MemoryStore {
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError> {
         let summarise = |slot: &Slot| Summary::of(&slot.log);
         let key = |summary: &Summary| (summary.updated, summary.header.id.clone());
-        let mut page: Vec<Summary> = lock(&self.0).values().map(summarise).collect();
+        let mut page: Vec<Summary> = self.0.lock().values().map(summarise).collect();
         page.retain(|summary| {
             query.owner.as_ref().is_none_or(|owner| *owner == summary.header.owner)
                 && summary.header.id.as_str().starts_with(&query.id_prefix)
@@ -82,7 +82,7 @@ impl Store for MemoryStore {
 
     async fn delete(&self, id: &SessionId) -> Result<(), StoreError> {
         let (_lease, _) = self.open(id).await?;
-        lock(&self.0).remove(id);
+        self.0.lock().remove(id);
         Ok(())
     }
 }
@@ -122,7 +122,7 @@ impl Lease for MemoryLease {
 
 impl Drop for MemoryLease {
     fn drop(&mut self) {
-        if let Some(slot) = lock(&self.store.0).get_mut(&self.id) {
+        if let Some(slot) = self.store.0.lock().get_mut(&self.id) {
             slot.leased = false;
         }
     }

@@ -1,13 +1,13 @@
 //! The handle that a front end keeps: how it is set up, and what it remembers between calls.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{fmt, io, mem};
 
 use agent_loop::ToolCall;
+use parking_lot::Mutex;
 
 use super::{Approver, Mode, Policy, Rule, joined};
-use crate::lock;
 
 /// How many marks are kept. A mark is left over only if another hook denied its call.
 const MAX_MARKS: usize = 256;
@@ -114,7 +114,7 @@ impl Permissions {
 
     /// Marks a call that is about to be judged. [`Mark::MustAsk`] wins over [`Mark::Approved`].
     pub fn mark(&self, call: &ToolCall, mark: Mark) {
-        let mut marks = lock(&self.shared.marks);
+        let mut marks = self.shared.marks.lock();
         if marks.len() == MAX_MARKS {
             marks.pop_front();
         }
@@ -124,12 +124,12 @@ impl Permissions {
     /// The calls of the latest turn, its sub-agents included, that were denied only because
     /// nobody could be asked. Denials by a rule, by the mode or by a person are not among them.
     pub fn take_unapproved(&self) -> Vec<Unapproved> {
-        mem::take(&mut lock(&self.shared.unapproved))
+        mem::take(&mut self.shared.unapproved.lock())
     }
 
     /// Call ids repeat across sub-agents, so the whole call is compared.
     pub(super) fn take_mark(&self, call: &ToolCall) -> Option<Mark> {
-        let mut marks = lock(&self.shared.marks);
+        let mut marks = self.shared.marks.lock();
         let own = marks.iter().filter(|(marked, _)| marked == call).map(|(_, mark)| mark);
         let strictest = own.max_by_key(|mark| **mark != Mark::Approved).cloned();
         marks.retain(|(marked, _)| marked != call);
@@ -138,7 +138,7 @@ impl Permissions {
 
     /// Returns whether this is news to the user.
     pub(super) fn remember_unapproved(&self, call: &Unapproved) -> bool {
-        let mut calls = lock(&self.shared.unapproved);
+        let mut calls = self.shared.unapproved.lock();
         let is_new = !calls.contains(call);
         if is_new && calls.len() < MAX_UNAPPROVED {
             calls.push(call.clone());

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use agent_loop::{
@@ -12,13 +11,13 @@ use agent_loop::{
 };
 use agent_permissions::Policy;
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::notes::{Note, end_killed_run};
 use super::objects::InUse;
 use super::{Checkpoints, Snapshot, changes};
 use crate::journal::Journal;
-use crate::lock;
 
 /// The user is told of a snapshot that takes longer than this.
 const NOTICEABLE: Duration = Duration::from_millis(300);
@@ -76,13 +75,13 @@ impl Checkpointer {
                 Note::Failed { why: error.to_string() }
             }
         };
-        lock(&self.state).start = taken.ok();
+        self.state.lock().start = taken.ok();
         Ok(note.save(&self.journal).await?)
     }
 
     async fn finish(&self, turn: &Turn, start: Snapshot) -> io::Result<Note> {
         let snapshot = self.snapshot(turn, Some(start)).await?;
-        let written = std::mem::take(&mut lock(&self.state).written);
+        let written = std::mem::take(&mut self.state.lock().written);
         let checking = self.checkpoints.run(move |job| {
             let unsaved = |path: &PathBuf| changes::beyond(job, snapshot, path).transpose();
             written.iter().filter_map(unsaved).collect()
@@ -93,7 +92,7 @@ impl Checkpointer {
     async fn snapshot(&self, turn: &Turn, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
         let mut taking = pin!(async {
             let in_use = self.checkpoints.run(|job| job.objects.start_using()).await?;
-            lock(&self.state).in_use = Some(in_use);
+            self.state.lock().in_use = Some(in_use);
             self.checkpoints.snapshot(earlier).await
         });
         if let Ok(taken) = timeout(NOTICEABLE, &mut taking).await {
@@ -118,7 +117,7 @@ impl Hook for Checkpointer {
             _ => None,
         });
         let is_first = {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             state.about_to_write = Some((call.call().clone(), writes.collect()));
             let is_first =
                 !state.has_tried && call.effects().iter().any(|it| self.may_change_files(it));
@@ -137,7 +136,7 @@ impl Hook for Checkpointer {
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), HookError> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if let Some((_, paths)) = state.about_to_write.take_if(|(latest, _)| latest == call)
             && !result.is_error()
             && state.written.len() < MAX_WRITTEN_PATHS
@@ -148,7 +147,7 @@ impl Hook for Checkpointer {
     }
 
     async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
-        let Some(start) = lock(&self.state).start else { return Ok(()) };
+        let Some(start) = self.state.lock().start else { return Ok(()) };
         let out_of_time = async {
             turn.cancellation().cancelled().await;
             sleep(TIME_AFTER_ABORT).await;

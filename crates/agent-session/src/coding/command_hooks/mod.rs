@@ -24,7 +24,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::Command;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use agent_builtins::process;
@@ -34,6 +33,7 @@ use agent_loop::{
 };
 use async_trait::async_trait;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -42,7 +42,6 @@ use self::config::{AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, Script};
 use self::reply::Replies;
 use crate::approval::{Mark, Permissions};
 use crate::journal::Journal;
-use crate::lock;
 
 /// Enough for an `updatedInput` that repeats a large file.
 const MAX_OUTPUT_BYTES: usize = 4 * 1024 * 1024;
@@ -291,14 +290,14 @@ struct ByCall<T>(Mutex<VecDeque<(ToolCall, T)>>);
 
 impl<T> ByCall<T> {
     fn put(&self, call: &ToolCall, value: T) {
-        let mut waiting = lock(&self.0);
+        let mut waiting = self.0.lock();
         waiting.truncate(MAX_REMEMBERED_CALLS - 1);
         waiting.push_front((call.clone(), value));
     }
 
     /// Ids alone would not do: sub-agents that run side by side may use the same ones.
     fn take(&self, call: &ToolCall) -> Option<T> {
-        let mut waiting = lock(&self.0);
+        let mut waiting = self.0.lock();
         let at = waiting.iter().position(|(known, _)| {
             (&known.id, &known.name, &known.arguments) == (&call.id, &call.name, &call.arguments)
         })?;
