@@ -33,6 +33,7 @@
 //! This is layer 2. It re-exports all that an embedder needs from the layers below.
 
 mod agent;
+mod call_state;
 mod caller;
 mod channel;
 mod event;

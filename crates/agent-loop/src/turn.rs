@@ -13,6 +13,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::call_state::CallStates;
 use crate::hooks::Backoff;
 use crate::outcome::Stop;
 use crate::query::query_from;
@@ -43,6 +44,7 @@ pub struct Turn {
     pub(crate) call_ids: HashSet<CallId>,
     /// The pending calls that this run was told to approve.
     pub(crate) approved: Vec<CallId>,
+    pub(crate) call_states: CallStates,
     max_retries: u32,
     extensions: Extensions,
     events: EventSender,
@@ -86,6 +88,21 @@ impl Turn {
     /// Whether this call was pending, and the run was resumed with its approval.
     pub fn is_approved(&self, call: &CallId) -> bool {
         self.approved.contains(call)
+    }
+
+    /// Keeps `value` with a call, for a later stage of it to [take](Self::take_for_call). A call
+    /// holds one value of each type, so use a type of your own.
+    ///
+    /// A call can hold values from [`Hook::rewrite_call`] until [`Hook::on_entry`] has seen its
+    /// end. They are dropped with it, whether it finishes, is denied, is aborted or has to wait for
+    /// a decision. So a resumed call starts with none.
+    pub fn set_for_call<T: Any + Send>(&self, call: &CallId, value: T) {
+        self.call_states.set(call, value);
+    }
+
+    /// Takes the value of this type that was [kept](Self::set_for_call) with a call.
+    pub fn take_for_call<T: Any>(&self, call: &CallId) -> Option<T> {
+        self.call_states.take(call)
     }
 
     /// Tells the user something. The model is not told.
@@ -155,6 +172,7 @@ impl Turn {
             trace_content: options.trace_content.unwrap_or(false),
             text: String::new(),
             approved: Vec::new(),
+            call_states: CallStates::default(),
             max_retries,
             extensions: options.extensions,
             events,

@@ -128,6 +128,7 @@ impl Batch<'_> {
                 (Ok(()), _) => {}
             }
         }
+        batch.turn.call_states.end_all();
         result?;
         batch.turn.check_abort()?;
         match batch.turn.history.pending().len() {
@@ -144,10 +145,14 @@ impl Batch<'_> {
             self.turn.check_abort()?;
             match task {
                 Task::New(call) => {
+                    self.turn.call_states.begin(&call.id);
                     let call = self.rewrite(call).await?;
                     self.judge_and_start(call).await?;
                 }
-                Task::Decided(call, decision) => self.carry_out(call, decision).await?,
+                Task::Decided(call, decision) => {
+                    self.turn.call_states.begin(&call.id);
+                    self.carry_out(call, decision).await?;
+                }
                 Task::Undecided => self.holding = true,
             }
         }
@@ -199,7 +204,10 @@ impl Batch<'_> {
                 self.holding = true;
                 CallEnd::Deferred(PendingCall::new(call.clone(), detail))
             }
-            _ if self.holding && !approved => return Ok(()),
+            _ if self.holding && !approved => {
+                self.turn.call_states.end(&call.id);
+                return Ok(());
+            }
             _ => {
                 self.start(prepared, membership).await?;
                 return self.wait_until_fewer_than(company.room()).await;
@@ -296,6 +304,7 @@ impl Batch<'_> {
         elapsed: Duration,
     ) -> Result<(), Stop> {
         self.turn.log(end.clone()).await?;
+        self.turn.call_states.end(&call.id);
         if let CallEnd::Finished(result) = end {
             self.turn.emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) }).await;
         }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod call_state;
 mod control;
 mod faults;
 mod hooks;
