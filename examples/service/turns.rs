@@ -1,12 +1,13 @@
 //! The turns that this process is running. Between turns a conversation is only in the store.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agent_loop::{CancellationToken, Event, RunOptions, Start};
 use agent_session::store::{SessionId, Store};
 use agent_session::{Session, SessionBuilder};
 use futures_util::{Stream, StreamExt, stream};
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::error::ApiError;
@@ -84,7 +85,7 @@ impl Service {
     }
 
     fn running(&self) -> MutexGuard<'_, Running> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        self.running.lock()
     }
 }
 

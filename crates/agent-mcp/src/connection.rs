@@ -3,11 +3,12 @@
 //! Requests and results are plain JSON here, so that one odd item in a list costs that item alone.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_tools::{ToolContext, cap_text};
+use parking_lot::Mutex;
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, Implementation,
     ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
@@ -22,7 +23,7 @@ use tokio::time::timeout;
 
 use crate::config::Target;
 use crate::stdio::Process;
-use crate::{http, lock, with_causes};
+use crate::{http, with_causes};
 
 /// Long enough for a package runner to download the server first.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(90);
@@ -139,7 +140,7 @@ impl Connection {
 
     /// Closes its stdin or ends its HTTP session, and then makes sure that no process is left.
     pub(crate) async fn close(&self) {
-        let service = lock(&self.service).take();
+        let service = self.service.lock().take();
         if let Some(mut service) = service {
             let _ = service.close_with_timeout(GOODBYE_TIME).await;
         }

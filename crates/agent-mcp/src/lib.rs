@@ -44,11 +44,6 @@ pub use servers::Servers;
 #[error("{0}")]
 pub struct McpError(String);
 
-/// Locks state that no panic can leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// The text of an error and of all that caused it.
 fn with_causes(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> String {
     agent_tools::ToolError::from(error).to_string()

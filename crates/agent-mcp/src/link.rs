@@ -1,18 +1,19 @@
 //! The way to one server across its deaths: a request finds a live connection or opens one.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_tools::ToolContext;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Target;
 use crate::connection::{Connection, Failure};
-use crate::{McpError, items_of, lock};
+use crate::{McpError, items_of};
 
 /// For each request but a tool call, which has the time-out of all tools.
 const REQUEST_TIME: Duration = Duration::from_secs(60);
@@ -56,19 +57,19 @@ impl Link {
     }
 
     pub(crate) fn warn(&self, warning: McpError) {
-        let mut warnings = lock(&self.warnings);
+        let mut warnings = self.warnings.lock();
         if warnings.len() < MAX_WAITING_WARNINGS && !warnings.contains(&warning.0) {
             warnings.push(warning.0);
         }
     }
 
     pub(crate) fn take_warnings(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.warnings))
+        std::mem::take(&mut self.warnings.lock())
     }
 
     /// The connection if it is alive, and otherwise why not, if one was ever tried.
     pub(crate) async fn live(&self) -> Result<Arc<Connection>, Option<String>> {
-        let connection = lock(&self.current).clone()?;
+        let connection = self.current.lock().clone()?;
         let Some(cause) = connection.cause_of_death().await else { return Ok(connection) };
         if self.give_up(&connection, &cause) {
             self.warn_of_death(&cause);
@@ -82,7 +83,7 @@ impl Link {
 
     /// Says whether `connection` was still the current one.
     fn give_up(&self, connection: &Arc<Connection>, cause: &str) -> bool {
-        let mut current = lock(&self.current);
+        let mut current = self.current.lock();
         let is_current = current.as_ref().is_ok_and(|current| Arc::ptr_eq(current, connection));
         if is_current {
             *current = Err(Some(cause.into()));
@@ -98,7 +99,7 @@ impl Link {
         let opening = async { Connection::open(self.target.as_ref()?, self.changes.clone()).await };
         let opened = self.stopped.run_until_cancelled(opening).await;
         let opened = opened.unwrap_or_else(|| Err("it was stopped".into())).map(Arc::new);
-        *lock(&self.current) = opened.clone().map_err(Some);
+        *self.current.lock() = opened.clone().map_err(Some);
         self.changes.fetch_add(1, Ordering::Relaxed);
         opened.map_err(|why| self.error(&format!("it did not start: {why}")))
     }
@@ -167,7 +168,7 @@ impl Link {
 
     /// Ends the connection. The next request opens another.
     pub(crate) async fn disconnect(&self) {
-        let current = std::mem::replace(&mut *lock(&self.current), Err(None));
+        let current = std::mem::replace(&mut *self.current.lock(), Err(None));
         if let Ok(connection) = current {
             connection.close().await;
         }

@@ -1,12 +1,13 @@
 //! One configured server: its link, its latest catalog, and its state.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::McpError;
 use crate::catalog::Catalog;
 use crate::link::Link;
-use crate::{McpError, lock};
 
 /// A server as `/mcp` shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,13 +51,13 @@ impl Server {
     }
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
-        lock(&self.catalog).clone()
+        self.catalog.lock().clone()
     }
 
     pub(crate) async fn start(self: Arc<Self>) {
         let _tried = self.tried.clone().drop_guard();
         if let Err(error) = self.read_catalog().await {
-            *lock(&self.catalog) =
+            *self.catalog.lock() =
                 Arc::new(Catalog { problems: vec![error.clone()], ..Catalog::default() });
             self.link.warn(error);
         }
@@ -75,7 +76,7 @@ impl Server {
 
     pub(crate) async fn read_catalog(&self) -> Result<(), McpError> {
         let new = Arc::new(Catalog::read(&self.link).await?);
-        let old = std::mem::replace(&mut *lock(&self.catalog), new.clone());
+        let old = std::mem::replace(&mut *self.catalog.lock(), new.clone());
         for problem in new.problems.iter().filter(|problem| !old.problems.contains(problem)) {
             self.link.warn(problem.clone());
         }

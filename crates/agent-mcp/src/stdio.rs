@@ -1,10 +1,11 @@
 //! A server that is a child process, and what can be said of it once it has died.
 
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_builtins::process::Child;
+use parking_lot::Mutex;
 use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -13,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Program;
-use crate::{lock, repair};
+use crate::repair;
 
 const RELAY_BYTES: usize = 64 * 1024;
 const KEPT_STDERR_BYTES: usize = 2048;
@@ -67,7 +68,7 @@ impl Process {
             Ok(Some(status)) => format!("it exited ({status})"),
             _ => symptom,
         };
-        match String::from_utf8_lossy(&lock(&self.stderr)).trim() {
+        match String::from_utf8_lossy(&self.stderr.lock()).trim() {
             "" => what,
             stderr => format!("{what}; its stderr ends:\n{stderr}"),
         }
@@ -99,7 +100,7 @@ async fn relay(pipe: ChildStdout, mut to: DuplexStream) {
 async fn keep_the_end(mut pipe: ChildStderr, kept: Arc<Mutex<Vec<u8>>>, ended: CancellationToken) {
     let mut buffer = vec![0; 8192];
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        let mut kept = lock(&kept);
+        let mut kept = kept.lock();
         kept.extend(&buffer[..count]);
         let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
         kept.drain(..excess);

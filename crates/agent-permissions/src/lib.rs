@@ -26,6 +26,7 @@ mod rule_list;
 mod ruling;
 mod search;
 mod secrets;
+mod settings;
 mod shell;
 mod suggest;
 

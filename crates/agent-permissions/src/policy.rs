@@ -1,28 +1,22 @@
 //! The shared handle to the mode and the rules.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use agent_tools::{Effect, Effects};
+use parking_lot::RwLock;
 use url::Url;
 
 use crate::judge::Judge;
+use crate::pattern::Stance;
 use crate::places::{Places, resolve};
-use crate::rule_list::{RuleList, Stance};
+use crate::rule_list::RuleList;
+use crate::settings::Settings;
 use crate::{Mode, Rule, Ruling};
 
 /// A mode, rules, and the places that they speak of. Clones share them, and see each change.
 #[derive(Clone, Debug)]
 pub struct Policy(Arc<RwLock<Arc<Settings>>>);
-
-/// The policy at one moment. A call is judged on one of these, with no lock held.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub(crate) places: Places,
-    pub(crate) mode: Mode,
-    pub(crate) allow: RuleList,
-    pub(crate) deny: RuleList,
-}
 
 impl Policy {
     /// Starts a policy for this workspace, an absolute path. Commands are taken to start there.
@@ -96,11 +90,11 @@ impl Policy {
     }
 
     fn settings(&self) -> Arc<Settings> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.read().clone()
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Settings) -> T) -> T {
-        change(Arc::make_mut(&mut self.0.write().unwrap_or_else(PoisonError::into_inner)))
+        change(Arc::make_mut(&mut self.0.write()))
     }
 }
 

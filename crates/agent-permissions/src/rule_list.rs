@@ -5,17 +5,9 @@ use std::path::Path;
 use url::Url;
 
 use crate::Rule;
-use crate::pattern::{CommandPattern, HostPattern, PathPattern, matches_tool};
+use crate::pattern::{CommandPattern, HostPattern, PathPattern, Stance, matches_tool};
 use crate::places::Places;
 use crate::rule::Kind;
-
-/// Where a pattern could be read in two ways, an allow rule takes the narrower and a deny rule
-/// the wider.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stance {
-    Allow,
-    Deny,
-}
 
 #[derive(Clone, Debug)]
 enum Pattern {

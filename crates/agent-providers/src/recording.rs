@@ -1,13 +1,14 @@
 //! Recording a real provider once, to replay it in tests.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_protocol::{
     Block, ErrorKind, Model, ModelId, Provider, ProviderError, Reply, ReplyStream, Request,
     StreamEvent, Usage,
 };
 use futures_util::StreamExt;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::stable_hash;
@@ -36,7 +37,7 @@ impl Recorder {
             model: model.id.clone(),
             context_window: model.context_window,
             takes_images: model.takes_images,
-            exchanges: self.exchanges.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            exchanges: self.exchanges.lock().clone(),
         }
     }
 }
@@ -63,7 +64,7 @@ impl Provider for Recorder {
                 }
                 Ok(_) => return,
             };
-            let mut exchanges = exchanges.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut exchanges = exchanges.lock();
             if exchanges.len() < MAX_EXCHANGES {
                 exchanges.push(Exchange { request: digest.clone(), usage, outcome });
             }
@@ -109,7 +110,7 @@ impl Recording {
         let unused = Mutex::new(self.exchanges);
         let answer = move |request: &Request| {
             let digest = digest(request);
-            let mut unused = unused.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut unused = unused.lock();
             match unused.iter().position(|exchange| exchange.request == digest) {
                 Some(at) => unused.remove(at).into_step(),
                 None => Step::fail(not_recorded(request)),

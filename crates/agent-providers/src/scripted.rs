@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agent_protocol::{
     Block, ErrorKind, Finish, Model, Provider, ProviderError, Reply, ReplyStream, Request,
     StreamEvent, ToolCall, Usage,
 };
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 /// How many of the latest requests are kept unless [`Scripted::keep_requests`] says otherwise.
@@ -46,7 +47,7 @@ impl Scripted {
     pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
         let steps = Mutex::new(steps.into_iter().collect::<VecDeque<_>>());
         Self::from_fn(move |_| {
-            lock(&steps).pop_front().unwrap_or_else(|| {
+            steps.lock().pop_front().unwrap_or_else(|| {
                 let why = "the script has run out: add a step for this request";
                 Step::fail(ProviderError::new(ErrorKind::Protocol, why))
             })
@@ -79,12 +80,12 @@ impl Scripted {
 
     /// The latest requests, oldest first, rejected ones included.
     pub fn requests(&self) -> Vec<Request> {
-        lock(&self.requests).iter().cloned().collect()
+        self.requests.lock().iter().cloned().collect()
     }
 
     fn answer(&self, request: Request) -> Step {
         if self.kept_requests > 0 {
-            let mut requests = lock(&self.requests);
+            let mut requests = self.requests.lock();
             if requests.len() >= self.kept_requests {
                 requests.pop_front();
             }
@@ -112,10 +113,6 @@ impl fmt::Debug for Scripted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scripted").field("model", &self.model.id).finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What a [`Scripted`] model does with one request.

@@ -1,10 +1,11 @@
 //! Keeps this process's leases alive, all with one statement. When it dies, they run out.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_session::store::SessionId;
+use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio_postgres::types::Type;
 
@@ -39,12 +40,12 @@ impl Renewal {
     }
 
     pub(crate) fn add(&self, token: i64, id: SessionId) {
-        lock(&self.held).insert(token, id);
+        self.held.lock().insert(token, id);
     }
 
     /// Returns whether the lease was being renewed.
     pub(crate) fn remove(&self, token: i64) -> bool {
-        lock(&self.held).remove(&token).is_some()
+        self.held.lock().remove(&token).is_some()
     }
 }
 
@@ -59,7 +60,7 @@ async fn keep_renewing(database: Database, held: Arc<Held>, lease_time: Duration
     loop {
         tokio::time::sleep(lease_time / RENEWALS_PER_LEASE).await;
         let (tokens, ids): (Vec<i64>, Vec<String>) =
-            lock(&held).iter().map(|(token, id)| (*token, id.to_string())).unzip();
+            held.lock().iter().map(|(token, id)| (*token, id.to_string())).unzip();
         if tokens.is_empty() {
             continue;
         }
@@ -73,8 +74,4 @@ async fn keep_renewing(database: Database, held: Arc<Held>, lease_time: Duration
             tracing::warn!(%error, leases = tokens.len(), "could not renew leases");
         }
     }
-}
-
-fn lock(held: &Held) -> MutexGuard<'_, HashMap<i64, SessionId>> {
-    held.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! The same server over streamable HTTP.
 
 use std::future::pending;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_mcp::Servers;
 use axum::body::Body;
@@ -10,6 +10,7 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -31,13 +32,13 @@ async fn started(token: &str) -> (Servers, Arc<Mutex<Vec<Value>>>) {
             return (StatusCode::BAD_REQUEST, Json(json!({ "jsonrpc": "2.0", "error": error })))
                 .into_response();
         }
-        let messages = server.lock().unwrap().answer(&request);
+        let messages = server.lock().answer(&request);
         if request["id"].is_null() {
             return StatusCode::ACCEPTED.into_response();
         }
         let name = request["params"].get("name").cloned();
         let hangs = name == Some("hang".into());
-        seen.lock().unwrap().extend(name);
+        seen.lock().extend(name);
         let events = messages
             .into_iter()
             .map(|it| Ok::<_, String>(format!("data: {}\n\n", on_the_wire(&it))));
@@ -67,7 +68,7 @@ async fn a_reply_that_is_cut_fails_and_is_not_asked_for_again() {
     let (servers, calls) = started("Bearer ${SECRET}").await;
     assert_has(&call(&servers, "die", json!({})).await.text(), "may or may not");
     assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
-    assert_eq!(*calls.lock().unwrap(), ["die", "hinted"]);
+    assert_eq!(*calls.lock(), ["die", "hinted"]);
 }
 
 #[tokio::test]

@@ -4,31 +4,12 @@ use std::path::Path;
 
 use super::{Grant, Judge, READ_ONLY_REASON};
 use crate::places::Located;
-use crate::policy::Settings;
 use crate::rule::Kind;
 use crate::ruling::Remedy;
 use crate::search::Search;
 use crate::secrets::is_secret;
-use crate::{Mode, Rule, suggest};
-
-impl Settings {
-    pub(crate) fn denies_reading(&self, path: &Path) -> Option<&Rule> {
-        self.deny.for_path(Kind::Read, path, &self.places.workspace).next().map(|(rule, _)| rule)
-    }
-
-    /// Whether this is a secret that no allow rule spells out.
-    pub(crate) fn guards_secret(&self, path: &Path) -> bool {
-        is_secret(path) && !self.allows_secret(Kind::Read, path)
-    }
-
-    fn allows_secret(&self, kind: Kind, path: &Path) -> bool {
-        self.allow.for_path(kind, path, &self.places.workspace).any(|(_, p)| p.names_secret())
-    }
-
-    fn allows(&self, kind: Kind, real: &Path) -> bool {
-        self.allow.for_path(kind, real, &self.places.workspace).next().is_some()
-    }
-}
+use crate::settings::Settings;
+use crate::{Mode, suggest};
 
 impl Judge<'_> {
     pub(super) fn read(&mut self, path: &Path, grant: Grant) {

@@ -9,10 +9,10 @@ use std::path::PathBuf;
 use agent_tools::{Effect, Effects};
 use url::Url;
 
-use crate::policy::Settings;
 use crate::rule::Kind;
 use crate::ruling::{Findings, Remedy};
 use crate::search::MAX_WALKED_ENTRIES;
+use crate::settings::Settings;
 use crate::{Mode, Rule, Ruling, suggest};
 
 const READ_ONLY_REASON: &str = "the session is in read-only mode, which permits only \

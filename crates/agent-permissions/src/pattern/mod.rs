@@ -8,6 +8,14 @@ pub(crate) use command::{CommandPattern, Match};
 pub(crate) use host::HostPattern;
 pub(crate) use path::{PathPattern, check_path};
 
+/// Where a pattern could be read in two ways, an allow rule takes the narrower and a deny rule
+/// the wider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stance {
+    Allow,
+    Deny,
+}
+
 pub(crate) fn check_tool(pattern: &str) -> Result<(), String> {
     let name = pattern.strip_suffix('*').unwrap_or(pattern);
     match name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::Stance;
 use crate::places::{Places, resolve};
-use crate::rule_list::Stance;
 use crate::secrets::is_secret;
 
 /// macOS file systems ignore case by default, so `.ENV` opens `.env` there.

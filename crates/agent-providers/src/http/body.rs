@@ -46,7 +46,7 @@ impl Encoded {
 
     /// Encodes all of `request`.
     pub(super) fn afresh(settings: &Arc<Settings>, request: &Request, images: bool) -> Box<Self> {
-        let dialect = settings.api.dialect();
+        let dialect = settings.dialect();
         let mut head = object(dialect.head(settings, request));
         let first_items = head.shift_remove(dialect.history_field());
         head.extend(settings.quirks.extra_body.clone());
@@ -78,7 +78,7 @@ impl Encoded {
     fn extended(mut self: Box<Self>, settings: &Settings, request: &Request) -> Box<Self> {
         for message in &request.messages()[self.message_count..] {
             let Some(turn) = self.adapter.adapt(settings, message) else { continue };
-            for item in settings.api.dialect().items(settings, turn) {
+            for item in settings.dialect().items(settings, turn) {
                 self.push(&item);
             }
         }

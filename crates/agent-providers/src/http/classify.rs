@@ -9,7 +9,6 @@ use agent_protocol::ErrorKind;
 use serde_json::Value;
 
 use super::Quirks;
-use super::fault::Rejection;
 
 const QUOTA_CODES: &[&str] = &[
     "insufficient_quota",
@@ -92,6 +91,16 @@ const STALE_REASONING_WORDS: &[&str] = &[
 /// llama.cpp answers 500 to requests that can never succeed.
 const PERMANENT_WORDS: &[&str] = &["jinja", "is not supported"];
 const IMAGE_WORDS: &[&str] = &["image", "multimodal", "multi-modal", "vision model"];
+
+/// The provider's own report of an error.
+#[derive(Debug, Default)]
+pub(super) struct Rejection {
+    /// Absent for an error inside a successful response.
+    pub status: Option<u16>,
+    pub body: String,
+    pub retry_after: Option<Duration>,
+    pub should_retry: Option<bool>,
+}
 
 pub(super) struct Verdict {
     pub kind: ErrorKind,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::adapt::Turn;
 use super::fault::Fault;
-use super::{Api, Settings, anthropic, chat, responses};
+use super::{Api, Settings};
 
 /// A reply with more blocks or calls than this is refused.
 const MAX_BLOCKS: usize = 4096;
@@ -29,14 +29,6 @@ pub(super) trait Dialect: Sync {
 }
 
 impl Api {
-    pub(super) fn dialect(self) -> &'static dyn Dialect {
-        match self {
-            Self::Chat => &chat::Chat,
-            Self::Anthropic => &anthropic::Anthropic,
-            Self::Responses => &responses::Responses,
-        }
-    }
-
     /// Files `data` under this dialect's name, so that no other dialect reads it.
     pub(super) fn vendor_data(self, data: Value) -> Option<Box<Value>> {
         (depth(&data) <= MAX_VENDOR_DATA_DEPTH).then(|| Box::new(json!({ self.as_str(): data })))

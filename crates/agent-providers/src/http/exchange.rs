@@ -71,7 +71,7 @@ impl Exchange {
     }
 
     async fn send(&mut self, request: Request) -> Phase {
-        let Settings { endpoint, quirks, api, .. } = &*self.settings;
+        let Settings { endpoint, quirks, .. } = &*self.settings;
         let encoded = Encoded::of(&self.settings, &request);
         let (frames, has_images) = (encoded.frames(), encoded.has_images());
         request.cache().put(encoded);
@@ -80,7 +80,8 @@ impl Exchange {
         let session = quirks.session_header.as_deref().zip(key.as_deref());
         match transport::send(endpoint, &endpoint.url, session, Some(frames)).await {
             Ok(body) => {
-                let reader = Reader::new(body, api.dialect().decoder(), endpoint.idle_timeout);
+                let reader =
+                    Reader::new(body, self.settings.dialect().decoder(), endpoint.idle_timeout);
                 Phase::Read(Box::new(reader), None)
             }
             // A picture stays in the history, so its rejection would repeat for ever.
@@ -165,8 +166,7 @@ impl super::HttpProvider {
     pub fn decode(&self, pieces: Vec<Vec<u8>>) -> ReplyStream {
         let pieces = stream::iter(pieces).map(Ok::<_, std::convert::Infallible>);
         let body = transport::Incoming(reqwest::Body::wrap_stream(pieces));
-        let reader =
-            Reader::new(body, self.0.api.dialect().decoder(), self.0.endpoint.idle_timeout);
+        let reader = Reader::new(body, self.0.dialect().decoder(), self.0.endpoint.idle_timeout);
         Exchange::start(self.0.clone(), Phase::Read(Box::new(reader), None))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent_protocol::{ErrorKind, ProviderError};
 
 use super::Quirks;
-use super::classify::{self, Verdict};
+use super::classify::{self, Rejection, Verdict};
 use super::endpoint::Endpoint;
 
 /// How many characters of a provider's words an error quotes.
@@ -30,16 +30,6 @@ pub(super) enum Fault {
     /// The model stopped for this reason, which means that it failed.
     GaveUp(String),
     WindowFull,
-}
-
-/// The provider's own report of an error.
-#[derive(Debug, Default)]
-pub(super) struct Rejection {
-    /// Absent for an error inside a successful response.
-    pub status: Option<u16>,
-    pub body: String,
-    pub retry_after: Option<Duration>,
-    pub should_retry: Option<bool>,
 }
 
 impl Fault {

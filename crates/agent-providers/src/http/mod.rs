@@ -25,6 +25,7 @@ mod preset;
 mod reader;
 mod responses;
 mod schema;
+mod setup_error;
 mod sse;
 mod transport;
 mod veil;
@@ -35,10 +36,12 @@ use std::sync::Arc;
 
 use agent_protocol::{Model, Provider, ReplyStream, Request};
 
-pub use builder::{HttpProviderBuilder, SetupError};
+pub use builder::HttpProviderBuilder;
+use dialect::Dialect;
 use endpoint::Endpoint;
 pub use options::{Api, Thinking};
 pub use preset::{CallIds, Preset, Quirks, ReasoningReplay};
+pub use setup_error::SetupError;
 
 /// A real model behind an HTTP API. Clones are cheap, and one serves many conversations.
 ///
@@ -63,6 +66,16 @@ struct Settings {
     temperature: Option<f64>,
     max_output_tokens: Option<u64>,
     endpoint: Endpoint,
+}
+
+impl Settings {
+    fn dialect(&self) -> &'static dyn Dialect {
+        match self.api {
+            Api::Chat => &chat::Chat,
+            Api::Anthropic => &anthropic::Anthropic,
+            Api::Responses => &responses::Responses,
+        }
+    }
 }
 
 impl HttpProvider {

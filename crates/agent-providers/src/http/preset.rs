@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::field::object;
-use super::options::by_name;
-use super::{Api, SetupError, vendors};
+use super::{Api, SetupError};
 
 /// A vendor or server: where it is, how to be let in, and how it differs from the rest.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -46,16 +45,6 @@ impl Preset {
     /// A host that speaks Chat Completions with no quirks. Set its fields to say more.
     pub fn new(name: impl Into<String>, base_url: impl Into<String>) -> Self {
         Self { name: name.into(), base_url: base_url.into(), ..Self::default() }
-    }
-
-    /// The built-in presets, in the order in which [`Preset::select`] should try them.
-    pub fn builtin() -> Vec<Self> {
-        vendors::presets()
-    }
-
-    /// The built-in preset of this name.
-    pub fn named(name: &str) -> Result<Self, SetupError> {
-        by_name("provider", name, &Self::builtin(), |preset| &preset.name).cloned()
     }
 
     /// The first of `presets` for which `lookup` finds a key or a base URL.

@@ -5,19 +5,20 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method};
 use tokio::time::timeout;
 use url::Url;
 
+use super::classify::Rejection;
 use super::endpoint::{Endpoint, is_loopback};
-use super::fault::{Fault, Rejection};
+use super::fault::Fault;
 
 /// How much of an error's body is read, and for how long.
 pub(super) const MAX_ERROR_BYTES: usize = 64 * 1024;
@@ -121,7 +122,7 @@ async fn client(endpoint: &Endpoint) -> Result<Client, Fault> {
         loopback: is_loopback(&endpoint.url),
         connect_timeout: endpoint.connect_timeout,
     };
-    if let Some(client) = CLIENTS.try_lock().ok().and_then(|clients| find(&clients, route)) {
+    if let Some(client) = CLIENTS.try_lock().and_then(|clients| find(&clients, route)) {
         return Ok(client);
     }
     if !route.tls {
@@ -137,7 +138,7 @@ fn find(clients: &[(Route, Client)], route: Route) -> Option<Client> {
 }
 
 fn shared_client(route: Route) -> Result<Client, Fault> {
-    let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut clients = CLIENTS.lock();
     if let Some(client) = find(&clients, route) {
         return Ok(client);
     }

@@ -1,0 +1,37 @@
+//! The mode, rules and places that a call is judged against.
+
+use std::path::Path;
+
+use crate::places::Places;
+use crate::rule::Kind;
+use crate::rule_list::RuleList;
+use crate::secrets::is_secret;
+use crate::{Mode, Rule};
+
+/// The policy at one moment. A call is judged on one of these, with no lock held.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) places: Places,
+    pub(crate) mode: Mode,
+    pub(crate) allow: RuleList,
+    pub(crate) deny: RuleList,
+}
+
+impl Settings {
+    pub(crate) fn denies_reading(&self, path: &Path) -> Option<&Rule> {
+        self.deny.for_path(Kind::Read, path, &self.places.workspace).next().map(|(rule, _)| rule)
+    }
+
+    /// Whether this is a secret that no allow rule spells out.
+    pub(crate) fn guards_secret(&self, path: &Path) -> bool {
+        is_secret(path) && !self.allows_secret(Kind::Read, path)
+    }
+
+    pub(crate) fn allows_secret(&self, kind: Kind, path: &Path) -> bool {
+        self.allow.for_path(kind, path, &self.places.workspace).any(|(_, p)| p.names_secret())
+    }
+
+    pub(crate) fn allows(&self, kind: Kind, real: &Path) -> bool {
+        self.allow.for_path(kind, real, &self.places.workspace).next().is_some()
+    }
+}
