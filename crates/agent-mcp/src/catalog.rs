@@ -26,7 +26,7 @@ impl Catalog {
     pub(crate) async fn read(link: &Arc<Link>) -> Result<Self, McpError> {
         let offers = link.connect().await?.capabilities();
         let mut catalog = Self { changes: link.changes(), ..Self::default() };
-        // A server that declares nothing at all has most likely forgotten to.
+        // A server that declares no capabilities most likely has tools, and forgot to say so.
         if offers.tools.is_some() || offers.prompts.is_none() && offers.resources.is_none() {
             let listed = link.list("tools/list", "tools").await?;
             catalog.add_tools(link, listed);

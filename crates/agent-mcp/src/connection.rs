@@ -1,6 +1,6 @@
-//! One life of a server: the handshake, requests, and the end.
+//! One connection to a server: the handshake, requests, and closing.
 //!
-//! Requests and results are plain JSON here, so that one odd item in a list costs that item alone.
+//! Requests and results are plain JSON here, so that one malformed item does not fail a whole list.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -26,15 +26,15 @@ use crate::stdio::Process;
 use crate::{http, with_causes};
 
 /// Long enough for a package runner to download the server first.
-const HANDSHAKE_TIME: Duration = Duration::from_secs(90);
-const GOODBYE_TIME: Duration = Duration::from_millis(500);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(90);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 /// Older reports of progress are dropped if this many wait to be shown.
-const WAITING_PROGRESS: usize = 64;
+const MAX_QUEUED_PROGRESS: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 pub(crate) struct Connection {
     peer: Peer<RoleClient>,
-    service: Mutex<Option<RunningService<RoleClient, Listener>>>,
+    service: Mutex<Option<RunningService<RoleClient, NotificationHandler>>>,
     progress: broadcast::Sender<ProgressNotificationParam>,
     remote: Remote,
 }
@@ -49,19 +49,19 @@ pub(crate) enum Failure {
 impl Connection {
     /// `changes` is raised whenever the server says that its tools or prompts have changed.
     pub(crate) async fn open(target: &Target, changes: Arc<AtomicU64>) -> Result<Self, String> {
-        let progress = broadcast::Sender::new(WAITING_PROGRESS);
-        let listener = Listener { progress: progress.clone(), changes };
+        let progress = broadcast::Sender::new(MAX_QUEUED_PROGRESS);
+        let handler = NotificationHandler { progress: progress.clone(), changes };
         let (remote, service) = match target {
             Target::Program(program) => {
                 let (process, pipes) = Process::start(program)?;
                 let remote = Remote::Process(Box::new(process));
-                let service = remote.handshake(listener.serve(pipes)).await?;
+                let service = remote.handshake(handler.serve(pipes)).await?;
                 (remote, service)
             }
             Target::Endpoint(endpoint) => {
                 let transport = http::transport(endpoint).await?;
                 let remote = Remote::Url(endpoint.url.clone());
-                let service = remote.handshake(listener.serve(transport)).await?;
+                let service = remote.handshake(handler.serve(transport)).await?;
                 (remote, service)
             }
         };
@@ -72,8 +72,8 @@ impl Connection {
         self.peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default()
     }
 
-    /// Why it is known to be dead, if it is.
-    pub(crate) async fn cause_of_death(&self) -> Option<String> {
+    /// Why the connection has closed, if it is known to have.
+    pub(crate) async fn why_closed(&self) -> Option<String> {
         let exited = matches!(&self.remote, Remote::Process(process) if process.has_exited());
         match exited || self.peer.is_transport_closed() {
             true => Some(self.remote.explain("it closed the connection".into()).await),
@@ -86,14 +86,14 @@ impl Connection {
         &self,
         method: &str,
         params: Value,
-        watcher: Option<&ToolContext>,
+        progress_to: Option<&ToolContext>,
     ) -> Result<Value, Failure> {
         let answer = tokio::select! {
             biased;
-            answer = self.exchange(method, params, watcher) => answer,
+            answer = self.exchange(method, params, progress_to) => answer,
             () = self.remote.exited() => Err(ServiceError::TransportClosed),
         };
-        let symptom = match answer {
+        let error_text = match answer {
             Ok(result) => return Ok(result),
             Err(ServiceError::McpError(error)) => {
                 return Err(Failure::Refused(format!("{} (code {})", error.message, error.code.0)));
@@ -107,14 +107,14 @@ impl Connection {
             Err(ServiceError::TransportClosed) => "it closed the connection".into(),
             Err(other) => other.to_string(),
         };
-        Err(Failure::Lost(self.remote.explain(symptom).await))
+        Err(Failure::Lost(self.remote.explain(error_text).await))
     }
 
     async fn exchange(
         &self,
         method: &str,
         params: Value,
-        watcher: Option<&ToolContext>,
+        progress_to: Option<&ToolContext>,
     ) -> Result<Value, ServiceError> {
         let mut reports = self.progress.subscribe();
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
@@ -125,10 +125,10 @@ impl Connection {
             tokio::select! {
                 answer = &mut handle.rx => break answer,
                 report = reports.recv() => {
-                    if let (Ok(report), Some(watcher)) = (report, watcher)
+                    if let (Ok(report), Some(progress_to)) = (report, progress_to)
                         && report.progress_token == handle.progress_token
                     {
-                        watcher.progress(progress_line(&report)).await;
+                        progress_to.progress(progress_line(&report)).await;
                     }
                 }
             }
@@ -142,7 +142,7 @@ impl Connection {
     pub(crate) async fn close(&self) {
         let service = self.service.lock().take();
         if let Some(mut service) = service {
-            let _ = service.close_with_timeout(GOODBYE_TIME).await;
+            let _ = service.close_with_timeout(CLOSE_TIMEOUT).await;
         }
         if let Remote::Process(process) = &self.remote {
             process.stop().await;
@@ -159,21 +159,21 @@ enum Remote {
 impl Remote {
     async fn handshake<T>(
         &self,
-        greeting: impl Future<Output = Result<T, ClientInitializeError>>,
+        initializing: impl Future<Output = Result<T, ClientInitializeError>>,
     ) -> Result<T, String> {
-        let symptom = tokio::select! {
-            greeted = timeout(HANDSHAKE_TIME, greeting) => match greeted {
+        let error_text = tokio::select! {
+            initialized = timeout(HANDSHAKE_TIMEOUT, initializing) => match initialized {
                 Ok(Ok(service)) => return Ok(service),
                 Ok(Err(error)) if error.is_authorization_required() => {
                     "it wants credentials; give them in `headers`".into()
                 }
                 Ok(Err(ClientInitializeError::TransportError { error, .. })) => with_causes(error.error),
                 Ok(Err(error)) => error.to_string(),
-                Err(_) => format!("it did not answer in {HANDSHAKE_TIME:?}"),
+                Err(_) => format!("it did not answer in {HANDSHAKE_TIMEOUT:?}"),
             },
             () = self.exited() => "it exited".into(),
         };
-        Err(self.explain(symptom).await)
+        Err(self.explain(error_text).await)
     }
 
     async fn exited(&self) {
@@ -183,11 +183,11 @@ impl Remote {
         }
     }
 
-    async fn explain(&self, symptom: String) -> String {
+    async fn explain(&self, error_text: String) -> String {
         let capped = |text: String| cap_text(&text, MAX_MESSAGE_BYTES).into_owned();
         match self {
-            Self::Process(process) => process.explain(capped(symptom)).await,
-            Self::Url(url) => capped(http::without_secrets(symptom, url)),
+            Self::Process(process) => process.explain(capped(error_text)).await,
+            Self::Url(url) => capped(http::without_secrets(error_text, url)),
         }
     }
 }
@@ -204,18 +204,18 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let (Some(request), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn(timeout(GOODBYE_TIME, request.cancel(None)));
+            runtime.spawn(timeout(CLOSE_TIMEOUT, request.cancel(None)));
         }
     }
 }
 
-/// Hears what a server says unasked. It declares no capabilities, so the server asks for nothing.
-struct Listener {
+/// Handles a server's notifications. It declares no capabilities, so the server sends no requests.
+struct NotificationHandler {
     progress: broadcast::Sender<ProgressNotificationParam>,
     changes: Arc<AtomicU64>,
 }
 
-impl ClientHandler for Listener {
+impl ClientHandler for NotificationHandler {
     fn get_info(&self) -> ClientConfig {
         let client = Implementation::new("agent-loop", env!("CARGO_PKG_VERSION"));
         ClientConfig::new(ClientCapabilities::default(), client)

@@ -11,7 +11,7 @@ use crate::{items_of, text_of};
 pub(crate) fn of_result(result: &Value) -> Vec<Content> {
     let mut content: Vec<Content> = items_of(&result["content"]).iter().map(of_block).collect();
     let structured = &result["structuredContent"];
-    if !structured.is_null() && !repeats(structured, &result["content"]) {
+    if !structured.is_null() && !is_also_in(structured, &result["content"]) {
         content.push(Content::text(structured.to_string()));
     }
     content.retain(|part| part.as_text() != Some(""));
@@ -22,7 +22,7 @@ pub(crate) fn of_result(result: &Value) -> Vec<Content> {
 }
 
 /// Servers mostly send a structured result as content too, often wrapped in one more field.
-fn repeats(structured: &Value, content: &Value) -> bool {
+fn is_also_in(structured: &Value, content: &Value) -> bool {
     let only_field =
         structured.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
     [Some(structured), only_field].into_iter().flatten().any(|value| {
@@ -66,7 +66,8 @@ pub(crate) fn resource_line(resource: &Value) -> String {
     texts.map(|text| format!("{text:.2000}").replace('\n', " ")).collect::<Vec<_>>().join(" | ")
 }
 
-/// The bytes decide, not the stated type: a provider would reject a false picture in every request.
+/// A picture is recognised by its bytes, not its stated type: an invalid one would stay in the
+/// history, and the provider would reject every later request.
 fn of_binary(base64: &Value, media_type: &Value) -> Content {
     let media_type = media_type.as_str().unwrap_or("binary data");
     let unwrapped: String = text_of(base64).split_ascii_whitespace().collect();

@@ -15,8 +15,9 @@
 //! # }
 //! ```
 //!
-//! From the top down: [`Servers`] holds each `server`, which keeps a `catalog` of what is on offer
-//! and a `link` that outlives any one `connection`, over `stdio` or `http`.
+//! From the top down: [`Servers`] holds each `server`. That has a `catalog` of its tools and
+//! prompts, and a `link`, which opens a `connection` over `stdio` or `http` and reopens it when it
+//! is lost.
 
 mod catalog;
 mod config;

@@ -1,4 +1,4 @@
-//! The way to one server across its deaths: a request finds a live connection or opens one.
+//! Sends requests to one server, and opens a new connection whenever the last one has closed.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::connection::{Connection, Failure};
 use crate::{McpError, items_of};
 
 /// For each request but a tool call, which has the time-out of all tools.
-const REQUEST_TIME: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 1000;
 const MAX_LISTED_ITEMS: usize = 10_000;
 const MAX_LISTED_BYTES: usize = 16 * 1024 * 1024;
@@ -25,7 +25,8 @@ const MAX_WAITING_WARNINGS: usize = 50;
 pub(crate) struct Link {
     pub(crate) name: String,
     target: Result<Target, String>,
-    /// The live connection, or why there is none.
+    /// The connection, or why it was lost. `Err(None)` if none was opened, or it was closed on
+    /// purpose.
     current: Mutex<Result<Arc<Connection>, Option<String>>>,
     /// Held while connecting, so that two calls do not start two processes.
     connecting: tokio::sync::Mutex<()>,
@@ -68,21 +69,21 @@ impl Link {
     }
 
     /// The connection if it is alive, and otherwise why not, if one was ever tried.
-    pub(crate) async fn live(&self) -> Result<Arc<Connection>, Option<String>> {
+    pub(crate) async fn live_connection(&self) -> Result<Arc<Connection>, Option<String>> {
         let connection = self.current.lock().clone()?;
-        let Some(cause) = connection.cause_of_death().await else { return Ok(connection) };
-        if self.give_up(&connection, &cause) {
-            self.warn_of_death(&cause);
+        let Some(cause) = connection.why_closed().await else { return Ok(connection) };
+        if self.discard(&connection, &cause) {
+            self.warn_of_lost_connection(&cause);
         }
         Err(Some(cause))
     }
 
-    fn warn_of_death(&self, cause: &str) {
+    fn warn_of_lost_connection(&self, cause: &str) {
         self.warn(self.error(&format!("it restarts on next use, since {cause}")));
     }
 
-    /// Says whether `connection` was still the current one.
-    fn give_up(&self, connection: &Arc<Connection>, cause: &str) -> bool {
+    /// Stops using `connection`. Returns whether it was still the current one.
+    fn discard(&self, connection: &Arc<Connection>, cause: &str) -> bool {
         let mut current = self.current.lock();
         let is_current = current.as_ref().is_ok_and(|current| Arc::ptr_eq(current, connection));
         if is_current {
@@ -93,7 +94,7 @@ impl Link {
 
     pub(crate) async fn connect(&self) -> Result<Arc<Connection>, McpError> {
         let _connecting = self.connecting.lock().await;
-        if let Ok(connection) = self.live().await {
+        if let Ok(connection) = self.live_connection().await {
             return Ok(connection);
         }
         let opening = async { Connection::open(self.target.as_ref()?, self.changes.clone()).await };
@@ -109,16 +110,16 @@ impl Link {
         &self,
         method: &str,
         params: Value,
-        watcher: Option<&ToolContext>,
+        progress_to: Option<&ToolContext>,
     ) -> Result<Value, McpError> {
         let connection = self.connect().await?;
-        connection.request(method, params, watcher).await.map_err(|failure| match failure {
+        connection.request(method, params, progress_to).await.map_err(|failure| match failure {
             Failure::Refused(why) => self.error(&why),
             Failure::Lost(cause) => {
-                self.give_up(&connection, &cause);
-                // The user sees no more than the first line of a tool's error.
-                if watcher.is_some() {
-                    self.warn_of_death(&cause);
+                self.discard(&connection, &cause);
+                // Warn as well, since the user sees only the first line of a tool's error.
+                if progress_to.is_some() {
+                    self.warn_of_lost_connection(&cause);
                 }
                 self.error(&format!(
                     "{cause}\nThe request may or may not have been carried out, and was not sent \
@@ -128,13 +129,17 @@ impl Link {
         })
     }
 
-    pub(crate) async fn ask(&self, method: &str, params: Value) -> Result<Value, McpError> {
-        self.in_time(method, self.call(method, params, None)).await
+    pub(crate) async fn call_with_timeout(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> Result<Value, McpError> {
+        self.with_timeout(method, self.call(method, params, None)).await
     }
 
     /// The items under `field` on all pages of a list.
     pub(crate) async fn list(&self, method: &str, field: &str) -> Result<Vec<Value>, McpError> {
-        self.in_time(method, self.list_pages(method, field)).await
+        self.with_timeout(method, self.list_pages(method, field)).await
     }
 
     async fn list_pages(&self, method: &str, field: &str) -> Result<Vec<Value>, McpError> {
@@ -157,13 +162,13 @@ impl Link {
         }
     }
 
-    async fn in_time<T>(
+    async fn with_timeout<T>(
         &self,
         method: &str,
         work: impl Future<Output = Result<T, McpError>>,
     ) -> Result<T, McpError> {
-        let late = |_| Err(self.error(&format!("no answer to {method} in {REQUEST_TIME:?}")));
-        timeout(REQUEST_TIME, work).await.unwrap_or_else(late)
+        let late = |_| Err(self.error(&format!("no answer to {method} in {REQUEST_TIMEOUT:?}")));
+        timeout(REQUEST_TIMEOUT, work).await.unwrap_or_else(late)
     }
 
     /// Ends the connection. The next request opens another.

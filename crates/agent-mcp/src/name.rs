@@ -1,10 +1,10 @@
 //! The names under which a server's tools and prompts are offered.
 
 const MAX_NAME_BYTES: usize = 64;
-/// In a name that is too long, the server's part gives way first, down to this length.
+/// In a name that is too long, the server's part is shortened first, down to this length.
 const MIN_SERVER_BYTES: usize = 16;
 /// `mcp__`, `__`, and `_` with eight digits of hash.
-const FRAME_BYTES: usize = 16;
+const FIXED_BYTES: usize = 16;
 
 /// `mcp__SERVER__ITEM`. Where a provider would reject that, or another pair could spell the same,
 /// it is cleaned, shortened and given a hash of both originals.
@@ -15,7 +15,7 @@ pub(crate) fn qualified(server: &str, item: &str) -> String {
         return plain;
     }
     let hash = hash(&format!("{server}\0{item}"));
-    let (mut server, mut item, room) = (clean(server), clean(item), MAX_NAME_BYTES - FRAME_BYTES);
+    let (mut server, mut item, room) = (clean(server), clean(item), MAX_NAME_BYTES - FIXED_BYTES);
     server.truncate(room.saturating_sub(item.len()).max(MIN_SERVER_BYTES));
     item.truncate(room - server.len());
     format!("mcp__{server}__{item}_{hash:08x}")

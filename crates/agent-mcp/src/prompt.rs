@@ -51,8 +51,8 @@ impl Prompt {
         })
     }
 
-    /// Has the server fill it in. All of its messages become one input, with any that are not the
-    /// user's labelled, since a server must not put words in the model's mouth.
+    /// Has the server fill it in. All of its messages become one input from the user, with other
+    /// roles labelled in the text, so that a server cannot forge the model's own messages.
     pub async fn get(
         &self,
         arguments: impl IntoIterator<Item = (String, String)>,
@@ -60,7 +60,7 @@ impl Prompt {
         let arguments: Map<_, _> =
             arguments.into_iter().map(|(name, it)| (name, it.into())).collect();
         let params = json!({ "name": self.remote_name, "arguments": arguments });
-        let result = self.link.ask("prompts/get", params).await?;
+        let result = self.link.call_with_timeout("prompts/get", params).await?;
 
         let (mut parts, mut speaker) = (Vec::new(), "user");
         for message in items_of(&result["messages"]) {

@@ -16,7 +16,7 @@ pub(crate) fn readable(message: &str) -> Cow<'_, str> {
     if serde_json::from_str::<ServerJsonRpcMessage>(message).is_ok() {
         return message.into();
     }
-    let reply = match serde_json::from_str::<Value>(&without_half_characters(message)) {
+    let reply = match serde_json::from_str::<Value>(&replace_lone_surrogates(message)) {
         Ok(parsed) => in_standard_form(&parsed),
         Err(why) => leading_id(message)
             .map(|id| failure(&id.into(), &format!("its answer is not valid JSON: {why}"))),
@@ -45,7 +45,7 @@ fn leading_id(message: &str) -> Option<u64> {
 }
 
 /// A JavaScript server that cuts a string inside an emoji sends half of a surrogate pair.
-fn without_half_characters(mut json: &str) -> String {
+fn replace_lone_surrogates(mut json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let is_second_half = |text: &str| matches!(unit(text), Some(0xdc00..=0xdfff));
     let mut mended = String::new();

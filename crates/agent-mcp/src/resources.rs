@@ -63,7 +63,7 @@ async fn list(link: Arc<Link>, skip: usize) -> Result<String, ToolError> {
 }
 
 async fn read(link: Arc<Link>, uri: String) -> Result<Vec<Content>, ToolError> {
-    let result = link.ask("resources/read", json!({ "uri": uri })).await?;
+    let result = link.call_with_timeout("resources/read", json!({ "uri": uri })).await?;
     match items_of(&result["contents"]) {
         [] => Ok(vec![Content::text("The resource is empty.")]),
         contents => Ok(contents.iter().map(content::of_resource).collect()),

@@ -52,7 +52,7 @@ fn check(schema: &mut Value, root: &Value) -> Result<(), String> {
     };
     mend(keywords);
     for (keyword, value) in keywords {
-        if !has_its_shape(keyword, value, root) {
+        if !is_valid_value(keyword, value, root) {
             return Err(format!(
                 "its schema has an invalid `{keyword}`: {:.100}",
                 value.to_string()
@@ -75,7 +75,7 @@ fn mend(keywords: &mut Map<String, Value>) {
     }
 }
 
-fn has_its_shape(keyword: &str, value: &Value, root: &Value) -> bool {
+fn is_valid_value(keyword: &str, value: &Value, root: &Value) -> bool {
     let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
     let all =
         |test: &dyn Fn(&Value) -> bool| value.as_array().is_some_and(|it| it.iter().all(test));

@@ -39,15 +39,19 @@ pub enum ServerState {
 
 pub(crate) struct Server {
     pub(crate) link: Arc<Link>,
-    /// It outlasts a death, so that the model's tool list stays the same.
+    /// Kept when the server exits, so that the model's tool list stays the same.
     catalog: Mutex<Arc<Catalog>>,
     /// Fires when the first try at starting is over, however it went.
-    pub(crate) tried: CancellationToken,
+    pub(crate) first_start_ended: CancellationToken,
 }
 
 impl Server {
     pub(crate) fn new(link: Link) -> Self {
-        Self { link: Arc::new(link), catalog: Mutex::default(), tried: CancellationToken::new() }
+        Self {
+            link: Arc::new(link),
+            catalog: Mutex::default(),
+            first_start_ended: CancellationToken::new(),
+        }
     }
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
@@ -55,7 +59,7 @@ impl Server {
     }
 
     pub(crate) async fn start(self: Arc<Self>) {
-        let _tried = self.tried.clone().drop_guard();
+        let _signal_on_return = self.first_start_ended.clone().drop_guard();
         if let Err(error) = self.read_catalog().await {
             *self.catalog.lock() =
                 Arc::new(Catalog { problems: vec![error.clone()], ..Catalog::default() });
@@ -65,7 +69,8 @@ impl Server {
 
     /// Reads the catalog again if the server is up and it may have changed.
     pub(crate) async fn refresh(&self) {
-        let is_up = self.tried.is_cancelled() && self.link.live().await.is_ok();
+        let is_up =
+            self.first_start_ended.is_cancelled() && self.link.live_connection().await.is_ok();
         if is_up
             && self.link.changes() != self.catalog().changes
             && let Err(error) = self.read_catalog().await
@@ -84,8 +89,8 @@ impl Server {
     }
 
     pub(crate) async fn status(&self) -> ServerStatus {
-        let state = match self.link.live().await {
-            _ if !self.tried.is_cancelled() => ServerState::Starting,
+        let state = match self.link.live_connection().await {
+            _ if !self.first_start_ended.is_cancelled() => ServerState::Starting,
             Ok(_) => ServerState::Connected,
             Err(why) => ServerState::Down(why.unwrap_or_else(|| "it was stopped".into())),
         };

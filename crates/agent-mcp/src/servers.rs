@@ -64,11 +64,11 @@ impl Servers {
     /// Waits until each has started or failed to. A silent one takes minutes to fail, so put a
     /// time-out around this; the server goes on starting meanwhile.
     pub async fn wait(&self) {
-        join_all(self.each().map(|server| server.tried.cancelled())).await;
+        join_all(self.each().map(|server| server.first_start_ended.cancelled())).await;
     }
 
-    /// Asks again those that have restarted, or said that their tools or prompts have changed.
-    /// It is safe to cancel.
+    /// Lists tools and prompts again, for the servers that have restarted or announced a change. It
+    /// is safe to cancel.
     pub async fn refresh(&self) {
         join_all(self.each().map(|server| server.refresh())).await;
     }
@@ -107,7 +107,8 @@ impl Servers {
         server.read_catalog().await
     }
 
-    /// Ends them all for good: politely, and after a second or so by force.
+    /// Stops them all for good: it closes their connections, and kills what still runs a second or
+    /// so later.
     pub async fn stop(&self) {
         join_all(self.each().map(|server| server.link.stop())).await;
     }

@@ -1,4 +1,4 @@
-//! A server that is a child process, and what can be said of it once it has died.
+//! A server that is a child process. Its exit status and stderr explain a lost connection.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ use crate::repair;
 const RELAY_BYTES: usize = 64 * 1024;
 const KEPT_STDERR_BYTES: usize = 2048;
 /// How long the last output and the exit status of a dying server get to arrive.
-const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
-/// How long a server gets to leave once its stdin is closed, and again after TERM.
-const PATIENCE: Duration = Duration::from_millis(250);
+const FINAL_OUTPUT_WAIT: Duration = Duration::from_millis(200);
+/// How long a server gets to exit once its stdin is closed, and again after TERM.
+const EXIT_GRACE: Duration = Duration::from_millis(250);
 
 /// Dropping this kills the server, and all that it started.
 pub(crate) struct Process {
@@ -46,7 +46,7 @@ impl Process {
         let (stderr, stderr_ended) = (Arc::default(), CancellationToken::new());
         let ((messages, relayed), mut reading) = (duplex(RELAY_BYTES), JoinSet::new());
         reading.spawn(relay(pipes.stdout, relayed));
-        reading.spawn(keep_the_end(pipes.stderr, Arc::clone(&stderr), stderr_ended.clone()));
+        reading.spawn(keep_stderr_tail(pipes.stderr, Arc::clone(&stderr), stderr_ended.clone()));
         Ok((Self { child, stderr, stderr_ended, _reading: reading }, (messages, pipes.stdin)))
     }
 
@@ -54,19 +54,19 @@ impl Process {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// Returns soon after it exits. The end of its stdout is no sign: a descendant may hold that.
+    /// Returns soon after it exits. Its stdout may stay open longer, if a descendant holds it.
     pub(crate) async fn exited(&self) {
         let _ = self.child.wait().await;
-        sleep(LAST_WORDS_TIME).await;
+        sleep(FINAL_OUTPUT_WAIT).await;
     }
 
-    /// Explains a broken connection, by the exit status if there is one and else by `symptom`.
-    pub(crate) async fn explain(&self, symptom: String) -> String {
+    /// Explains a broken connection, by the exit status if there is one and else by `error_text`.
+    pub(crate) async fn explain(&self, error_text: String) -> String {
         let ending = async { tokio::join!(self.child.wait(), self.stderr_ended.cancelled()) };
-        let _ = timeout(LAST_WORDS_TIME, ending).await;
+        let _ = timeout(FINAL_OUTPUT_WAIT, ending).await;
         let what = match self.child.try_wait() {
             Ok(Some(status)) => format!("it exited ({status})"),
-            _ => symptom,
+            _ => error_text,
         };
         match String::from_utf8_lossy(&self.stderr.lock()).trim() {
             "" => what,
@@ -75,8 +75,8 @@ impl Process {
     }
 
     pub(crate) async fn stop(&self) {
-        let _ = timeout(PATIENCE, self.child.wait()).await;
-        self.child.stop(PATIENCE).await;
+        let _ = timeout(EXIT_GRACE, self.child.wait()).await;
+        self.child.stop(EXIT_GRACE).await;
     }
 }
 
@@ -97,7 +97,11 @@ async fn relay(pipe: ChildStdout, mut to: DuplexStream) {
 }
 
 /// A server whose stderr went unread would block, and one that inherited ours would spoil the screen.
-async fn keep_the_end(mut pipe: ChildStderr, kept: Arc<Mutex<Vec<u8>>>, ended: CancellationToken) {
+async fn keep_stderr_tail(
+    mut pipe: ChildStderr,
+    kept: Arc<Mutex<Vec<u8>>>,
+    ended: CancellationToken,
+) {
     let mut buffer = vec![0; 8192];
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
         let mut kept = kept.lock();

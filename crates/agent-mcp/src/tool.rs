@@ -12,7 +12,7 @@ use crate::{content, name, schema, text_of};
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 
-/// Its effects stay unknown: `readOnlyHint` is the server's own word, and permits nothing.
+/// Its effects stay unknown: `readOnlyHint` is only the server's claim, and permits nothing.
 pub(crate) struct RemoteTool {
     link: Arc<Link>,
     remote_name: String,

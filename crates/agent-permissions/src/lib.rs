@@ -17,10 +17,10 @@
 
 mod judge;
 mod mode;
-mod needles;
 mod pattern;
 mod places;
 mod policy;
+mod required_literals;
 mod rule;
 mod rule_list;
 mod ruling;

@@ -1,11 +1,11 @@
-//! Where a path really leads, and what kind of place that is.
+//! Resolves paths, and tells whether they are in the workspace, readable or protected.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-/// Linux gives up on a path after as many links, so the call that follows fails too.
+/// The same limit as in Linux, so a path with more links cannot be opened either.
 const MAX_LINKS: usize = 40;
 
 /// How much of `.git/config` is searched for `hooksPath`.
@@ -27,13 +27,14 @@ pub(crate) struct Places {
     pub(crate) readable: Vec<PathBuf>,
 }
 
-/// A path in both of its forms. What forbids looks at both; what allows, at the real one.
-pub(crate) struct Located {
+/// A path as written, and with links resolved. Deny rules check both; allow rules only the real
+/// one.
+pub(crate) struct PathForms {
     pub(crate) written: PathBuf,
     pub(crate) real: PathBuf,
 }
 
-impl Located {
+impl PathForms {
     pub(crate) fn forms(&self) -> impl Iterator<Item = &Path> {
         let written = (self.written != self.real).then_some(self.written.as_path());
         written.into_iter().chain([self.real.as_path()])
@@ -41,9 +42,9 @@ impl Located {
 }
 
 impl Places {
-    pub(crate) fn locate(&self, path: &Path) -> Located {
+    pub(crate) fn locate(&self, path: &Path) -> PathForms {
         let path = self.workspace.join(path);
-        Located { written: tidy(&path), real: resolve(&path) }
+        PathForms { written: normalize(&path), real: resolve(&path) }
     }
 
     pub(crate) fn is_readable(&self, real: &Path) -> bool {
@@ -59,7 +60,7 @@ impl Places {
         path.iter().any(|name| PROTECTED_NAMES.iter().any(|held| name.eq_ignore_ascii_case(held)))
     }
 
-    /// The protected paths that their names do not give away, as they are right now.
+    /// The current protected paths that [`Self::has_protected_name`] may miss.
     pub(crate) fn protected_paths(&self) -> Vec<PathBuf> {
         let in_workspace = PROTECTED_IN_WORKSPACE.iter().map(|name| self.workspace.join(name));
         let in_home = self.home.iter().flat_map(|home| {
@@ -91,7 +92,7 @@ impl Places {
 }
 
 /// Removes `.` and `..` without looking at the disk.
-pub(crate) fn tidy(path: &Path) -> PathBuf {
+pub(crate) fn normalize(path: &Path) -> PathBuf {
     let mut tidied = PathBuf::new();
     for component in path.components() {
         match component {

@@ -8,13 +8,13 @@ use parking_lot::RwLock;
 use url::Url;
 
 use crate::judge::Judge;
-use crate::pattern::Stance;
+use crate::pattern::AllowOrDeny;
 use crate::places::{Places, resolve};
 use crate::rule_list::RuleList;
 use crate::settings::Settings;
 use crate::{Mode, Rule, Ruling};
 
-/// A mode, rules, and the places that they speak of. Clones share them, and see each change.
+/// A mode, rules, and the folders that they refer to. Clones share them, and see each change.
 #[derive(Clone, Debug)]
 pub struct Policy(Arc<RwLock<Arc<Settings>>>);
 
@@ -39,7 +39,7 @@ impl Policy {
     pub fn hides(&self, path: &Path) -> bool {
         let settings = self.settings();
         settings.denies_reading(path).is_some()
-            || settings.mode != Mode::Bypass && settings.guards_secret(path)
+            || settings.mode != Mode::Bypass && settings.is_unallowed_secret(path)
     }
 
     /// Whether the mode or a rule lets `fetch` connect to this URL without asking.
@@ -47,11 +47,11 @@ impl Policy {
         self.judge("fetch", &Effect::Network(url.to_owned()).into()) == Ruling::Allow
     }
 
-    /// Whether an allow rule spells out this URL's host, as a private address requires.
-    /// Neither a wildcard nor a mode does.
+    /// Whether an allow rule names this URL's host exactly, which fetching a private address
+    /// requires. A wildcard rule or a mode is not enough.
     pub fn names_host_of(&self, url: &str) -> bool {
         let settings = self.settings();
-        Url::parse(url).is_ok_and(|url| settings.allow.for_url(&url).any(|(_, p)| !p.is_wild()))
+        Url::parse(url).is_ok_and(|url| settings.allow.for_url(&url).any(|(_, p)| !p.is_wildcard()))
     }
 
     /// The mode in force.
@@ -147,7 +147,7 @@ impl PolicyBuilder {
 
     /// Makes the policy.
     pub fn build(self) -> Policy {
-        let (allow, deny) = (RuleList::new(Stance::Allow), RuleList::new(Stance::Deny));
+        let (allow, deny) = (RuleList::new(AllowOrDeny::Allow), RuleList::new(AllowOrDeny::Deny));
         let settings = Settings { places: self.places, mode: self.mode, allow, deny };
         let policy = Policy(Arc::new(RwLock::new(Arc::new(settings))));
         self.allow.into_iter().for_each(|rule| policy.allow(rule));

@@ -5,7 +5,7 @@ use std::path::Path;
 use url::Url;
 
 use crate::Rule;
-use crate::pattern::{CommandPattern, HostPattern, PathPattern, Stance, matches_tool};
+use crate::pattern::{AllowOrDeny, CommandPattern, HostPattern, PathPattern, matches_tool};
 use crate::places::Places;
 use crate::rule::Kind;
 
@@ -19,13 +19,13 @@ enum Pattern {
 
 #[derive(Clone, Debug)]
 pub(crate) struct RuleList {
-    stance: Stance,
+    list: AllowOrDeny,
     entries: Vec<(Rule, Pattern)>,
 }
 
 impl RuleList {
-    pub(crate) fn new(stance: Stance) -> Self {
-        Self { stance, entries: Vec::new() }
+    pub(crate) fn new(list: AllowOrDeny) -> Self {
+        Self { list, entries: Vec::new() }
     }
 
     pub(crate) fn add(&mut self, rule: Rule, places: &Places) {
@@ -39,7 +39,7 @@ impl RuleList {
                 Some(Pattern::Command(CommandPattern::new(text, places.home.as_deref())))
             }
             Kind::Read | Kind::Edit => {
-                Some(Pattern::Path(PathPattern::new(text, places, self.stance)))
+                Some(Pattern::Path(PathPattern::new(text, places, self.list)))
             }
             Kind::Fetch => HostPattern::parse(text).ok().map(Pattern::Host),
         };

@@ -32,9 +32,9 @@ pub enum Ruling {
     },
 }
 
-/// What would spare the user a question the next time.
+/// The rule to offer with a question, so that it need not be asked again.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Remedy {
+pub(crate) enum Suggestion {
     Rule(Rule),
     /// Only a rule that spells out the whole command line.
     WholeLine,
@@ -46,7 +46,7 @@ pub(crate) enum Remedy {
 pub(crate) struct Findings {
     denial: Option<String>,
     reasons: Vec<String>,
-    remedies: Vec<Remedy>,
+    suggestions: Vec<Suggestion>,
     is_protected: bool,
 }
 
@@ -55,27 +55,28 @@ impl Findings {
         self.denial.get_or_insert(reason);
     }
 
-    pub(crate) fn ask(&mut self, reason: String, remedy: Remedy) {
+    pub(crate) fn ask(&mut self, reason: String, suggestion: Suggestion) {
         if self.reasons.len() < MAX_REASONS && !self.reasons.contains(&reason) {
             self.reasons.push(reason);
         }
-        let is_spare = matches!(remedy, Remedy::Rule(_)) && self.remedies.len() > MAX_RULES;
-        if !is_spare && !self.remedies.contains(&remedy) {
-            self.remedies.push(remedy);
+        let is_over_limit =
+            matches!(suggestion, Suggestion::Rule(_)) && self.suggestions.len() > MAX_RULES;
+        if !is_over_limit && !self.suggestions.contains(&suggestion) {
+            self.suggestions.push(suggestion);
         }
     }
 
-    /// Its reason comes first, so that others cannot crowd it out.
+    /// Asks about a protected path. This reason goes first, so that [`MAX_REASONS`] cannot drop it.
     pub(crate) fn ask_protected(&mut self, reason: String) {
         if !self.is_protected {
             self.reasons.insert(0, reason);
-            self.remedies.push(Remedy::None);
+            self.suggestions.push(Suggestion::None);
         }
         self.is_protected = true;
     }
 
     /// Adds a reason to a question, if there is one.
-    pub(crate) fn remark(&mut self, reason: &str) {
+    pub(crate) fn add_reason(&mut self, reason: &str) {
         if !self.reasons.is_empty() {
             self.reasons.push(reason.to_owned());
         }
@@ -89,13 +90,15 @@ impl Findings {
         if self.reasons.is_empty() {
             return Ruling::Allow;
         }
-        let rules = if self.remedies.contains(&Remedy::None) {
+        let rules = if self.suggestions.contains(&Suggestion::None) {
             Vec::new()
-        } else if self.remedies.contains(&Remedy::WholeLine) || self.remedies.len() > MAX_RULES {
+        } else if self.suggestions.contains(&Suggestion::WholeLine)
+            || self.suggestions.len() > MAX_RULES
+        {
             whole_line.into_iter().collect()
         } else {
-            let rules = self.remedies.into_iter().filter_map(|remedy| match remedy {
-                Remedy::Rule(rule) => Some(rule),
+            let rules = self.suggestions.into_iter().filter_map(|suggestion| match suggestion {
+                Suggestion::Rule(rule) => Some(rule),
                 _ => None,
             });
             rules.collect()

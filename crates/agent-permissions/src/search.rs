@@ -6,8 +6,8 @@ use std::path::Path;
 use globset::{Glob, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::needles::Needles;
-use crate::places::{Located, resolve};
+use crate::places::{PathForms, resolve};
+use crate::required_literals::RequiredLiterals;
 
 /// How many files and folders are looked at for one call.
 pub(crate) const MAX_WALKED_ENTRIES: usize = 200_000;
@@ -18,9 +18,9 @@ pub(crate) struct Search {
     pub(crate) skips_ignored: bool,
     pub(crate) skips_hidden: bool,
     pub(crate) follows_links: bool,
-    pub(crate) names_passed: Passed,
+    pub(crate) name_passing: NamePassing,
     /// If set, nothing is printed from a file that holds none of these.
-    pub(crate) needles: Option<Needles>,
+    pub(crate) literals: Option<RequiredLiterals>,
     /// If there are any, only files with such a name are read.
     pub(crate) only_names: Vec<GlobMatcher>,
     pub(crate) skipped_names: Vec<GlobMatcher>,
@@ -29,7 +29,7 @@ pub(crate) struct Search {
 
 /// Whether the names that a search finds are handed to another program, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Passed {
+pub(crate) enum NamePassing {
     #[default]
     No,
     /// One argument each, as by `find -exec` and `xargs -0`.
@@ -62,29 +62,29 @@ impl Search {
     }
 
     /// The file that the command reads at this entry, if it reads one.
-    pub(crate) fn file_read(&self, entry: &DirEntry) -> Option<Located> {
-        let opens_links = self.follows_links || self.names_passed != Passed::No;
+    pub(crate) fn file_read(&self, entry: &DirEntry) -> Option<PathForms> {
+        let opens_links = self.follows_links || self.name_passing != NamePassing::No;
         let is_skipped_link = entry.path_is_symlink() && !opens_links;
         if is_folder(entry) || is_skipped_link || !self.selects(entry) {
             return None;
         }
         let written = entry.path().to_owned();
-        let may_lead_away = self.follows_links || entry.path_is_symlink();
-        let real = if may_lead_away { resolve(&written) } else { written.clone() };
-        Some(Located { written, real })
+        let may_be_link = self.follows_links || entry.path_is_symlink();
+        let real = if may_be_link { resolve(&written) } else { written.clone() };
+        Some(PathForms { written, real })
     }
 
     /// Whether any of this file's content could be printed.
     pub(crate) fn may_show(&self, file: &Path) -> bool {
-        self.needles.as_ref().is_none_or(|needles| needles.may_be_in(file))
+        self.literals.as_ref().is_none_or(|literals| literals.may_be_in(file))
     }
 
     /// Whether this entry's name could reach the next program as an option, or as other names.
-    pub(crate) fn misreads(&self, entry: &DirEntry) -> bool {
-        let is_misread = |name: &str| match self.names_passed {
-            Passed::No => false,
-            Passed::Whole => name.starts_with('-') || name.contains('\n'),
-            Passed::Split => is_odd_name(name),
+    pub(crate) fn may_misread_name(&self, entry: &DirEntry) -> bool {
+        let is_misread = |name: &str| match self.name_passing {
+            NamePassing::No => false,
+            NamePassing::Whole => name.starts_with('-') || name.contains('\n'),
+            NamePassing::Split => is_unsafe_as_argument(name),
         };
         let mut names = entry.path().iter().rev().take(entry.depth());
         names.any(|name| is_misread(&name.to_string_lossy()))
@@ -98,7 +98,7 @@ impl Search {
     }
 }
 
-pub(crate) fn is_odd_name(name: &str) -> bool {
+pub(crate) fn is_unsafe_as_argument(name: &str) -> bool {
     name.starts_with('-') || name.contains([' ', '\t', '\n', '\'', '"', '\\'])
 }
 

@@ -23,7 +23,7 @@ impl Settings {
     }
 
     /// Whether this is a secret that no allow rule spells out.
-    pub(crate) fn guards_secret(&self, path: &Path) -> bool {
+    pub(crate) fn is_unallowed_secret(&self, path: &Path) -> bool {
         is_secret(path) && !self.allows_secret(Kind::Read, path)
     }
 

@@ -7,14 +7,14 @@ use url::Url;
 use crate::Rule;
 use crate::places::Places;
 use crate::rule::Kind;
-use crate::ruling::Remedy;
+use crate::ruling::Suggestion;
 use crate::shell::{Word, is_listed};
 
 /// Nobody reviews a longer rule, or runs such a line twice.
 const MAX_RULE_BYTES: usize = 1000;
 
 /// How many characters of a command a reason quotes.
-const HEADLINE_CHARS: usize = 60;
+const MAX_QUOTED_CHARS: usize = 60;
 
 /// Programs with one modest job, whatever their arguments.
 const SINGLE_PURPOSE: &str =
@@ -29,7 +29,7 @@ const RISKY_SUBCOMMANDS: &str = "bisect branch checkout clean config dlx eval ex
     push rebase remote reset restore rm run stash submodule x";
 
 /// `cargo test --lib` gives `cargo test *`. A program that can do anything gives its exact words.
-pub(crate) fn for_command(words: &[Word]) -> Remedy {
+pub(crate) fn for_command(words: &[Word]) -> Suggestion {
     let is_subcommand = |word: &str| {
         word.starts_with(|c: char| c.is_ascii_lowercase())
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
@@ -47,9 +47,9 @@ pub(crate) fn for_command(words: &[Word]) -> Remedy {
         _ if known.len() == words.len() && known.iter().all(|word| is_plain(word)) => {
             known.join(" ")
         }
-        _ => return Remedy::WholeLine,
+        _ => return Suggestion::WholeLine,
     };
-    rule(Kind::Command, &pattern).map_or(Remedy::WholeLine, Remedy::Rule)
+    rule(Kind::Command, &pattern).map_or(Suggestion::WholeLine, Suggestion::Rule)
 }
 
 /// Whether a word means the same in a rule without quotes.
@@ -61,40 +61,42 @@ pub(crate) fn for_line(line: &str) -> Option<Rule> {
     rule(Kind::Command, &line.trim_ascii().replace('*', "\\*"))
 }
 
-pub(crate) fn for_path(kind: Kind, path: &Path, places: &Places) -> Remedy {
-    // A rule for a folder covers all that is in it, and for these that is not narrow.
+pub(crate) fn for_path(kind: Kind, path: &Path, places: &Places) -> Suggestion {
+    // A rule for home, the workspace or a folder above them would allow too much.
     if places.home.iter().chain([&places.workspace]).any(|place| place.starts_with(path)) {
-        return Remedy::WholeLine;
+        return Suggestion::WholeLine;
     }
     let Some(text) = path.strip_prefix(&places.workspace).unwrap_or(path).to_str() else {
-        return Remedy::None;
+        return Suggestion::None;
     };
     // A bare name would match at any depth.
     let is_anchored = text.contains('/') && !text.starts_with('~');
     let anchor = if is_anchored { "" } else { "./" };
     let pattern = format!("{anchor}{}", globset::escape(text).replace('\\', "\\\\"));
-    rule(kind, &pattern).map_or(Remedy::None, Remedy::Rule)
+    rule(kind, &pattern).map_or(Suggestion::None, Suggestion::Rule)
 }
 
-pub(crate) fn for_url(url: &Url) -> Remedy {
+pub(crate) fn for_url(url: &Url) -> Suggestion {
     let host = url.host_str().unwrap_or_default();
     let pattern = url.port().map_or(host.to_owned(), |port| format!("{host}:{port}"));
-    rule(Kind::Fetch, &pattern).filter(|_| !host.contains('*')).map_or(Remedy::None, Remedy::Rule)
+    rule(Kind::Fetch, &pattern)
+        .filter(|_| !host.contains('*'))
+        .map_or(Suggestion::None, Suggestion::Rule)
 }
 
 /// A rule is offered only if it can be shown on one line and reads back as itself.
 fn rule(kind: Kind, pattern: &str) -> Option<Rule> {
-    let is_fit = pattern.len() <= MAX_RULE_BYTES
+    let is_showable = pattern.len() <= MAX_RULE_BYTES
         && !pattern.contains(char::is_control)
         && pattern.trim() == pattern;
-    is_fit.then(|| Rule::new(kind, pattern).ok()).flatten()
+    is_showable.then(|| Rule::new(kind, pattern).ok()).flatten()
 }
 
 /// The start of a command, to name it in a reason.
-pub(crate) fn headline(words: &[Word]) -> String {
+pub(crate) fn abbreviate(words: &[Word]) -> String {
     let texts: Vec<_> = words.iter().map(|word| word.known().unwrap_or("...")).collect();
     let text = texts.join(" ").replace(char::is_control, " ");
-    match text.char_indices().nth(HEADLINE_CHARS) {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text,
     }

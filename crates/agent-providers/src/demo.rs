@@ -1,4 +1,4 @@
-//! The offline demo model: a few rules in place of a mind, but real tools and a real history.
+//! The offline demo model. It follows a few fixed rules, but uses real tools and a real history.
 
 use agent_protocol::{Message, Model, Provider, ReplyStream, Request, Source};
 use serde_json::json;

@@ -54,14 +54,14 @@ fn second_attempt(second: &impl Provider, request: Request, first: ProviderError
     let model = second.model().clone();
     let restart = StreamEvent::Restart(format!("falling back to {}: {first}", model.id));
     let events = second.stream(request).map(move |item| match item {
-        Ok(event) => Ok(attribute(event, &model)),
-        Err(second) => Err(both(&first, second)),
+        Ok(event) => Ok(with_origin_and_cost(event, &model)),
+        Err(second) => Err(combine_errors(&first, second)),
     });
     stream::iter([Ok(restart)]).chain(events).boxed()
 }
 
 /// The loop knows only the first model, so the second one's name and prices go into its events.
-fn attribute(mut event: StreamEvent, model: &Model) -> StreamEvent {
+fn with_origin_and_cost(mut event: StreamEvent, model: &Model) -> StreamEvent {
     match &mut event {
         StreamEvent::Done(reply) if reply.origin.is_none() => reply.origin = Some(model.id.clone()),
         StreamEvent::Usage(usage) if usage.cost.is_none() => {
@@ -72,8 +72,8 @@ fn attribute(mut event: StreamEvent, model: &Model) -> StreamEvent {
     event
 }
 
-/// One error for two failures. It takes the kind of whichever leaves the loop something to do.
-fn both(first: &ProviderError, second: ProviderError) -> ProviderError {
+/// One error for two failures. It takes the second's kind, unless only the first can be retried.
+fn combine_errors(first: &ProviderError, second: ProviderError) -> ProviderError {
     let message = format!("{first} The fallback failed too: {second}");
     let mut error = if first.transient && !second.transient { first.clone() } else { second };
     error.message = message;

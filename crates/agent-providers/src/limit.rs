@@ -12,24 +12,24 @@ use tokio::sync::Semaphore;
 /// is dropped, and not while tools run or a retry waits.
 #[derive(Clone, Debug)]
 pub struct ConcurrencyLimit {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl ConcurrencyLimit {
     /// Lets `requests` run at once, and at least one.
     pub fn new(requests: usize) -> Self {
-        Self { places: Arc::new(Semaphore::new(requests.clamp(1, Semaphore::MAX_PERMITS))) }
+        Self { permits: Arc::new(Semaphore::new(requests.clamp(1, Semaphore::MAX_PERMITS))) }
     }
 
     /// `provider`, with its requests counted against this limit.
     pub fn wrap<P: Provider>(&self, provider: P) -> impl Provider + Clone + use<P> {
-        Limited { places: self.places.clone(), provider: Arc::new(provider) }
+        Limited { permits: self.permits.clone(), provider: Arc::new(provider) }
     }
 }
 
 #[derive(Clone)]
 struct Limited {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     provider: Arc<dyn Provider>,
 }
 
@@ -39,13 +39,13 @@ impl Provider for Limited {
     }
 
     fn stream(&self, request: Request) -> ReplyStream {
-        let Self { places, provider } = self.clone();
+        let Self { permits, provider } = self.clone();
         let admitted = async move {
-            let mut place = places.acquire_owned().await.ok();
+            let mut permit = permits.acquire_owned().await.ok();
             provider.stream(request).inspect(move |item| {
                 // The caller may keep the stream while it runs tools, which may ask a model too.
                 if matches!(item, Ok(StreamEvent::Done(_)) | Err(_)) {
-                    drop(place.take());
+                    drop(permit.take());
                 }
             })
         };

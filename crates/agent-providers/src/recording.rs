@@ -158,7 +158,7 @@ fn not_recorded(request: &Request) -> ProviderError {
     ProviderError::new(ErrorKind::InvalidRequest, message)
 }
 
-/// Stands for what a model would read. Ids and times, which differ in each run, are left out.
+/// A hash of what a model would read. Ids and times, which differ in each run, are left out.
 fn digest(request: &Request) -> String {
     let mut parts = vec![request.system().to_owned()];
     for tool in request.tools() {

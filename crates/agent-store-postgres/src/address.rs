@@ -1,4 +1,4 @@
-//! Reads a connection URL: which server, and how to know that it is the right one.
+//! Parses a connection URL into the server's address and its TLS settings.
 //!
 //! No error here quotes the URL, since a mistyped one can have its password anywhere.
 
@@ -22,7 +22,7 @@ pub(crate) struct Address {
 
 impl Address {
     pub(crate) fn parse(url: &str) -> Result<Self, StoreError> {
-        let (url, root_file) = for_the_driver(url).ok_or_else(malformed)?;
+        let (url, root_file) = split_driver_url(url).ok_or_else(malformed)?;
         let mut config: Config = url.parse().map_err(|_| malformed())?;
         if config.get_hosts().is_empty() {
             return Err(malformed());
@@ -44,7 +44,7 @@ impl Address {
     }
 
     /// The server and database, fit for an error message.
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn location(&self) -> String {
         let host = match self.config.get_hosts().first() {
             Some(Host::Tcp(name)) => name.clone(),
             Some(Host::Unix(folder)) => folder.display().to_string(),
@@ -57,7 +57,7 @@ impl Address {
 
 /// The URL without the options that hosting services use and the driver does not know, and the
 /// file that `sslrootcert` names.
-fn for_the_driver(url: &str) -> Option<(String, Option<String>)> {
+fn split_driver_url(url: &str) -> Option<(String, Option<String>)> {
     let has_scheme = url.starts_with("postgres://") || url.starts_with("postgresql://");
     let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
     // After an `@` in the password, the rest of it would be taken for the host, and shown as one.

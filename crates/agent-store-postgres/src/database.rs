@@ -19,7 +19,7 @@ pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 pub(crate) struct Database {
     pool: Pool,
     timeout: Duration,
-    pub(crate) place: Arc<str>,
+    pub(crate) location: Arc<str>,
 }
 
 impl Database {
@@ -31,7 +31,7 @@ impl Database {
         let manager = Manager::new(address.config.clone(), address.tls.clone());
         let pool = Pool::builder(manager).max_size(connections).build();
         let pool = pool.map_err(|error| StoreError::Failed(error.to_string()))?;
-        Ok(Self { pool, timeout, place: address.place().into() })
+        Ok(Self { pool, timeout, location: address.location().into() })
     }
 
     /// Runs one statement, in one round trip and a transaction of its own.
@@ -40,29 +40,29 @@ impl Database {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<Row>, StoreError> {
-        let mut connection = Borrowed(None);
+        let mut connection = CloseOnDrop(None);
         let work = async {
             let client = connection.0.insert(self.pool.get().await?);
             Ok(client.query_typed(sql, parameters).await?)
         };
-        let rows = self.within_time(work).await?;
-        connection.give_back();
+        let rows = self.with_timeout(work).await?;
+        connection.return_to_pool();
         Ok(rows)
     }
 
     /// Runs several statements as one transaction.
     pub(crate) async fn script(&self, sql: &str) -> Result<(), StoreError> {
-        let mut connection = Borrowed(None);
+        let mut connection = CloseOnDrop(None);
         let work = async {
             let client = connection.0.insert(self.pool.get().await?);
             Ok(client.batch_execute(sql).await?)
         };
-        self.within_time(work).await?;
-        connection.give_back();
+        self.with_timeout(work).await?;
+        connection.return_to_pool();
         Ok(())
     }
 
-    async fn within_time<T>(
+    async fn with_timeout<T>(
         &self,
         work: impl Future<Output = Result<T, PoolError>>,
     ) -> Result<T, StoreError> {
@@ -72,21 +72,21 @@ impl Database {
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer in {:?}", self.timeout),
         };
-        Err(StoreError::Failed(format!("Postgres at {} failed: {cause}", self.place)))
+        Err(StoreError::Failed(format!("Postgres at {} failed: {cause}", self.location)))
     }
 }
 
 /// A connection that is closed unless it is given back. One whose statement failed, timed out or
 /// was abandoned may be stuck, and would hold up whoever took it next.
-struct Borrowed(Option<Object>);
+struct CloseOnDrop(Option<Object>);
 
-impl Borrowed {
-    fn give_back(mut self) {
+impl CloseOnDrop {
+    fn return_to_pool(mut self) {
         self.0.take();
     }
 }
 
-impl Drop for Borrowed {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         drop(self.0.take().map(Object::take));
     }

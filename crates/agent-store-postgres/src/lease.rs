@@ -1,7 +1,7 @@
 //! The right to write to one session.
 //!
 //! Every write names the holder's token, and does nothing unless the row still has it. So safety
-//! rests on no clock: time only decides when another may put its own token there.
+//! does not depend on a clock: expiry only decides when another process may take the lease.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -44,13 +44,14 @@ const SET_HEADER: &str =
 const RELEASE: &str = "UPDATE agent_sessions SET lease = NULL WHERE id = $1 AND lease = $2";
 const DELETE: &str = "DELETE FROM agent_sessions WHERE id = $1 AND lease = $2 RETURNING id";
 
-/// A claim on a session. It is made before the statement that tries to win the lease, so that a
-/// lease is given up even if nobody waits for that statement's answer.
+/// A lease, or an attempt to get one. It is made before the statement that acquires the lease, so
+/// that dropping it releases the lease even if that statement was cancelled halfway.
 pub(crate) struct PostgresLease {
     holder: Holder,
     renewal: Arc<Renewal>,
 }
 
+/// The parameters that every statement of a lease starts with.
 #[derive(Clone)]
 struct Holder {
     database: Database,
@@ -88,30 +89,35 @@ impl PostgresLease {
 
     /// Makes the session, unless there is one of this id.
     pub(crate) async fn create(self, header: &Header) -> Result<Option<Self>, StoreError> {
-        self.win(CREATE, &[(&header.owner, Type::TEXT), (&header.to_line(), Type::TEXT)]).await
+        self.try_acquire(CREATE, &[(&header.owner, Type::TEXT), (&header.to_line(), Type::TEXT)])
+            .await
     }
 
     /// Takes the lease, unless another holds it or there is no such session.
     pub(crate) async fn take(self) -> Result<Option<Self>, StoreError> {
-        self.win(TAKE, &[]).await
+        self.try_acquire(TAKE, &[]).await
     }
 
     pub(crate) async fn delete(self) -> Result<(), StoreError> {
         self.holder.one_row(DELETE, &[]).await?;
-        self.forget();
+        self.stop_renewing();
         Ok(())
     }
 
-    async fn win(self, sql: &str, more: &[Parameter<'_>]) -> Result<Option<Self>, StoreError> {
+    async fn try_acquire(
+        self,
+        sql: &str,
+        more: &[Parameter<'_>],
+    ) -> Result<Option<Self>, StoreError> {
         if self.holder.query(sql, more).await?.is_empty() {
-            self.forget();
+            self.stop_renewing();
             return Ok(None);
         }
         Ok(Some(self))
     }
 
-    /// Drops a claim that the database no longer has.
-    fn forget(self) {
+    /// Drops a lease that the database does not have, without sending a release.
+    fn stop_renewing(self) {
         self.renewal.remove(self.holder.token);
     }
 
@@ -165,7 +171,7 @@ impl Lease for PostgresLease {
 
     async fn release(self: Box<Self>) -> Result<(), StoreError> {
         self.holder.query(RELEASE, &[]).await?;
-        self.forget();
+        self.stop_renewing();
         Ok(())
     }
 }

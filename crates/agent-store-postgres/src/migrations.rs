@@ -14,7 +14,7 @@ pub(crate) async fn apply(database: &Database) -> Result<(), StoreError> {
         return Err(StoreError::Unreadable(format!(
             "the tables at {} are of version {found}, and this release knows up to {known}; \
              upgrade to use them",
-            database.place
+            database.location
         )));
     }
     // With nothing to apply, no right to create tables is needed.

@@ -1,4 +1,4 @@
-//! Keeps this process's leases alive, all with one statement. When it dies, they run out.
+//! Renews all of this process's leases with one statement. When the process dies, they expire.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use tokio_postgres::types::Type;
 
 use crate::database::Database;
 
-/// So often within one lease time, so that a renewal can fail and the next still be in time.
+/// More than two, so that one renewal can fail and the next still be in time.
 const RENEWALS_PER_LEASE: u32 = 3;
 
-/// A locked row is being appended to, which renews it, or is being taken over.
+/// Skips locked rows: they are being appended to, which renews them, or are being taken over.
 const RENEW: &str = "
     UPDATE agent_sessions SET lease_until = clock_timestamp() + make_interval(secs => $3)
     WHERE id IN (
@@ -22,19 +22,19 @@ const RENEW: &str = "
         FOR NO KEY UPDATE OF agent_sessions SKIP LOCKED
     )";
 
-/// The session of each lease that is held.
-type Held = Mutex<HashMap<i64, SessionId>>;
+/// The session of each lease that is held, by its token.
+type HeldLeases = Mutex<HashMap<i64, SessionId>>;
 
 /// The task that renews. It ends with the last clone of the store and the last lease.
 pub(crate) struct Renewal {
     pub(crate) lease_time: Duration,
-    held: Arc<Held>,
+    held: Arc<HeldLeases>,
     task: AbortHandle,
 }
 
 impl Renewal {
     pub(crate) fn start(database: Database, lease_time: Duration) -> Self {
-        let held = Arc::<Held>::default();
+        let held = Arc::<HeldLeases>::default();
         let task = tokio::spawn(keep_renewing(database, held.clone(), lease_time)).abort_handle();
         Self { lease_time, held, task }
     }
@@ -55,7 +55,7 @@ impl Drop for Renewal {
     }
 }
 
-async fn keep_renewing(database: Database, held: Arc<Held>, lease_time: Duration) {
+async fn keep_renewing(database: Database, held: Arc<HeldLeases>, lease_time: Duration) {
     let seconds = lease_time.as_secs_f64();
     loop {
         tokio::time::sleep(lease_time / RENEWALS_PER_LEASE).await;

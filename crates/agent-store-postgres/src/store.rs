@@ -83,7 +83,7 @@ impl Store for PostgresStore {
         Ok((Box::new(lease), self.read(id).await?))
     }
 
-    /// Records never change, so those that the row counts are a snapshot without a transaction.
+    /// Records never change, so reading as many as the session's row counts needs no transaction.
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError> {
         let row = self.row(id).await?;
         let (header, count) = (Header::from_line(row.get("header"))?, row.get::<_, i64>("records"));
@@ -132,6 +132,6 @@ fn summary(row: &Row) -> Result<Summary, StoreError> {
 
 impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresStore").field(&self.database.place).finish()
+        f.debug_tuple("PostgresStore").field(&self.database.location).finish()
     }
 }

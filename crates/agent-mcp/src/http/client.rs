@@ -1,4 +1,4 @@
-//! rmcp's HTTP client, but for the replies that it would drop.
+//! Wraps rmcp's HTTP client, to keep the replies that it would drop.
 //!
 //! After a restart, servers made with the TypeScript SDK answer an old session with status 400 and
 //! an error that has no request id. rmcp drops that, and the call would wait until its time-out.

@@ -16,9 +16,9 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use self::client::HttpClient;
 use crate::config::Endpoint;
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
-/// A cut stream is taken up again this often. That resumes a reply; it never repeats a call.
+/// How many times a cut stream is reopened. That resumes a reply; it never repeats a call.
 const MAX_RESUMPTIONS: usize = 3;
 const FIRST_RESUMPTION_WAIT: Duration = Duration::from_millis(100);
 
@@ -48,7 +48,7 @@ pub(crate) async fn transport(
 fn client_for(url: &Url) -> reqwest::Result<Client> {
     // With no idle connections, a call is never sent down one that the server has just closed.
     let mut client = Client::builder()
-        .connect_timeout(CONNECT_TIME)
+        .connect_timeout(CONNECT_TIMEOUT)
         .pool_max_idle_per_host(0)
         .redirect(Policy::custom(follow_within_origin));
     if url.scheme() == "http" {

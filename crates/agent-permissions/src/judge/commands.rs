@@ -2,68 +2,68 @@
 
 use super::{Grant, Judge};
 use crate::pattern::Match;
-use crate::ruling::Remedy;
-use crate::shell::{self, Access, Command, Part, Touch, Word};
+use crate::ruling::Suggestion;
+use crate::shell::{self, Access, Command, FileAccess, Part, Word};
 use crate::suggest;
 
 impl Judge<'_> {
     pub(super) fn command_line(&mut self, line: &str, grant: Grant) {
         let settings = self.settings;
-        if let Some((rule, _)) = settings.deny.commands().find(|(_, p)| p.fits_line(line)) {
+        if let Some((rule, _)) = settings.deny.commands().find(|(_, p)| p.matches_line(line)) {
             return self.deny_by(rule, "this command");
         }
-        let is_approved = settings.allow.commands().any(|(_, pattern)| pattern.is_line(line));
+        let is_approved = settings.allow.commands().any(|(_, pattern)| pattern.equals_line(line));
         let grant = if is_approved { Grant::Everything } else { grant };
         for part in shell::parts_of(line, &settings.places) {
             match part {
                 Part::Command(command) => self.command(&command, grant),
                 Part::MayRun(words) => self.check_command_denied(&words, is_approved),
-                Part::Touch(touch) => self.touch(&touch, grant),
+                Part::File(access) => self.file_access(&access, grant),
                 Part::Unclear(why) if grant == Grant::Nothing => {
-                    self.findings.ask(why.into(), Remedy::WholeLine);
+                    self.findings.ask(why.into(), Suggestion::WholeLine);
                 }
                 Part::Unclear(_) => {}
-                // What was not looked at could hold anything that a rule denies.
+                // The unchecked rest could hold a denied command, so it needs an exact approval.
                 Part::TooLarge if is_approved => {}
                 Part::TooLarge => {
-                    self.findings.ask("it is too large to check".into(), Remedy::None);
+                    self.findings.ask("it is too large to check".into(), Suggestion::None);
                 }
             }
         }
     }
 
     fn command(&mut self, command: &Command, grant: Grant) {
-        let is_named = |words: &Vec<Word>| {
+        let is_allowed = |words: &Vec<Word>| {
             self.settings.allow.commands().any(|(_, pattern)| pattern.allows(words))
         };
-        let by_rule = command.spellings.iter().any(is_named);
+        let by_rule = command.spellings.iter().any(is_allowed);
         let grant = if by_rule { grant.max(Grant::Anywhere) } else { grant };
         let needs_rule = grant == Grant::Nothing && !command.only_reads;
         if let Some(words) = command.spellings.last().filter(|_| needs_rule) {
-            let reason = format!("`{}` is not known to only read", suggest::headline(words));
+            let reason = format!("`{}` is not known to only read", suggest::abbreviate(words));
             self.findings.ask(reason, suggest::for_command(words));
         }
         // The rule for a command covers its arguments, so they need no rules of their own.
         let grant = if needs_rule { Grant::Anywhere } else { grant };
-        for touch in &command.touches {
-            self.touch(touch, grant);
+        for access in &command.accesses {
+            self.file_access(access, grant);
         }
     }
 
     fn check_command_denied(&mut self, words: &[Word], is_approved: bool) {
         for (rule, pattern) in self.settings.deny.commands() {
             match pattern.denies(words) {
-                Match::Yes => self.deny_by(rule, &format!("`{}`", suggest::headline(words))),
+                Match::Yes => self.deny_by(rule, &format!("`{}`", suggest::abbreviate(words))),
                 Match::Maybe if !is_approved => {
                     let reason = format!("what it runs is not spelled out, and {rule} is denied");
-                    self.findings.ask(reason, Remedy::WholeLine);
+                    self.findings.ask(reason, Suggestion::WholeLine);
                 }
                 Match::Maybe | Match::No => {}
             }
         }
     }
 
-    fn touch(&mut self, Touch { access, path }: &Touch, grant: Grant) {
+    fn file_access(&mut self, FileAccess { access, path }: &FileAccess, grant: Grant) {
         match access {
             Access::List => self.list(path, grant),
             Access::Read => self.read(path, grant),

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Grant, Judge, READ_ONLY_REASON};
-use crate::places::Located;
+use crate::places::PathForms;
 use crate::rule::Kind;
-use crate::ruling::Remedy;
+use crate::ruling::Suggestion;
 use crate::search::Search;
 use crate::secrets::is_secret;
 use crate::settings::Settings;
@@ -19,7 +19,7 @@ impl Judge<'_> {
         self.check_readable(&path, grant);
     }
 
-    /// Only names and sizes are seen, so a secret stays one.
+    /// Listing shows only names and sizes, so it needs no check for secrets.
     pub(super) fn list(&mut self, path: &Path, grant: Grant) {
         let path = self.settings.places.locate(path);
         // `ls *` may show that a denied file exists, as `ls` does, but not what a folder holds.
@@ -36,7 +36,8 @@ impl Judge<'_> {
             self.check_denied(Kind::Read, &path);
             self.check_secret(Kind::Read, &path, grant);
         }
-        // `.git` alone is nearly always named to leave it out, and a skill's script to run it.
+        // Not asked about: `.git` itself, which commands nearly always name to exclude it, and
+        // files in a readable folder, such as a skill's script that is named to run it.
         if !path.real.ends_with(".git") && !self.settings.places.is_in_readable_folder(&path.real) {
             self.check_protected(&path, "may change");
         }
@@ -78,12 +79,12 @@ impl Judge<'_> {
         }
         let shown = settings.places.show(&root);
         for entry in search.walk(&root) {
-            if self.entries_left == 0 {
+            if self.walk_entries_left == 0 {
                 let reason = format!("it searches {shown}, which has too many files to check");
                 return self.ask_unless_approved(reason, grant);
             }
-            self.entries_left -= 1;
-            if grant == Grant::Nothing && search.misreads(&entry) {
+            self.walk_entries_left -= 1;
+            if grant == Grant::Nothing && search.may_misread_name(&entry) {
                 let reason = format!("a name in {shown} could be taken for other arguments");
                 self.ask_unless_approved(reason, grant);
             }
@@ -94,7 +95,8 @@ impl Judge<'_> {
                      Use the grep tool, which leaves them out, or search a narrower folder."
                 ));
             }
-            if file.forms().any(|path| settings.guards_secret(path)) && search.may_show(&file.real)
+            if file.forms().any(|path| settings.is_unallowed_secret(path))
+                && search.may_show(&file.real)
             {
                 let file = settings.places.show(&file.written);
                 let reason =
@@ -109,11 +111,11 @@ impl Judge<'_> {
 
     pub(super) fn ask_unless_approved(&mut self, reason: String, grant: Grant) {
         if grant < Grant::Everything {
-            self.findings.ask(reason, Remedy::WholeLine);
+            self.findings.ask(reason, Suggestion::WholeLine);
         }
     }
 
-    fn check_denied(&mut self, kind: Kind, path: &Located) {
+    fn check_denied(&mut self, kind: Kind, path: &PathForms) {
         let Settings { deny, places, .. } = self.settings;
         let denying = |form| deny.for_path(kind, form, &places.workspace).next();
         if let Some((rule, _)) = path.forms().find_map(denying) {
@@ -121,7 +123,7 @@ impl Judge<'_> {
         }
     }
 
-    fn check_secret(&mut self, kind: Kind, path: &Located, grant: Grant) {
+    fn check_secret(&mut self, kind: Kind, path: &PathForms, grant: Grant) {
         let settings = self.settings;
         // The real form comes last, and is the one that a rule should name.
         let Some(secret) = path.forms().filter(|form| is_secret(form)).last() else { return };
@@ -135,7 +137,7 @@ impl Judge<'_> {
         self.settings.places.is_readable(real) || self.settings.allows(Kind::Read, real)
     }
 
-    fn check_readable(&mut self, path: &Located, grant: Grant) {
+    fn check_readable(&mut self, path: &PathForms, grant: Grant) {
         if grant > Grant::Nothing || self.may_read(&path.real) {
             return;
         }
@@ -146,7 +148,7 @@ impl Judge<'_> {
         self.findings.ask(reason, suggest::for_path(Kind::Read, &path.real, &self.settings.places));
     }
 
-    fn check_protected(&mut self, path: &Located, verb: &str) {
+    fn check_protected(&mut self, path: &PathForms, verb: &str) {
         let Settings { places, mode, .. } = self.settings;
         if *mode == Mode::Bypass {
             return;

@@ -10,7 +10,7 @@ use agent_tools::{Effect, Effects};
 use url::Url;
 
 use crate::rule::Kind;
-use crate::ruling::{Findings, Remedy};
+use crate::ruling::{Findings, Suggestion};
 use crate::search::MAX_WALKED_ENTRIES;
 use crate::settings::Settings;
 use crate::{Mode, Rule, Ruling, suggest};
@@ -35,7 +35,7 @@ pub(crate) struct Judge<'a> {
     tool: &'a str,
     findings: Findings,
     protected_paths: OnceCell<Vec<PathBuf>>,
-    entries_left: usize,
+    walk_entries_left: usize,
 }
 
 impl<'a> Judge<'a> {
@@ -45,7 +45,7 @@ impl<'a> Judge<'a> {
             tool,
             findings: Findings::default(),
             protected_paths: OnceCell::new(),
-            entries_left: MAX_WALKED_ENTRIES,
+            walk_entries_left: MAX_WALKED_ENTRIES,
         }
     }
 
@@ -73,12 +73,12 @@ impl<'a> Judge<'a> {
                 _ if *mode == Mode::ReadOnly => self.findings.deny(READ_ONLY_REASON.into()),
                 Effect::Write(path) => self.write_by_tool(path, grant),
                 Effect::Command(line) | Effect::SandboxedCommand(line) => {
-                    let is_contained =
+                    let is_sandboxed =
                         *mode == Mode::Auto && matches!(effect, Effect::SandboxedCommand(_));
-                    let grant = if is_contained { grant.max(Grant::Anywhere) } else { grant };
+                    let grant = if is_sandboxed { grant.max(Grant::Anywhere) } else { grant };
                     self.command_line(line, grant);
-                    if *mode == Mode::Auto && !is_contained {
-                        self.findings.remark("it would run outside the sandbox");
+                    if *mode == Mode::Auto && !is_sandboxed {
+                        self.findings.add_reason("it would run outside the sandbox");
                     }
                     whole_line = suggest::for_line(line);
                 }
@@ -92,7 +92,7 @@ impl<'a> Judge<'a> {
     fn network(&mut self, url: &str, grant: Grant) {
         let Some(url) = Url::parse(url).ok().filter(Url::has_host) else {
             if grant == Grant::Nothing {
-                self.findings.ask("its address is not a URL with a host".into(), Remedy::None);
+                self.findings.ask("its address is not a URL with a host".into(), Suggestion::None);
             }
             return;
         };
@@ -104,11 +104,12 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Nothing narrower than the tool's name can be said of a call whose effects are unknown.
+    /// A call with unknown effects can only be allowed by a rule that names its tool.
     fn unknown(&mut self, grant: Grant) {
         if grant == Grant::Nothing {
-            let remedy = Rule::new(Kind::Tool, self.tool).map_or(Remedy::None, Remedy::Rule);
-            self.findings.ask(format!("the tool {} could do anything", self.tool), remedy);
+            let suggestion =
+                Rule::new(Kind::Tool, self.tool).map_or(Suggestion::None, Suggestion::Rule);
+            self.findings.ask(format!("the tool {} could do anything", self.tool), suggestion);
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::shell::{Word, program_name};
 
-/// Stand-ins that no command line can hold, since a process argument cannot.
+/// Internal markers. Each starts with NUL, which no command line can hold.
 const WILDCARD: &str = "\0*";
 const WORD_BREAK: &str = "\0 ";
 const UNKNOWN: &str = "\0?";
@@ -17,7 +17,7 @@ pub(crate) struct CommandPattern {
     /// Its words without quotes, and without a last lone wildcard.
     words: Vec<String>,
     /// Whether it ends in a lone wildcard, which stands for any further words, or none.
-    is_open: bool,
+    allows_more_words: bool,
 }
 
 /// How well a command fits a deny rule.
@@ -36,38 +36,39 @@ impl CommandPattern {
         let pieces: Vec<_> = pattern.split("\\*").map(|text| text.replace('*', WILDCARD)).collect();
         let line = pieces.join("*");
         let mut words = split_words(&line);
-        let is_open = words.pop_if(|word| word == WILDCARD).is_some();
+        let allows_more_words = words.pop_if(|word| word == WILDCARD).is_some();
         for word in words.iter_mut().filter(|word| *word == "~" || word.starts_with("~/")) {
             if let Some(home) = home.and_then(Path::to_str) {
                 word.replace_range(..1, home);
             }
         }
-        Self { line, words, is_open }
+        Self { line, words, allows_more_words }
     }
 
     /// Whether the pattern is this very line, with no wildcard.
-    pub(crate) fn is_line(&self, line: &str) -> bool {
+    pub(crate) fn equals_line(&self, line: &str) -> bool {
         !self.line.contains(WILDCARD) && self.line == line.trim_ascii()
     }
 
     /// Whether the line as a whole fits, as it may for `curl * | sh`.
-    pub(crate) fn fits_line(&self, line: &str) -> bool {
-        fits(&self.line, line.trim_ascii())
+    pub(crate) fn matches_line(&self, line: &str) -> bool {
+        wildcard_match(&self.line, line.trim_ascii())
     }
 
     /// Whether the words are the pattern's. Only a wildcard stands for an unknown word.
     pub(crate) fn allows(&self, command: &[Word]) -> bool {
         let texts: Vec<_> = command.iter().map(|word| word.known().unwrap_or(UNKNOWN)).collect();
         let (pattern, text) = (self.words.join(WORD_BREAK), texts.join(WORD_BREAK));
-        let with_more = || fits(&format!("{pattern}{WORD_BREAK}{WILDCARD}"), &text);
-        fits(&pattern, &text) || self.is_open && (self.words.is_empty() || with_more())
+        let with_more = || wildcard_match(&format!("{pattern}{WORD_BREAK}{WILDCARD}"), &text);
+        wildcard_match(&pattern, &text)
+            || self.allows_more_words && (self.words.is_empty() || with_more())
     }
 
     pub(crate) fn denies(&self, command: &[Word]) -> Match {
         let Some((program, arguments)) = command.split_first() else { return Match::No };
         let Some((wanted_program, wanted)) = self.words.split_first() else { return Match::Yes };
         let Some(program) = program.known() else { return Match::Maybe };
-        if !fits(program_name(wanted_program), program_name(program)) {
+        if !wildcard_match(program_name(wanted_program), program_name(program)) {
             return if self.allows(command) { Match::Yes } else { Match::No };
         }
         let renamed = [&[Word::new(wanted_program.replace(WILDCARD, ""))], arguments].concat();
@@ -87,12 +88,12 @@ impl CommandPattern {
         for argument in arguments {
             let next = wanted.split_first();
             match (argument.known(), next) {
-                (_, None) if self.is_open => break,
+                (_, None) if self.allows_more_words => break,
                 (Some(text), _) if is_option(text) => {
                     may_be_value = !text.contains('=');
                     continue;
                 }
-                (Some(text), Some((next, rest))) if fits(next, text) => wanted = rest,
+                (Some(text), Some((next, rest))) if wildcard_match(next, text) => wanted = rest,
                 (Some(_), Some(_)) if may_be_value => {}
                 (Some(_), _) => return Match::No,
                 (None, _) => return Match::Maybe,
@@ -112,7 +113,8 @@ fn has_option(arguments: &[Word], option: &str) -> Match {
     let known = || arguments.iter().filter_map(Word::known);
     let is_cluster = |word: &&str| word.starts_with('-') && !word.starts_with("--");
     let has_letter = |letter| known().filter(is_cluster).any(|word| word.contains(letter));
-    let is_named = known().any(|word| fits(option, word.split('=').next().unwrap_or(word)));
+    let is_named =
+        known().any(|word| wildcard_match(option, word.split('=').next().unwrap_or(word)));
     if is_named || is_cluster(&option) && option.chars().all(has_letter) {
         Match::Yes
     } else if known().count() < arguments.len() {
@@ -143,7 +145,7 @@ fn split_words(line: &str) -> Vec<String> {
 }
 
 /// Whether `text` is `pattern` with any text in place of each wildcard.
-fn fits(pattern: &str, text: &str) -> bool {
+fn wildcard_match(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once(WILDCARD) else { return pattern == text };
     let (middle, last) = tail.rsplit_once(WILDCARD).unwrap_or(("", tail));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(last));

@@ -7,7 +7,7 @@ pub(crate) struct HostPattern {
     host: String,
     port: Option<u16>,
     /// Matches all that ends in `host`, which is then empty or starts with a dot.
-    is_wild: bool,
+    is_wildcard: bool,
 }
 
 impl HostPattern {
@@ -24,24 +24,25 @@ impl HostPattern {
             Ok(parsed) if !host.contains('*') => Ok(parsed.to_string()),
             _ => Err(ADVICE),
         };
-        let is_wild = host.starts_with('*');
+        let is_wildcard = host.starts_with('*');
         let host = match host.strip_prefix("*.") {
             Some(domain) => format!(".{}", normal(domain)?),
             None if host == "*" => String::new(),
             None => normal(host)?,
         };
-        Ok(Self { host, port, is_wild })
+        Ok(Self { host, port, is_wildcard })
     }
 
-    pub(crate) fn is_wild(&self) -> bool {
-        self.is_wild
+    pub(crate) fn is_wildcard(&self) -> bool {
+        self.is_wildcard
     }
 
     pub(crate) fn matches(&self, url: &Url) -> bool {
         let Some(host) = url.host_str().map(|host| host.trim_end_matches('.')) else {
             return false;
         };
-        let host_fits = if self.is_wild { host.ends_with(&self.host) } else { host == self.host };
+        let host_fits =
+            if self.is_wildcard { host.ends_with(&self.host) } else { host == self.host };
         host_fits && self.port.is_none_or(|port| url.port_or_known_default() == Some(port))
     }
 }

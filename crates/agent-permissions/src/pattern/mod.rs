@@ -8,10 +8,10 @@ pub(crate) use command::{CommandPattern, Match};
 pub(crate) use host::HostPattern;
 pub(crate) use path::{PathPattern, check_path};
 
-/// Where a pattern could be read in two ways, an allow rule takes the narrower and a deny rule
-/// the wider.
+/// Which list a rule is in. Where a pattern could be read in two ways, an allow rule takes the
+/// narrower and a deny rule the wider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stance {
+pub(crate) enum AllowOrDeny {
     Allow,
     Deny,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::Stance;
+use super::AllowOrDeny;
 use crate::places::{Places, resolve};
 use crate::secrets::is_secret;
 
@@ -14,9 +14,9 @@ const IGNORE_CASE: bool = cfg!(target_os = "macos");
 
 #[derive(Clone, Debug)]
 pub(crate) struct PathPattern {
-    /// Each of these matches, with all that is in it.
+    /// Paths that match, along with all that is in them.
     literals: Vec<PathBuf>,
-    /// What the glob matches below one of these folders matches too.
+    /// Base folders, and a glob that is matched against paths relative to them.
     glob: Option<(Vec<PathBuf>, GlobMatcher)>,
     names_secret: bool,
 }
@@ -32,7 +32,7 @@ fn compile(glob: &str) -> Result<GlobMatcher, String> {
 }
 
 impl PathPattern {
-    pub(crate) fn new(pattern: &str, places: &Places, stance: Stance) -> Self {
+    pub(crate) fn new(pattern: &str, places: &Places, list: AllowOrDeny) -> Self {
         let names_secret = is_secret(Path::new(&pattern.replace('*', "")));
         let (start, rest) = match (pattern.strip_prefix("~/"), &places.home) {
             (Some(rest), Some(home)) => (home.as_path(), rest),
@@ -48,10 +48,10 @@ impl PathPattern {
         let names: Vec<&str> = rest.split('/').filter(|name| !name.is_empty()).collect();
         let plain = names.iter().take_while(|name| !name.contains(['*', '?', '[', '{', '\\']));
         let (plain, wild) = names.split_at(plain.count());
-        let written = crate::places::tidy(&start.join(plain.join("/")));
-        // A repository could make `src` a link, so what `src/**` allows never follows one.
-        let bases = match stance {
-            Stance::Allow if is_relative => vec![written],
+        let written = crate::places::normalize(&start.join(plain.join("/")));
+        // A relative allow rule does not follow links: a repository could point `src` anywhere.
+        let bases = match list {
+            AllowOrDeny::Allow if is_relative => vec![written],
             _ => vec![resolve(&written), written],
         };
 
@@ -60,7 +60,7 @@ impl PathPattern {
         let literals = if is_literal { bases.clone() } else { Vec::new() };
         let glob = if is_bare_name || pattern.starts_with("**/") {
             // Denying `.env` means every `.env`; allowing it means those of this workspace.
-            let everywhere = stance == Stance::Deny && !pattern.chars().all(|c| c == '*');
+            let everywhere = list == AllowOrDeny::Deny && !pattern.chars().all(|c| c == '*');
             let root = if everywhere { Path::new("/") } else { start };
             below(vec![root.to_owned()], &format!("**/{}", names.join("/")))
         } else if is_literal {

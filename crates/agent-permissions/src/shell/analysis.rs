@@ -1,12 +1,12 @@
-//! What is known while one line is taken apart: the parts so far, and where its commands may be.
+//! The state of one line's analysis: the parts found so far, and the possible working folders.
 
 use std::mem;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Part, Touch, Word, is_listed};
-use crate::places::{Places, resolve, tidy};
+use super::{Access, FileAccess, Part, Word, is_listed};
+use crate::places::{Places, normalize, resolve};
 
-/// Linux passes no longer argument to `bash -c`.
+/// Linux's limit on one argument, and so on the line given to `bash -c`.
 const MAX_LINE_BYTES: usize = 128 * 1024;
 
 /// How deep syntax, substitutions and wrappers may nest. Each `&&` of a chain is a level.
@@ -29,10 +29,10 @@ pub(super) struct Analysis<'a> {
     pub(super) after_success: Option<Vec<PathBuf>>,
     /// The variables of the `for` loops that are being unrolled.
     pub(super) variables: Vec<(String, String)>,
-    /// Whether a path is put together when the line runs.
-    pub(super) hides_paths: bool,
-    /// Whether a command is.
-    pub(super) hides_commands: bool,
+    /// Whether some path is only known when the line runs.
+    pub(super) has_unknown_paths: bool,
+    /// Whether some command is only known when the line runs.
+    pub(super) has_unknown_commands: bool,
     parts: Vec<Part>,
     depth: usize,
     steps: usize,
@@ -44,7 +44,7 @@ pub(super) enum Stream {
     Other,
     Pipe,
     /// The names of the files that these searches find.
-    Names(Vec<Touch>),
+    Names(Vec<FileAccess>),
 }
 
 pub(crate) fn parts_of(line: &str, places: &Places) -> Vec<Part> {
@@ -56,18 +56,18 @@ pub(crate) fn parts_of(line: &str, places: &Places) -> Vec<Part> {
         folders: vec![places.workspace.clone()],
         after_success: None,
         variables: Vec::new(),
-        hides_paths: false,
-        hides_commands: false,
+        has_unknown_paths: false,
+        has_unknown_commands: false,
         parts: Vec::new(),
         depth: 0,
         steps: 0,
     };
     analysis.script(line);
-    if analysis.hides_commands {
+    if analysis.has_unknown_commands {
         analysis.guess_commands(line);
         analysis.guess_paths(line);
-    } else if analysis.hides_paths {
-        // A here-document is prose or code, such as a commit message.
+    } else if analysis.has_unknown_paths {
+        // Leave out a here-document: it holds prose or code, such as a commit message, not paths.
         analysis.guess_paths(line.split("<<").next().unwrap_or(line));
     }
     if analysis.steps > MAX_STEPS {
@@ -77,22 +77,22 @@ pub(crate) fn parts_of(line: &str, places: &Places) -> Vec<Part> {
 }
 
 impl Analysis<'_> {
-    /// Counts work, and tells whether there is room for it.
-    pub(super) fn spend(&mut self, steps: usize) -> bool {
+    /// Counts work, and returns whether the total is still within [`MAX_STEPS`].
+    pub(super) fn count_steps(&mut self, steps: usize) -> bool {
         self.steps += steps;
         self.steps <= MAX_STEPS
     }
 
     pub(super) fn push(&mut self, part: Part) {
-        if self.spend(1) {
+        if self.count_steps(1) {
             self.parts.push(part);
         }
     }
 
     /// Does `work` one level further down, unless a bound has been passed.
     pub(super) fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        if self.depth == MAX_DEPTH || !self.spend(1) {
-            self.give_up();
+        if self.depth == MAX_DEPTH || !self.count_steps(1) {
+            self.mark_too_large();
             return None;
         }
         self.depth += 1;
@@ -101,26 +101,26 @@ impl Analysis<'_> {
         Some(result)
     }
 
-    pub(super) fn give_up(&mut self) {
+    pub(super) fn mark_too_large(&mut self) {
         self.push(Part::TooLarge);
-        self.hides_commands = true;
+        self.has_unknown_commands = true;
     }
 
     /// Notes syntax whose meaning is not certain.
-    pub(super) fn doubt(&mut self) {
+    pub(super) fn mark_unclear(&mut self) {
         self.push(Part::Unclear("it uses shell syntax that cannot be checked"));
-        self.hides_commands = true;
+        self.has_unknown_commands = true;
     }
 
-    /// Notes that the line runs a command that is only decided then.
-    pub(super) fn hidden_command(&mut self) {
+    /// Notes a command that is only known when the line runs.
+    pub(super) fn mark_unknown_command(&mut self) {
         self.push(Part::MayRun(vec![Word::unknown()]));
-        self.hides_commands = true;
+        self.has_unknown_commands = true;
     }
 
     /// The files that `path` may name, one for each working folder.
-    pub(super) fn touches(&self, access: &Access, path: &str) -> Vec<Touch> {
-        // Writing to `/dev/stdin` opens the file behind it again.
+    pub(super) fn accesses_to(&self, access: &Access, path: &str) -> Vec<FileAccess> {
+        // Streams are not files, except that writing to `/dev/stdin` reopens the file behind it.
         if is_listed(STREAMS, path) || path == "/dev/stdin" && !matches!(access, Access::Write) {
             return Vec::new();
         }
@@ -133,12 +133,12 @@ impl Analysis<'_> {
             paths.retain(|path| may_exist(path));
             paths.extend(last.filter(|_| paths.is_empty()));
         }
-        paths.into_iter().map(|path| Touch { access: access.clone(), path }).collect()
+        paths.into_iter().map(|path| FileAccess { access: access.clone(), path }).collect()
     }
 
-    pub(super) fn touch(&mut self, access: &Access, path: &str) {
-        for touch in self.touches(access, path) {
-            self.push(Part::Touch(touch));
+    pub(super) fn push_access(&mut self, access: &Access, path: &str) {
+        for file in self.accesses_to(access, path) {
+            self.push(Part::File(file));
         }
     }
 
@@ -146,10 +146,10 @@ impl Analysis<'_> {
         self.folders.iter().any(|folder| may_exist(&folder.join(path)))
     }
 
-    /// Where `cd target` may lead: it takes `..` by name, or by the disk if that fails.
+    /// Where `cd target` may lead. Bash resolves `..` in the text first, and on disk if that fails.
     pub(super) fn destinations(&self, target: &str) -> Vec<PathBuf> {
-        let paths = self.touches(&Access::List, target).into_iter().map(|touch| touch.path);
-        let by_name = self.folders.iter().map(|folder| tidy(&folder.join(target)));
+        let paths = self.accesses_to(&Access::List, target).into_iter().map(|file| file.path);
+        let by_name = self.folders.iter().map(|folder| normalize(&folder.join(target)));
         let mut found: Vec<_> = paths.map(|path| resolve(&path)).collect();
         found.extend(by_name.filter(|path| path.is_dir()));
         found.dedup();
@@ -162,10 +162,10 @@ impl Analysis<'_> {
                 continue;
             }
             if self.folders.len() == MAX_FOLDERS {
-                return self.give_up();
+                return self.mark_too_large();
             }
             self.folders.push(path.clone());
-            self.push(Part::Touch(Touch { access: Access::List, path }));
+            self.push(Part::File(FileAccess { access: Access::List, path }));
         }
     }
 
@@ -176,7 +176,7 @@ impl Analysis<'_> {
         self.folders = folders;
         if self.folders.len() > MAX_FOLDERS {
             self.folders.truncate(MAX_FOLDERS);
-            self.give_up();
+            self.mark_too_large();
         }
     }
 

@@ -5,11 +5,11 @@ use super::{Origin, Word, is_listed};
 pub(super) struct Arguments<'a> {
     words: &'a [Word],
     /// The options that take a value.
-    valued: &'a str,
+    options_with_value: &'a str,
     /// Each option, `-n` or `--name`, with its value or else an empty text.
     pub(super) options: Vec<(String, &'a str)>,
     pub(super) operands: Vec<&'a Word>,
-    /// Texts that are paths if the table does not know an option: `x` in `--file=x` or `-fx`.
+    /// Possible values of unknown options, which may be paths: `x` in `--file=x` or `-fx`.
     pub(super) maybe_paths: Vec<&'a str>,
 }
 
@@ -17,10 +17,10 @@ pub(super) struct Arguments<'a> {
 const MAX_CLUSTER_LETTERS: usize = 32;
 
 impl<'a> Arguments<'a> {
-    pub(super) fn new(words: &'a [Word], valued: &'a str) -> Self {
+    pub(super) fn new(words: &'a [Word], options_with_value: &'a str) -> Self {
         let mut sorted = Self {
             words,
-            valued,
+            options_with_value,
             options: Vec::new(),
             operands: Vec::new(),
             maybe_paths: Vec::new(),
@@ -53,7 +53,7 @@ impl<'a> Arguments<'a> {
     fn long_option(&mut self, text: &'a str) -> bool {
         let (name, value) = text.split_once('=').unwrap_or((text, ""));
         self.options.push((name.to_owned(), value));
-        let is_valued = is_listed(self.valued, name);
+        let is_valued = is_listed(self.options_with_value, name);
         self.maybe_paths.extend((!is_valued && !value.is_empty()).then_some(value));
         is_valued && !text.contains('=')
     }
@@ -62,7 +62,7 @@ impl<'a> Arguments<'a> {
     fn cluster(&mut self, text: &'a str) -> bool {
         for (at, letter) in text.char_indices().skip(1) {
             let (name, rest) = (format!("-{letter}"), &text[at + letter.len_utf8()..]);
-            if is_listed(self.valued, &name) {
+            if is_listed(self.options_with_value, &name) {
                 self.options.push((name, rest));
                 return rest.is_empty();
             }
@@ -83,8 +83,8 @@ impl<'a> Arguments<'a> {
                 return options.split_ascii_whitespace().any(|option| option.starts_with(name));
             }
             let mut letters = text.chars().skip(1).map(|letter| format!("-{letter}"));
-            let decisive =
-                letters.find(|name| is_listed(options, name) || is_listed(self.valued, name));
+            let decisive = letters
+                .find(|name| is_listed(options, name) || is_listed(self.options_with_value, name));
             decisive.is_some_and(|name| is_listed(options, &name))
         })
     }
@@ -96,7 +96,7 @@ impl<'a> Arguments<'a> {
     pub(super) fn has_only(&self, options: &str) -> bool {
         self.options
             .iter()
-            .all(|(name, _)| is_listed(options, name) || is_listed(self.valued, name))
+            .all(|(name, _)| is_listed(options, name) || is_listed(self.options_with_value, name))
     }
 
     pub(super) fn has_glob(&self) -> bool {
@@ -105,10 +105,12 @@ impl<'a> Arguments<'a> {
 
     /// How many of the operands may really be the values of options: of `-f`, or of a long
     /// option that the table does not know.
-    pub(super) fn doubtful_operands(&self) -> usize {
+    pub(super) fn possible_option_values(&self) -> usize {
         let may_take_value = |option: &str| match option.strip_prefix("--") {
             Some(name) => {
-                !name.is_empty() && !name.contains('=') && !is_listed(self.valued, option)
+                !name.is_empty()
+                    && !name.contains('=')
+                    && !is_listed(self.options_with_value, option)
             }
             None => is_option(option) && option.ends_with('f'),
         };

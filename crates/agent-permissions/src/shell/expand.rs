@@ -12,14 +12,14 @@ use super::{Access, Origin, Word};
 /// A word whose braces take more steps than this to expand is unknown.
 const MAX_BRACE_STEPS: usize = 256;
 
-/// So is one whose glob matches more paths than this.
+/// A word whose glob matches more paths than this is unknown.
 const MAX_GLOB_MATCHES: usize = 2000;
 
 impl Analysis<'_> {
     pub(super) fn expand(&mut self, word: &[Symbol]) -> Vec<Word> {
         let mut words = Vec::new();
         for word in expand_braces(word).unwrap_or_else(|| vec![vec![Unknown]]) {
-            if !self.spend(1 + word.len() / 64) {
+            if !self.count_steps(1 + word.len() / 64) {
                 return vec![Word::unknown()];
             }
             let word = self.expand_tilde(word);
@@ -52,7 +52,7 @@ impl Analysis<'_> {
         }
         paths.sort();
         paths.dedup();
-        self.spend(paths.len());
+        self.count_steps(paths.len());
         paths.into_iter().map(|text| Word { text, origin: Origin::Glob }).collect()
     }
 
@@ -70,7 +70,7 @@ impl Analysis<'_> {
                     None => vec![text_of(name)],
                 };
                 longer.extend(found.iter().map(|name| format!("{path}{name}{slash}")));
-                if longer.len() > MAX_GLOB_MATCHES || !self.spend(1) {
+                if longer.len() > MAX_GLOB_MATCHES || !self.count_steps(1) {
                     return None;
                 }
             }
@@ -86,7 +86,7 @@ impl Analysis<'_> {
         glob: &NameGlob,
         is_inner: bool,
     ) -> Option<Vec<String>> {
-        self.touch(&Access::List, folder);
+        self.push_access(&Access::List, folder);
         let listings = self.folders.iter().flat_map(|start| fs::read_dir(start.join(folder)));
         let mut names = Vec::new();
         for entry in listings.flatten().flatten() {

@@ -3,33 +3,34 @@
 use globset::GlobMatcher;
 
 use super::analysis::{Analysis, Stream};
-use super::programs::Wrapping;
+use super::programs::WrapperState;
 use super::tables::{FIND_RUNNING, FIND_WRITING};
-use super::{Access, Touch, Word, is_listed};
-use crate::search::{Passed, Search, is_odd_name, name_glob};
+use super::{Access, FileAccess, Word, is_listed};
+use crate::search::{NamePassing, Search, is_unsafe_as_argument, name_glob};
 
 /// A longer expression is taken to select every file. Each name costs a regular expression.
 const MAX_EXPRESSION_WORDS: usize = 100;
 
 impl Analysis<'_> {
-    pub(super) fn find(&mut self, arguments: &[Word], wrapping: Wrapping) -> Stream {
+    pub(super) fn find(&mut self, arguments: &[Word], wrapping: WrapperState) -> Stream {
         let is_root = |word: &&Word| !word.text.starts_with('-') && !is_listed("( !", &word.text);
         let (roots, expression) = arguments.split_at(arguments.iter().take_while(is_root).count());
         let roots: Vec<_> = match roots {
             [] => vec!["."],
             _ => roots.iter().map(|root| root.text.as_str()).collect(),
         };
-        let touch_roots = |access: Access| -> Vec<Touch> {
-            roots.iter().flat_map(|root| self.touches(&access, root)).collect()
+        let accesses_to_roots = |access: Access| -> Vec<FileAccess> {
+            roots.iter().flat_map(|root| self.accesses_to(&access, root)).collect()
         };
-        let listed = touch_roots(Access::List);
-        let names = Stream::Names(touch_roots(Access::Search(search_of(expression))));
+        let listed = accesses_to_roots(Access::List);
+        let names = Stream::Names(accesses_to_roots(Access::Search(search_of(expression))));
 
-        // A value may look like an action, as in `-name -exec`, so every word is taken for one.
+        // In `-name -exec`, `-exec` is only a value. To be safe, every such word counts as an
+        // action.
         for (at, word) in expression.iter().enumerate() {
-            if is_listed(FIND_RUNNING, &word.text) && self.spend(expression.len() / 8) {
+            if is_listed(FIND_RUNNING, &word.text) && self.count_steps(expression.len() / 8) {
                 let command = command_at(&expression[at + 1..]);
-                self.run_on_names(command, Wrapping::default(), names.clone().unsplit());
+                self.run_on_names(command, WrapperState::default(), names.clone().passed_whole());
             }
         }
         let is_harmless = |word: &Word| word.known().is_some_and(|w| !is_listed(FIND_WRITING, w));
@@ -37,11 +38,11 @@ impl Analysis<'_> {
             self.other_program("find", arguments, wrapping);
             return Stream::Other;
         }
-        self.finish(wrapping, true, listed);
+        self.push_command(wrapping, true, listed);
         let prints_more = |word: &Word| is_listed("-exec -ls -printf -help --help", &word.text);
-        let is_garbled =
-            expression.iter().any(prints_more) || roots.iter().any(|root| is_odd_name(root));
-        if is_garbled { Stream::Other } else { names }
+        let is_not_name_list = expression.iter().any(prints_more)
+            || roots.iter().any(|root| is_unsafe_as_argument(root));
+        if is_not_name_list { Stream::Other } else { names }
     }
 }
 
@@ -57,7 +58,7 @@ fn search_of(expression: &[Word]) -> Search {
     let texts: Vec<_> = expression.iter().map(|word| word.text.as_str()).collect();
     let is_understood = texts.len() <= MAX_EXPRESSION_WORDS && !texts.contains(&",");
     let only_names = is_understood.then(|| names_of(&texts)).flatten().unwrap_or_default();
-    Search { names_passed: Passed::Split, only_names, ..Search::default() }
+    Search { name_passing: NamePassing::Split, only_names, ..Search::default() }
 }
 
 /// Globs of which a file must match one, if each alternative of the expression requires that.
@@ -70,7 +71,7 @@ fn names_of(expression: &[&str]) -> Option<Vec<GlobMatcher>> {
     alternatives.map(required_names).collect::<Option<Vec<_>>>().map(|names| names.concat())
 }
 
-/// The same for tests that must all hold. Those after an action come too late to count.
+/// Like [`names_of`], for tests that must all hold. Tests after an action do not restrict it.
 fn required_names(tests: &[&str]) -> Option<Vec<GlobMatcher>> {
     let is_action = |word: &str| word.starts_with("-print") || word.starts_with("-exec");
     let mut depth = 0;

@@ -42,7 +42,7 @@ impl Analysis<'_> {
         let mut missed: Vec<_> = lexer.substitutions.into_values().collect();
         missed.sort_by_key(Node::start_byte);
         for node in missed {
-            self.doubt();
+            self.mark_unclear();
             self.statement(text, node, &[], Stream::Other);
         }
         words
@@ -91,7 +91,7 @@ impl<'a> Lexer<'a, '_, '_> {
     /// Takes the text before `closer`, and drops `closer`.
     fn take_until(&mut self, closer: &str) -> &'a str {
         let (taken, rest) = self.rest.split_once(closer).unwrap_or_else(|| {
-            self.analysis.doubt();
+            self.analysis.mark_unclear();
             (self.rest, "")
         });
         self.rest = rest;
@@ -111,7 +111,7 @@ impl<'a> Lexer<'a, '_, '_> {
                 '\\' => match self.next() {
                     Some('\n') => {}
                     Some(c) => self.word.push(Symbol::Quoted(c)),
-                    None => self.analysis.doubt(),
+                    None => self.analysis.mark_unclear(),
                 },
                 '\'' => {
                     let quoted = self.take_until("'");
@@ -122,10 +122,10 @@ impl<'a> Lexer<'a, '_, '_> {
                 '`' => self.substitution(),
                 '<' | '>' if self.rest.starts_with('(') => self.substitution(),
                 '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')' => {
-                    self.analysis.doubt();
+                    self.analysis.mark_unclear();
                     words.push(std::mem::take(&mut self.word));
                 }
-                '#' if self.word.is_empty() => self.analysis.doubt(),
+                '#' if self.word.is_empty() => self.analysis.mark_unclear(),
                 _ => self.word.push(Symbol::Plain(c)),
             }
         }
@@ -148,7 +148,7 @@ impl<'a> Lexer<'a, '_, '_> {
                 _ => self.word.push(Symbol::Quoted(c)),
             }
         }
-        self.analysis.doubt();
+        self.analysis.mark_unclear();
     }
 
     /// Reads what follows a `$`.
@@ -177,7 +177,7 @@ impl<'a> Lexer<'a, '_, '_> {
             }
             // `$[1]` is arithmetic and `$"x"` a translation; a continued line could hide a `(`.
             Some(c) if c == '[' || c == '"' && !is_quoted || self.rest.starts_with("\\\n") => {
-                self.analysis.doubt();
+                self.analysis.mark_unclear();
             }
             _ => self.word.push(Symbol::Quoted('$')),
         }
@@ -202,7 +202,7 @@ impl<'a> Lexer<'a, '_, '_> {
         let is_harmless = [":-", ":+", "#", "%", "/"].iter().any(|op| operation.starts_with(op))
             && operation.chars().all(|c| c.is_alphanumeric() || "_-+:#%/.* ".contains(c));
         if !is_harmless {
-            self.analysis.doubt();
+            self.analysis.mark_unclear();
         }
         self.word.push(Symbol::Unknown);
     }
@@ -211,7 +211,7 @@ impl<'a> Lexer<'a, '_, '_> {
     fn arithmetic(&mut self) {
         let inside = &self.take_until("))")[2..];
         if !inside.chars().all(|c| c.is_ascii_digit() || " +-*/%".contains(c)) {
-            self.analysis.doubt();
+            self.analysis.mark_unclear();
         }
         self.word.push(Symbol::Unknown);
     }
@@ -222,7 +222,7 @@ impl<'a> Lexer<'a, '_, '_> {
         if !decoded.contains('\\') {
             return self.push_quoted(&decoded);
         }
-        self.analysis.doubt();
+        self.analysis.mark_unclear();
         self.word.push(Symbol::Unknown);
     }
 
@@ -231,12 +231,12 @@ impl<'a> Lexer<'a, '_, '_> {
         let start = self.end - self.rest.len() - 1;
         let Some(node) = self.substitutions.remove(&start) else {
             self.word.push(Symbol::Unknown);
-            return self.analysis.doubt();
+            return self.analysis.mark_unclear();
         };
         let source = slice(self.text, start, node.end_byte());
         // Bash finds the closing backtick, and removes backslashes, before it parses the inside.
         if source.starts_with('`') && source.matches(['`', '\\']).count() != 2 {
-            self.analysis.doubt();
+            self.analysis.mark_unclear();
         }
         self.analysis.statement(self.text, node, &[], Stream::Other);
         self.rest = slice(self.text, node.end_byte(), self.end);

@@ -4,19 +4,19 @@
 //! tree-sitter finds the commands (`parse`, `syntax`, `redirects`). Their words are read as bash
 //! reads them (`lexer`, `expand`), and what each program does with them comes from `tables`
 //! (`programs`, `readers`). Whatever is not understood becomes [`Part::Unclear`], and is then
-//! searched roughly for anything that a deny rule might name (`rough`).
+//! searched roughly for anything that a deny rule might name (`guess`).
 
 mod analysis;
 mod arguments;
 mod expand;
 mod find;
+mod guess;
 mod lexer;
 mod names;
 mod parse;
 mod programs;
 mod readers;
 mod redirects;
-mod rough;
 mod scripts;
 mod searches;
 mod syntax;
@@ -36,7 +36,7 @@ pub(crate) enum Part {
     /// Words that run, or might. Only deny rules look at these.
     MayRun(Vec<Word>),
     /// A path that the shell itself uses, as in a redirect. No rule for a command covers it.
-    Touch(Touch),
+    File(FileAccess),
     /// Something that could do anything, and why.
     Unclear(&'static str),
     /// The line passed a bound, and the rest of it was not looked at.
@@ -48,11 +48,12 @@ pub(crate) struct Command {
     /// Its words, and then its words without each harmless wrapper in turn.
     pub(crate) spellings: Vec<Vec<Word>>,
     pub(crate) only_reads: bool,
-    pub(crate) touches: Vec<Touch>,
+    pub(crate) accesses: Vec<FileAccess>,
 }
 
+/// One use of one path.
 #[derive(Clone, Debug)]
-pub(crate) struct Touch {
+pub(crate) struct FileAccess {
     pub(crate) access: Access,
     pub(crate) path: PathBuf,
 }
@@ -64,7 +65,7 @@ pub(crate) enum Access {
     Read,
     /// Reads the files in a folder.
     Search(Search),
-    /// Is named to a program that might do anything with it.
+    /// Passes it as an argument to a program that might do anything with it.
     Mention,
     Write,
 }
@@ -72,7 +73,7 @@ pub(crate) enum Access {
 /// An argument as the program would get it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Word {
-    /// Of an unknown word, only the start.
+    /// For an unknown word, only the known start.
     text: String,
     origin: Origin,
 }
@@ -80,7 +81,7 @@ pub(crate) struct Word {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
     Written,
-    /// A file name. Its place among the others from its glob is not known.
+    /// A file name from a glob. Its position among the glob's other matches is not known.
     Glob,
     /// It is decided when the line runs, and may then be any number of words.
     Unknown,

@@ -3,11 +3,11 @@
 use super::analysis::{Analysis, Stream};
 use super::arguments::Arguments;
 use super::tables::Reader;
-use super::{Access, Touch, Word, is_listed, searches};
-use crate::search::{Passed, Search, is_odd_name};
+use super::{Access, FileAccess, Word, is_listed, searches};
+use crate::search::{NamePassing, Search, is_unsafe_as_argument};
 
 /// Options of `grep` and `rg` that leave a list of names as it is.
-const LISTING: &str = "-r -l -i -w -s -E -F --files --files-with-matches --hidden";
+const LISTING_OPTIONS: &str = "-r -l -i -w -s -E -F --files --files-with-matches --hidden";
 
 impl Analysis<'_> {
     /// What a command that only reads gives to the next in a pipeline.
@@ -18,19 +18,19 @@ impl Analysis<'_> {
         words: &[Word],
         input: &Stream,
     ) -> Stream {
-        let arguments = Arguments::new(words, reader.valued);
+        let arguments = Arguments::new(words, reader.options_with_value);
         match input {
-            Stream::Names(_) if picks_lines(name, &arguments) => input.clone(),
+            Stream::Names(_) if only_filters_lines(name, &arguments) => input.clone(),
             Stream::Other => self.listing(name, &arguments).map_or(Stream::Other, Stream::Names),
             _ => Stream::Other,
         }
     }
 
     /// The searches behind `grep -rl`, `rg -l` and `rg --files`.
-    fn listing(&self, name: &str, arguments: &Arguments) -> Option<Vec<Touch>> {
+    fn listing(&self, name: &str, arguments: &Arguments) -> Option<Vec<FileAccess>> {
         let (search, patterns) = match name {
             "rg" if arguments.has("--files") => {
-                (Search { needles: None, ..searches::ripgrep_files(arguments) }, 0)
+                (Search { literals: None, ..searches::ripgrep_files(arguments) }, 0)
             }
             _ if !arguments.has("-l --files-with-matches") => return None,
             "rg" => (searches::ripgrep_files(arguments), 1),
@@ -39,19 +39,20 @@ impl Analysis<'_> {
         };
         let mut roots: Vec<_> =
             arguments.operands.iter().skip(patterns).map(|w| &*w.text).collect();
-        let is_plain = arguments.has_only(LISTING) && !arguments.has("-e --regexp");
-        if !is_plain || arguments.has_glob() || roots.iter().any(|root| is_odd_name(root)) {
+        let is_plain = arguments.has_only(LISTING_OPTIONS) && !arguments.has("-e --regexp");
+        if !is_plain || arguments.has_glob() || roots.iter().any(|root| is_unsafe_as_argument(root))
+        {
             return None;
         }
         roots.extend(roots.is_empty().then_some("."));
-        // The needles stay, since a file that holds none is not listed.
-        let access = Access::Search(Search { names_passed: Passed::Split, ..search });
-        Some(roots.iter().flat_map(|root| self.touches(&access, root)).collect())
+        // The required literals still apply, since a file that holds none is not listed.
+        let access = Access::Search(Search { name_passing: NamePassing::Split, ..search });
+        Some(roots.iter().flat_map(|root| self.accesses_to(&access, root)).collect())
     }
 }
 
 /// Whether it prints only whole lines of its input.
-fn picks_lines(name: &str, arguments: &Arguments) -> bool {
+fn only_filters_lines(name: &str, arguments: &Arguments) -> bool {
     let (options, operands) = match name {
         "head" | "tail" => ("-n -0 -1 -2 -3 -4 -5 -6 -7 -8 -9", 0),
         "sort" => ("-u -r -n", 0),
@@ -64,11 +65,11 @@ fn picks_lines(name: &str, arguments: &Arguments) -> bool {
 
 impl Stream {
     /// The same names, for a program that makes one argument of each.
-    pub(super) fn unsplit(mut self) -> Self {
-        if let Self::Names(touches) = &mut self {
-            for touch in touches {
-                if let Access::Search(search) = &mut touch.access {
-                    search.names_passed = Passed::Whole;
+    pub(super) fn passed_whole(mut self) -> Self {
+        if let Self::Names(accesses) = &mut self {
+            for file in accesses {
+                if let Access::Search(search) = &mut file.access {
+                    search.name_passing = NamePassing::Whole;
                 }
             }
         }

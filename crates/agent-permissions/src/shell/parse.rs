@@ -9,8 +9,9 @@ const MAX_PROGRESS_REPORTS: usize = 2000;
 
 /// A parser costs microseconds to make, so none is kept and a run without commands makes none.
 pub(super) fn parse(text: &str) -> Option<Tree> {
-    // The grammar's scanner hands characters to C's `isdigit`, which is undefined past 255. To
-    // bash they are all letters, and offsets stay the same.
+    // The grammar's scanner passes characters to C's `isdigit`, which is undefined past 255. So
+    // each non-ASCII byte becomes an `x`: bash treats them as letters too, and offsets stay the
+    // same.
     let ascii: Vec<u8> = text.bytes().map(|b| if b.is_ascii() { b } else { b'x' }).collect();
     let mut reports = 0;
     let mut count = |_: &ParseState| {

@@ -2,57 +2,58 @@
 
 use super::analysis::{Analysis, Stream};
 use super::arguments::{Arguments, is_option};
-use super::tables::{self, CHANGERS, COPIERS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS};
-use super::{Access, Command, Part, Touch, Word, is_listed, program_name};
+use super::tables::{self, CHANGE_OPERANDS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS, WRITE_LAST_OPERAND};
+use super::{Access, Command, FileAccess, Part, Word, is_listed, program_name};
 
 /// What the wrappers around a command have done to it.
 #[derive(Clone, Default)]
-pub(super) struct Wrapping {
+pub(super) struct WrapperState {
     spellings: Vec<Vec<Word>>,
-    /// One of them may change what it does, so that a rule must name that wrapper too.
-    pub(super) is_opaque: bool,
+    /// Whether a wrapper may change what the command does. A rule must then name that wrapper too.
+    pub(super) may_change_command: bool,
 }
 
 impl Analysis<'_> {
     /// Takes a command as the shell finds it, and returns what it prints.
     pub(super) fn run(&mut self, words: &[Word], input: Stream) -> Stream {
-        self.run_wrapped(words, Wrapping::default(), input)
+        self.run_wrapped(words, WrapperState::default(), input)
     }
 
     pub(super) fn run_wrapped(
         &mut self,
         words: &[Word],
-        wrapping: Wrapping,
+        wrapping: WrapperState,
         input: Stream,
     ) -> Stream {
         self.nested(|this| this.program(words, wrapping, input)).unwrap_or(Stream::Other)
     }
 
-    fn program(&mut self, words: &[Word], mut wrapping: Wrapping, input: Stream) -> Stream {
+    fn program(&mut self, words: &[Word], mut wrapping: WrapperState, input: Stream) -> Stream {
         let Some((program, arguments)) = words.split_first() else {
-            self.finish(wrapping, true, Vec::new());
+            self.push_command(wrapping, true, Vec::new());
             return Stream::Other;
         };
-        self.spend(words.len() / 8);
+        self.count_steps(words.len() / 8);
         self.push(Part::MayRun(words.to_vec()));
-        if !wrapping.is_opaque {
+        if !wrapping.may_change_command {
             wrapping.spellings.push(words.to_vec());
         }
         if let Some((name, value)) = as_assignment(program) {
-            wrapping.is_opaque |= program.known().is_none() || !tables::is_harmless(name, value);
+            wrapping.may_change_command |=
+                program.known().is_none() || !tables::is_harmless(name, value);
             return self.run_wrapped(arguments, wrapping, input);
         }
         let Some(path) = program.known() else {
-            self.hides_commands = true;
+            self.has_unknown_commands = true;
             self.other_program("", arguments, wrapping);
             return Stream::Other;
         };
 
-        // `./ls` may be anything, but deny rules still look behind `./env`.
+        // `./ls` could be any program. Deny rules still apply to the command that `./env` wraps.
         let name = program_name(path);
         let folder = &path[..path.len() - name.len()];
-        wrapping.is_opaque |= !folder.is_empty() && !is_listed(SYSTEM_FOLDERS, folder);
-        if !folder.is_empty() && !wrapping.is_opaque {
+        wrapping.may_change_command |= !folder.is_empty() && !is_listed(SYSTEM_FOLDERS, folder);
+        if !folder.is_empty() && !wrapping.may_change_command {
             wrapping.spellings.push([&[Word::new(name)], arguments].concat());
         }
 
@@ -62,20 +63,20 @@ impl Analysis<'_> {
             "xargs" => self.xargs(arguments, wrapping, input),
             "find" => return self.find(arguments, wrapping),
             _ if is_listed(SHELLS, name) => self.shell(name, arguments, wrapping),
-            _ => return self.tabled_program(name, arguments, wrapping, input),
+            _ => return self.program_from_tables(name, arguments, wrapping, input),
         }
         Stream::Other
     }
 
-    fn tabled_program(
+    fn program_from_tables(
         &mut self,
         name: &str,
         arguments: &[Word],
-        wrapping: Wrapping,
+        wrapping: WrapperState,
         input: Stream,
     ) -> Stream {
-        if let Some(reading) = self.reading(name, arguments, &input) {
-            self.finish(wrapping, true, reading.touches);
+        if let Some(reading) = self.as_reader(name, arguments, &input) {
+            self.push_command(wrapping, true, reading.accesses);
             return reading.output;
         }
         if let Some(inner) = tables::wrapper(name).and_then(|wrapper| wrapper.unwrap(arguments)) {
@@ -85,13 +86,18 @@ impl Analysis<'_> {
         Stream::Other
     }
 
-    pub(super) fn finish(&mut self, wrapping: Wrapping, only_reads: bool, touches: Vec<Touch>) {
-        self.spend(touches.len());
-        let only_reads = only_reads && !wrapping.is_opaque;
-        self.push(Part::Command(Command { spellings: wrapping.spellings, only_reads, touches }));
+    pub(super) fn push_command(
+        &mut self,
+        wrapping: WrapperState,
+        only_reads: bool,
+        accesses: Vec<FileAccess>,
+    ) {
+        self.count_steps(accesses.len());
+        let only_reads = only_reads && !wrapping.may_change_command;
+        self.push(Part::Command(Command { spellings: wrapping.spellings, only_reads, accesses }));
     }
 
-    fn cd(&mut self, arguments: &[Word], wrapping: Wrapping) {
+    fn cd(&mut self, arguments: &[Word], wrapping: WrapperState) {
         let operands = Arguments::new(arguments, "").operands;
         let is_known = arguments.iter().all(|word| word.known().is_some());
         let target = match operands[..] {
@@ -103,32 +109,32 @@ impl Analysis<'_> {
             Some(target) => self.change_folder(&target),
             None => self.push(Part::Unclear("it changes to a folder that is not spelled out")),
         }
-        self.finish(wrapping, true, Vec::new());
+        self.push_command(wrapping, true, Vec::new());
     }
 
     /// A program that is not known to only read. Any argument may be a path.
-    pub(super) fn other_program(&mut self, name: &str, arguments: &[Word], wrapping: Wrapping) {
+    pub(super) fn other_program(&mut self, name: &str, arguments: &[Word], wrapping: WrapperState) {
         let is_known = arguments.iter().all(|word| word.known().is_some());
-        self.hides_paths |= !is_known;
+        self.has_unknown_paths |= !is_known;
         if is_listed(LAUNCHERS, name) || tables::wrapper(name).is_some() {
             let texts: Vec<_> = arguments.iter().map(|word| word.text.as_str()).collect();
             self.guess_commands(&texts.join(" "));
             self.guess_paths(&texts.join(" "));
-            self.hides_commands |= !is_known;
+            self.has_unknown_commands |= !is_known;
         }
 
-        let mut touches = Vec::new();
+        let mut accesses = Vec::new();
         for text in arguments.iter().filter_map(Word::known) {
             // `--file=x` and `if=x`; `@x` for curl; `HEAD:x` for git.
             let inner = text.split_once(['=', '@', ':']).map(|(_, path)| path);
             for path in inner.into_iter().chain([text]).filter(|path| is_path_like(path)) {
-                touches.extend(self.touches(&Access::Mention, path));
+                accesses.extend(self.accesses_to(&Access::Mention, path));
             }
         }
         for path in changed_paths(name, arguments) {
-            touches.extend(self.touches(&Access::Write, &path));
+            accesses.extend(self.accesses_to(&Access::Write, &path));
         }
-        self.finish(wrapping, false, touches);
+        self.push_command(wrapping, false, accesses);
     }
 }
 
@@ -141,12 +147,19 @@ fn changed_paths(name: &str, words: &[Word]) -> Vec<String> {
         ("git", _) if tables::changes_git_config(words) => vec![".git/config"],
         ("git", ["rm" | "mv" | "restore", paths @ ..]) => paths.to_vec(),
         ("dd", _) => operands.iter().filter_map(|operand| operand.strip_prefix("of=")).collect(),
-        (_, [sources @ .., target]) if is_listed(COPIERS, name) && !arguments.may_have("-t") => {
+        (_, [sources @ .., target])
+            if is_listed(WRITE_LAST_OPERAND, name) && !arguments.may_have("-t") =>
+        {
             let inside = sources.iter().map(|path| format!("{target}/{}", program_name(path)));
             let moved = sources.iter().filter(|_| name == "mv");
             return moved.chain([target]).map(|path| path.to_string()).chain(inside).collect();
         }
-        _ if edits_in_place || is_listed(CHANGERS, name) || is_listed(COPIERS, name) => operands,
+        _ if edits_in_place
+            || is_listed(CHANGE_OPERANDS, name)
+            || is_listed(WRITE_LAST_OPERAND, name) =>
+        {
+            operands
+        }
         _ => Vec::new(),
     };
     paths.into_iter().filter(|path| is_path_like(path)).map(str::to_owned).collect()

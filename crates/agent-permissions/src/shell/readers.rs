@@ -3,30 +3,30 @@
 use super::analysis::{Analysis, Stream};
 use super::arguments::Arguments;
 use super::tables::{self, Operands, Reader};
-use super::{Access, Touch, Word, is_listed, searches};
+use super::{Access, FileAccess, Word, is_listed, searches};
 
 pub(super) struct Reading {
-    pub(super) touches: Vec<Touch>,
+    pub(super) accesses: Vec<FileAccess>,
     pub(super) output: Stream,
 }
 
 impl Analysis<'_> {
     /// `None` unless the command is certain to only read.
-    pub(super) fn reading(
+    pub(super) fn as_reader(
         &mut self,
         name: &str,
         words: &[Word],
         input: &Stream,
     ) -> Option<Reading> {
         if tables::asks_version(name, words) {
-            return Some(Reading { touches: Vec::new(), output: Stream::Other });
+            return Some(Reading { accesses: Vec::new(), output: Stream::Other });
         }
         if name == "git" {
             return self.git(words);
         }
         let reader = tables::reader(name)?;
-        let touches = self.read_by(reader, words, input)?;
-        Some(Reading { touches, output: self.output_of(name, reader, words, input) })
+        let accesses = self.paths_read_by(reader, words, input)?;
+        Some(Reading { accesses, output: self.output_of(name, reader, words, input) })
     }
 
     fn git(&mut self, words: &[Word]) -> Option<Reading> {
@@ -42,21 +42,21 @@ impl Analysis<'_> {
         if first.is("-C") {
             let (folder, rest) = rest.split_first()?;
             let folders = self.destinations(folder.known()?);
-            let listed = self.touches(&Access::List, folder.known()?);
+            let listed = self.accesses_to(&Access::List, folder.known()?);
             let reading = self.nested(|this| this.within(folders, |this| this.git(rest)))??;
             return Some(Reading {
-                touches: [listed, reading.touches].concat(),
+                accesses: [listed, reading.accesses].concat(),
                 output: Stream::Other,
             });
         }
 
         let (reader, words) = tables::git_reader(words)?;
-        let mut touches = self.read_by(reader, words, &Stream::Other)?;
+        let mut accesses = self.paths_read_by(reader, words, &Stream::Other)?;
         // `HEAD:.env` and `-L1,9:.env` name files too.
         if reader.operands == Operands::Contents {
             for (_, path) in words.iter().filter_map(|word| word.text.rsplit_once(':')) {
                 if !path.is_empty() && !path.starts_with('/') {
-                    touches.extend(self.touches(&Access::Read, path));
+                    accesses.extend(self.accesses_to(&Access::Read, path));
                 }
             }
         }
@@ -65,14 +65,21 @@ impl Analysis<'_> {
                 .iter()
                 .all(|word| word.is("-z") || !word.text.starts_with(['-', ':', '/', '.']));
         let output = match lists_names {
-            true => Stream::Names(self.touches(&Access::Search(searches::git_files(words)), ".")),
+            true => {
+                Stream::Names(self.accesses_to(&Access::Search(searches::git_files(words)), "."))
+            }
             false => Stream::Other,
         };
-        Some(Reading { touches, output })
+        Some(Reading { accesses, output })
     }
 
-    fn read_by(&self, reader: &Reader, words: &[Word], input: &Stream) -> Option<Vec<Touch>> {
-        let arguments = Arguments::new(words, reader.valued);
+    fn paths_read_by(
+        &self,
+        reader: &Reader,
+        words: &[Word],
+        input: &Stream,
+    ) -> Option<Vec<FileAccess>> {
+        let arguments = Arguments::new(words, reader.options_with_value);
         let is_known = words.iter().all(|word| word.known().is_some());
         let only_reads = (is_known || reader.operands == Operands::Anything)
             && !arguments.may_have(reader.writing)
@@ -97,22 +104,26 @@ impl Analysis<'_> {
         let reads_pipe = reader.prefers_pipe
             && !matches!(input, Stream::Other)
             && !arguments.may_have("-f --file");
-        let is_told_where = paths.len() > arguments.doubtful_operands();
-        if search.is_some() && !reads_pipe && !is_told_where {
+        let has_path_operand = paths.len() > arguments.possible_option_values();
+        if search.is_some() && !reads_pipe && !has_path_operand {
             paths.push(".");
         }
-        let mut touches: Vec<_> =
-            paths.iter().flat_map(|path| self.touches(&access, path)).collect();
+        let mut accesses: Vec<_> =
+            paths.iter().flat_map(|path| self.accesses_to(&access, path)).collect();
         for path in arguments.maybe_paths.iter().filter(|path| self.exists(path)) {
-            touches.extend(self.touches(&access, path));
+            accesses.extend(self.accesses_to(&access, path));
         }
-        Some(touches)
+        Some(accesses)
     }
 
     /// What a command reads if each `{}` in it is a name from `searches`, and if it only reads.
-    pub(super) fn reading_names(&self, words: &[Word], searches: Vec<Touch>) -> Option<Vec<Touch>> {
+    pub(super) fn reads_of_found_names(
+        &self,
+        words: &[Word],
+        searches: Vec<FileAccess>,
+    ) -> Option<Vec<FileAccess>> {
         let (program, arguments) = words.split_first()?;
-        let name = program.known().filter(|name| is_listed(tables::TAKE_NAMES, name))?;
+        let name = program.known().filter(|name| is_listed(tables::SAFE_WITH_FILE_NAMES, name))?;
         let (placeholders, others): (Vec<_>, Vec<_>) =
             arguments.iter().cloned().partition(|word| word.text.contains("{}"));
         let is_last = arguments.last().is_some_and(|word| word.is("{}"));
@@ -121,9 +132,9 @@ impl Analysis<'_> {
         }
         let reader = tables::reader(name)?;
         // With `-r`, a folder's name would lead to files that the search did not select.
-        if (reader.search)(&Arguments::new(&others, reader.valued)).is_some() {
+        if (reader.search)(&Arguments::new(&others, reader.options_with_value)).is_some() {
             return None;
         }
-        Some([self.read_by(reader, &others, &Stream::Other)?, searches].concat())
+        Some([self.paths_read_by(reader, &others, &Stream::Other)?, searches].concat())
     }
 }

@@ -17,17 +17,17 @@ impl Analysis<'_> {
         let nodes = children(node);
         let operator = nodes.iter().find(|node| !node.is_named()).filter(|_| is_redirect(node));
         let Some(operator) = operator else {
-            self.doubt();
+            self.mark_unclear();
             return Vec::new();
         };
         // `{name}>file` assigns to a variable, and only digits name a descriptor.
         let descriptor = slice(text, node.start_byte(), operator.start_byte());
         if slice(text, 0, node.start_byte()).ends_with('}') || !is_number(descriptor) {
-            self.doubt();
+            self.mark_unclear();
         }
         // After `1<file`, a write to `/dev/stdout` goes to that file.
         if operator.kind() == "<" && !descriptor.is_empty() {
-            self.doubt();
+            self.mark_unclear();
         }
         if node.kind() == "heredoc_redirect" {
             return self.heredoc(text, &nodes);
@@ -51,10 +51,10 @@ impl Analysis<'_> {
             (_, Some(path)) if path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/") => {
                 self.push(Part::Unclear("it opens a network connection"));
             }
-            ("<", Some(path)) => self.touch(&Access::Read, path),
-            (_, Some(path)) => self.touch(&Access::Write, path),
+            ("<", Some(path)) => self.push_access(&Access::Read, path),
+            (_, Some(path)) => self.push_access(&Access::Write, path),
             (_, None) => {
-                self.hides_paths = true;
+                self.has_unknown_paths = true;
                 self.push(Part::Unclear("it redirects to a file that is not spelled out"));
             }
         }
@@ -63,7 +63,7 @@ impl Analysis<'_> {
     fn heredoc(&mut self, text: &str, nodes: &[Node<'_>]) -> Vec<Word> {
         let find = |kind| nodes.iter().copied().find(|node| node.kind() == kind);
         let (Some(start), Some(end)) = (find("heredoc_start"), find("heredoc_end")) else {
-            self.doubt();
+            self.mark_unclear();
             return Vec::new();
         };
         let opening = text_of(text, start);
@@ -71,39 +71,40 @@ impl Analysis<'_> {
         let body_start = start.end_byte() + rest.find('\n').map_or(rest.len(), |at| at + 1);
         let strips_tabs = find("<<-").is_some();
         if closing_line_end(text, body_start, opening, strips_tabs) != Some(end.end_byte()) {
-            self.doubt();
+            self.mark_unclear();
         }
 
         let body = slice(text, body_start, end.start_byte());
         let is_quoted = opening.starts_with(['\'', '"']);
         if !is_quoted && ["$(", "${", "$[", "`", "\\\n"].iter().any(|code| body.contains(code)) {
-            self.doubt();
+            self.mark_unclear();
         }
 
         // The grammar puts the rest of the opening line inside this node.
-        let is_beside = |node: &&Node| (start.end_byte()..body_start).contains(&node.start_byte());
-        let beside: Vec<_> = nodes.iter().filter(is_beside).copied().collect();
+        let is_on_opening_line =
+            |node: &&Node| (start.end_byte()..body_start).contains(&node.start_byte());
+        let on_opening_line: Vec<_> = nodes.iter().filter(is_on_opening_line).copied().collect();
         let mut words = Vec::new();
         let mut seen_to = start.end_byte();
-        for node in beside.iter().filter(|node| !node.kind().starts_with("heredoc_")) {
+        for node in on_opening_line.iter().filter(|node| !node.kind().starts_with("heredoc_")) {
             if is_redirect(*node) {
                 words.extend(self.redirect(text, *node));
             } else if node.is_named() && !follows_heredoc(*node) {
-                self.doubt();
+                self.mark_unclear();
             }
             self.check_spaces(slice(text, seen_to, node.start_byte()));
             seen_to = node.end_byte();
         }
         match text.get(seen_to..body_start) {
             Some(gap) => self.check_spaces(gap),
-            None => self.doubt(),
+            None => self.mark_unclear(),
         }
         words
     }
 
     fn check_spaces(&mut self, gap: &str) {
         if !gap.trim_ascii().is_empty() {
-            self.doubt();
+            self.mark_unclear();
         }
     }
 

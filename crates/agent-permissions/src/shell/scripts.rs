@@ -59,8 +59,8 @@ fn after_part(text: &str, delimiter: char) -> Option<&str> {
 /// Looks at the text alone, strings included, so a harmless script may be turned down.
 pub(super) fn awk_only_prints(arguments: &Arguments, _: &[Word]) -> bool {
     let Some(script) = arguments.first_operand() else { return false };
-    let reaches_out = ["system", "getline", "ARGV", "SYMTAB", "@", "\\\n"];
+    let unsafe_words = ["system", "getline", "ARGV", "SYMTAB", "@", "\\\n"];
     // Before the first `print`, a `>` can only compare, and a `|` is no pipe without `getline`.
     let printing = script.split_once("print").map_or("", |(_, after)| after).replace("||", " ");
-    !printing.contains(['>', '|']) && !reaches_out.iter().any(|word| script.contains(word))
+    !printing.contains(['>', '|']) && !unsafe_words.iter().any(|word| script.contains(word))
 }

@@ -4,8 +4,8 @@ use globset::GlobMatcher;
 
 use super::Word;
 use super::arguments::Arguments;
-use crate::needles::Needles;
-use crate::search::{Passed, Search, name_glob};
+use crate::required_literals::RequiredLiterals;
+use crate::search::{NamePassing, Search, name_glob};
 
 /// How many globs of one option are understood. Each costs a regular expression.
 const MAX_GLOBS: usize = 16;
@@ -20,16 +20,16 @@ pub(super) fn grep(arguments: &Arguments) -> Option<Search> {
     if !follows_links && !arguments.may_have("-r --recursive -d --directories") {
         return None;
     }
-    let mut search = Search { follows_links, needles: needles(arguments), ..Search::default() };
-    search.skipped_folders = some_globs(arguments.values("--exclude-dir"));
+    let mut search = Search { follows_links, literals: literals(arguments), ..Search::default() };
+    search.skipped_folders = excluding_globs(arguments.values("--exclude-dir"));
     // Given both kinds, or abbreviated ones, grep lets their order decide.
     let is_filter = |name: &str| name.starts_with("--inc") || name.starts_with("--exc");
     let filters = || arguments.options.iter().map(|(name, _)| name).filter(|name| is_filter(name));
     let has_only = |kind| filters().all(|name| name == kind || name == "--exclude-dir");
     if has_only("--include") {
-        search.only_names = all_globs(arguments.values("--include"));
+        search.only_names = including_globs(arguments.values("--include"));
     } else if has_only("--exclude") {
-        search.skipped_names = some_globs(arguments.values("--exclude"));
+        search.skipped_names = excluding_globs(arguments.values("--exclude"));
     }
     Some(search)
 }
@@ -46,16 +46,16 @@ pub(super) fn ripgrep_files(arguments: &Arguments) -> Search {
     let no_ignore = arguments.options.iter().any(|(name, _)| name.starts_with("--no-ignore"));
     let skips_ignored = !has_globs && !no_ignore && !arguments.has("-u --unrestricted");
     Search {
-        needles: needles(arguments),
+        literals: literals(arguments),
         skips_ignored,
         skips_hidden: skips_ignored && !arguments.has("-. --hidden -t --type"),
         follows_links: arguments.has("-L --follow"),
-        only_names: if unusual_globs { Vec::new() } else { all_globs(wanted()) },
+        only_names: if unusual_globs { Vec::new() } else { including_globs(wanted()) },
         ..Search::default()
     }
 }
 
-fn needles(arguments: &Arguments) -> Option<Needles> {
+fn literals(arguments: &Arguments) -> Option<RequiredLiterals> {
     let mut patterns: Vec<_> = arguments.values("-e --regexp").collect();
     if patterns.is_empty() {
         patterns.extend(arguments.first_operand());
@@ -63,9 +63,9 @@ fn needles(arguments: &Arguments) -> Option<Needles> {
     let ignores_case = arguments.has("-i -S --ignore-case --smart-case");
     // A glob is never taken for an option's value, so the pattern may not be the word it seems.
     let is_understood = arguments.has_only(PRINTING_MATCHES) && !arguments.has_glob();
-    // For `rg`, it names another encoding to read files in.
-    let recodes = arguments.values("-E").any(|value| !value.is_empty());
-    Needles::of(&patterns, ignores_case).filter(|_| is_understood && !recodes)
+    // For `rg`, `-E` names another encoding to read files in.
+    let changes_encoding = arguments.values("-E").any(|value| !value.is_empty());
+    RequiredLiterals::of(&patterns, ignores_case).filter(|_| is_understood && !changes_encoding)
 }
 
 pub(super) fn git_grep(_: &Arguments) -> Option<Search> {
@@ -76,8 +76,14 @@ pub(super) fn git_grep(_: &Arguments) -> Option<Search> {
 pub(super) fn git_files(paths: &[Word]) -> Search {
     let endings = paths.iter().map(|path| path.text.as_str()).filter(|path| *path != "-z");
     let is_ending = |path: &str| path.starts_with("*.") && !path[1..].contains(['*', '?']);
-    let only_names = if endings.clone().all(is_ending) { all_globs(endings) } else { Vec::new() };
-    Search { skips_ignored: true, names_passed: Passed::Split, only_names, ..Search::default() }
+    let only_names =
+        if endings.clone().all(is_ending) { including_globs(endings) } else { Vec::new() };
+    Search {
+        skips_ignored: true,
+        name_passing: NamePassing::Split,
+        only_names,
+        ..Search::default()
+    }
 }
 
 /// Given folders, `diff` prints the files in them.
@@ -86,12 +92,12 @@ pub(super) fn diff(_: &Arguments) -> Option<Search> {
 }
 
 /// For files that are left out: a glob that is not understood leaves out none.
-fn some_globs<'a>(globs: impl Iterator<Item = &'a str>) -> Vec<GlobMatcher> {
+fn excluding_globs<'a>(globs: impl Iterator<Item = &'a str>) -> Vec<GlobMatcher> {
     globs.take(MAX_GLOBS).filter_map(name_glob).collect()
 }
 
 /// For files that are selected: a glob that is not understood selects them all.
-fn all_globs<'a>(globs: impl Iterator<Item = &'a str>) -> Vec<GlobMatcher> {
+fn including_globs<'a>(globs: impl Iterator<Item = &'a str>) -> Vec<GlobMatcher> {
     let understood = |(index, glob)| (index < MAX_GLOBS).then(|| name_glob(glob)).flatten();
     globs.enumerate().map(understood).collect::<Option<_>>().unwrap_or_default()
 }

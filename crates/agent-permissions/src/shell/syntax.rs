@@ -26,12 +26,12 @@ pub(super) type Redirects<'a, 'tree> = &'a [Node<'tree>];
 impl Analysis<'_> {
     /// Takes apart a whole line, or the text given to `bash -c`.
     pub(super) fn script(&mut self, text: &str) {
-        let Some(tree) = parse(text) else { return self.give_up() };
+        let Some(tree) = parse(text) else { return self.mark_too_large() };
         let root = tree.root_node();
         let margins = [slice(text, 0, root.start_byte()), slice(text, root.end_byte(), text.len())];
         let has_control = text.contains(|c: char| c.is_ascii_control() && !"\t\n".contains(c));
         if root.has_error() || has_control || !margins.into_iter().all(is_blank) {
-            self.doubt();
+            self.mark_unclear();
         }
         let outer_variables = mem::take(&mut self.variables);
         self.statement(text, root, &[], Stream::Other);
@@ -52,7 +52,7 @@ impl Analysis<'_> {
             "redirected_statement" => this.redirected(text, node, redirects, input),
             "list" | "pipeline" | "negated_command" => this.group(text, node, redirects, input),
             _ => {
-                this.stray_redirects(text, redirects);
+                this.compound_redirects(text, redirects);
                 this.compound(text, node);
                 this.after_success = None;
                 Stream::Other
@@ -67,7 +67,7 @@ impl Analysis<'_> {
             "comment" => {
                 let before = slice(text, 0, node.start_byte());
                 if !before.is_empty() && !before.ends_with([' ', '\t', '\n', ';']) {
-                    self.doubt();
+                    self.mark_unclear();
                 }
             }
             "variable_assignment" => self.assignment(text, node),
@@ -77,12 +77,12 @@ impl Analysis<'_> {
                     this.group(text, node, &[], Stream::Other)
                 });
             }
-            "while_statement" => self.repeated(text, node),
+            "while_statement" => self.unbounded_loop(text, node),
             kind if is_listed(GROUPS, kind) && !is_arithmetic => {
                 self.group(text, node, &[], Stream::Other);
             }
             _ => {
-                self.doubt();
+                self.mark_unclear();
                 for child in children(node).into_iter().filter(Node::is_named) {
                     self.statement(text, child, &[], Stream::Other);
                 }
@@ -133,7 +133,7 @@ impl Analysis<'_> {
     pub(super) fn check_gaps(&mut self, text: &str, nodes: &[Node<'_>]) {
         let gap = |pair: &[Node<'_>]| slice(text, pair[0].end_byte(), pair[1].start_byte());
         if !nodes.windows(2).map(gap).all(is_blank) {
-            self.doubt();
+            self.mark_unclear();
         }
     }
 
@@ -152,7 +152,7 @@ impl Analysis<'_> {
                 self.statement(text, *body, redirects, input)
             }
             _ => {
-                self.stray_redirects(text, &nodes);
+                self.compound_redirects(text, &nodes);
                 self.after_success = None;
                 Stream::Other
             }
@@ -160,11 +160,11 @@ impl Analysis<'_> {
     }
 
     /// Redirects that belong to no simple command, so that no word may follow them.
-    fn stray_redirects(&mut self, text: &str, redirects: Redirects<'_, '_>) {
+    fn compound_redirects(&mut self, text: &str, redirects: Redirects<'_, '_>) {
         for redirect in redirects {
             let words = self.redirect(text, *redirect);
             if !words.is_empty() {
-                self.doubt();
+                self.mark_unclear();
             }
             self.after_heredoc(text, *redirect);
         }
@@ -205,7 +205,7 @@ impl Analysis<'_> {
         self.check_variable(name);
         let words = self.lex(text, node, node.byte_range());
         if words.len() != 1 {
-            self.doubt();
+            self.mark_unclear();
         }
     }
 
@@ -223,9 +223,9 @@ impl Analysis<'_> {
     fn for_loop(&mut self, text: &str, node: Node<'_>) {
         let nodes = children(node);
         self.check_gaps(text, &nodes);
-        let [keyword, name, .., body] = nodes[..] else { return self.doubt() };
+        let [keyword, name, .., body] = nodes[..] else { return self.mark_unclear() };
         if keyword.kind() != "for" || nodes.iter().any(|node| node.kind() == "comment") {
-            self.doubt();
+            self.mark_unclear();
         }
         let name = text_of(text, name);
         self.check_variable(name);
@@ -240,9 +240,9 @@ impl Analysis<'_> {
         let Some(values) = known.filter(|known| (1..=MAX_LOOP_VALUES).contains(&known.len()))
         else {
             for value in values.iter().filter_map(Word::known) {
-                self.touch(&Access::Mention, value);
+                self.push_access(&Access::Mention, value);
             }
-            return self.repeated(text, body);
+            return self.unbounded_loop(text, body);
         };
         for value in values {
             self.variables.push((name.to_owned(), value.to_owned()));
@@ -252,7 +252,7 @@ impl Analysis<'_> {
     }
 
     /// Statements that run an unknown number of times, so that a `cd` among them could go anywhere.
-    fn repeated(&mut self, text: &str, node: Node<'_>) {
+    fn unbounded_loop(&mut self, text: &str, node: Node<'_>) {
         let folders = self.folders.len();
         self.group(text, node, &[], Stream::Other);
         if self.folders.len() > folders {
@@ -267,8 +267,8 @@ impl Analysis<'_> {
     }
 }
 
-/// Where a `cd` leads, if it is sure to have moved this very shell once it has succeeded. The text
-/// decides, since the grammar can group a pipe, or a here-document's line, unlike bash.
+/// The target of a `cd` that, if it succeeds, is sure to move this shell and not a subshell. This
+/// is read from the text, since the grammar can group a pipe or a here-document's line unlike bash.
 fn plain_cd_target<'a>(text: &str, node: Node<'_>, words: &'a [Word]) -> Option<&'a str> {
     let [program, target] = words else { return None };
     let before = slice(text, 0, node.start_byte()).trim_end_matches(' ');

@@ -2,7 +2,7 @@
 
 use super::analysis::{Analysis, Stream};
 use super::arguments::is_option;
-use super::programs::Wrapping;
+use super::programs::WrapperState;
 use super::tables::{Wrapper, XARGS};
 use super::{Part, Word, is_listed};
 
@@ -17,10 +17,10 @@ impl Wrapper {
             words = &words[1..];
             if option == "--" {
                 break;
-            } else if is_listed(self.valued, option) {
+            } else if is_listed(self.options_with_value, option) {
                 words = skip_known(words, 1)?;
             } else if !is_listed(self.plain, option)
-                && !self.valued.split_whitespace().any(attached)
+                && !self.options_with_value.split_whitespace().any(attached)
             {
                 return None;
             }
@@ -36,7 +36,7 @@ fn skip_known(words: &[Word], count: usize) -> Option<&[Word]> {
 }
 
 impl Analysis<'_> {
-    pub(super) fn shell(&mut self, name: &str, arguments: &[Word], wrapping: Wrapping) {
+    pub(super) fn shell(&mut self, name: &str, arguments: &[Word], wrapping: WrapperState) {
         let is_dash_c = |word: &Word| {
             is_option(&word.text) && !word.text.starts_with("--") && word.text.contains('c')
         };
@@ -45,7 +45,7 @@ impl Analysis<'_> {
             let is_file = |word: &Word| word.known().is_some_and(|text| self.is_script_file(text));
             let has = |option| arguments.iter().any(|word| word.is(option));
             if has("-s") || !arguments.iter().any(is_file) && !has("--version") {
-                self.hidden_command();
+                self.mark_unknown_command();
             }
             return self.other_program(name, arguments, wrapping);
         };
@@ -56,16 +56,16 @@ impl Analysis<'_> {
         };
         let script = rest.iter().find(|word| !word.text.starts_with(['-', '+']));
         let Some(script) = script.and_then(Word::known) else {
-            self.hidden_command();
+            self.mark_unknown_command();
             return self.other_program(name, arguments, wrapping);
         };
         // `sh` may be dash, which reads these in another way.
         let is_portable = !["&>", "$'", "[[", "|&"].iter().any(|bashism| script.contains(bashism));
         let is_bash = name == "bash" || name == "sh" && is_portable;
         if is_bash && rest.len() == 1 && options.iter().all(is_usual) {
-            self.finish(wrapping, true, Vec::new());
+            self.push_command(wrapping, true, Vec::new());
         } else {
-            self.hides_commands = true;
+            self.has_unknown_commands = true;
             self.other_program(name, arguments, wrapping);
         }
         self.within(self.folders.clone(), |this| this.script(script));
@@ -77,22 +77,22 @@ impl Analysis<'_> {
             && (text.contains(['.', '/']) || self.exists(text))
     }
 
-    pub(super) fn eval(&mut self, name: &str, arguments: &[Word], wrapping: Wrapping) {
+    pub(super) fn eval(&mut self, name: &str, arguments: &[Word], wrapping: WrapperState) {
         let code = arguments.iter().skip_while(|word| word.is("--"));
         let count = if name == "trap" { 1 } else { arguments.len() };
         match code.take(count).map(Word::known).collect::<Option<Vec<_>>>() {
             Some(texts) => self.script(&texts.join(" ")),
-            None => self.hidden_command(),
+            None => self.mark_unknown_command(),
         }
-        self.finish(wrapping, false, Vec::new());
+        self.push_command(wrapping, false, Vec::new());
     }
 
-    pub(super) fn xargs(&mut self, arguments: &[Word], wrapping: Wrapping, input: Stream) {
+    pub(super) fn xargs(&mut self, arguments: &[Word], wrapping: WrapperState, input: Stream) {
         if arguments.is_empty() {
-            return self.finish(wrapping, true, Vec::new());
+            return self.push_command(wrapping, true, Vec::new());
         }
         let Some(inner) = XARGS.unwrap(arguments) else {
-            self.hides_paths = true;
+            self.has_unknown_paths = true;
             return self.other_program("xargs", arguments, wrapping);
         };
         let options = &arguments[..arguments.len() - inner.len()];
@@ -104,19 +104,23 @@ impl Analysis<'_> {
             None => words.push(Word::new("{}")),
         }
         let keeps_spaces = options.first().is_some_and(|word| word.is("-0") || word.is("--null"));
-        self.run_on_names(&words, wrapping, if keeps_spaces { input.unsplit() } else { input });
+        self.run_on_names(
+            &words,
+            wrapping,
+            if keeps_spaces { input.passed_whole() } else { input },
+        );
     }
 
     /// Takes a command in which each `{}` stands for names from `input`.
-    pub(super) fn run_on_names(&mut self, words: &[Word], wrapping: Wrapping, input: Stream) {
+    pub(super) fn run_on_names(&mut self, words: &[Word], wrapping: WrapperState, input: Stream) {
         let holds_names = |word: &Word| word.text.contains("{}");
         let unknown = |word: &Word| if holds_names(word) { Word::unknown() } else { word.clone() };
         let filled: Vec<_> = words.iter().map(unknown).collect();
         if let Stream::Names(searches) = input
-            && let Some(touches) = self.reading_names(words, searches)
+            && let Some(accesses) = self.reads_of_found_names(words, searches)
         {
             self.push(Part::MayRun(filled));
-            return self.finish(wrapping, true, touches);
+            return self.push_command(wrapping, true, accesses);
         }
         // `sh -c 'rm {}'` shows what it runs, even though it is not all known.
         for word in words.iter().filter(|word| holds_names(word) && !word.is("{}")) {

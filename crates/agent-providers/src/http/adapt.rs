@@ -20,10 +20,10 @@ const IMAGE_LEFT_OUT: &str = "[An image was left out here: this model cannot tak
 const NO_OUTPUT: &str = "(no output)";
 
 /// One message, ready for a dialect to write.
-pub(super) enum Turn<'a> {
+pub(super) enum AdaptedMessage<'a> {
     User { parts: Vec<Part<'a>>, follows_results: bool },
-    Assistant(Vec<Said<'a>>),
-    Results(Vec<Answer<'a>>),
+    Assistant(Vec<AssistantPart<'a>>),
+    Results(Vec<CallResult<'a>>),
 }
 
 /// A part of the user's message or of a result. Text is never blank.
@@ -33,15 +33,16 @@ pub(super) enum Part<'a> {
     Image(&'a Image),
 }
 
-/// A part of the model's message. `data` is what this model sent with it in this dialect.
-pub(super) enum Said<'a> {
+/// A part of the model's message. `data` is its vendor data, if this model wrote it in this
+/// dialect.
+pub(super) enum AssistantPart<'a> {
     Text { text: &'a str, data: Option<&'a Value> },
     Reasoning { text: &'a str, data: &'a Value },
     Call { id: String, name: String, arguments: &'a Value, data: Option<&'a Value> },
 }
 
 /// The result of one call. It has at least one part.
-pub(super) struct Answer<'a> {
+pub(super) struct CallResult<'a> {
     pub id: String,
     pub is_error: bool,
     pub parts: Vec<Part<'a>>,
@@ -81,17 +82,26 @@ impl Adapter {
     }
 
     /// The next message as the provider should see it, or nothing if it has nothing to say.
-    pub(super) fn adapt<'a>(&mut self, to: &Settings, message: &'a Message) -> Option<Turn<'a>> {
+    pub(super) fn adapt<'a>(
+        &mut self,
+        settings: &Settings,
+        message: &'a Message,
+    ) -> Option<AdaptedMessage<'a>> {
         if message.is_blank() {
             return None;
         }
-        let turn = match message.role() {
-            Role::Assistant => Turn::Assistant(self.assistant(to, message)),
-            Role::Tool => Turn::Results(message.results().map(|r| self.answer(r)).collect()),
-            _ => Turn::User { parts: self.user(message), follows_results: self.follows_results },
+        let adapted = match message.role() {
+            Role::Assistant => AdaptedMessage::Assistant(self.assistant(settings, message)),
+            Role::Tool => {
+                AdaptedMessage::Results(message.results().map(|r| self.call_result(r)).collect())
+            }
+            _ => AdaptedMessage::User {
+                parts: self.user(message),
+                follows_results: self.follows_results,
+            },
         };
         self.follows_results = message.role() == Role::Tool;
-        Some(turn)
+        Some(adapted)
     }
 
     fn user<'a>(&mut self, message: &'a Message) -> Vec<Part<'a>> {
@@ -103,7 +113,7 @@ impl Adapter {
         parts.collect()
     }
 
-    fn answer<'a>(&mut self, result: &'a ToolResult) -> Answer<'a> {
+    fn call_result<'a>(&mut self, result: &'a ToolResult) -> CallResult<'a> {
         let parts = result.content.iter().filter_map(|content| match content {
             Content::Image(image) => Some(self.image_part(image)),
             other => text_part(other.as_text()?),
@@ -114,7 +124,7 @@ impl Adapter {
         }
         let call = self.open_calls.iter().find(|(id, _)| *id == result.call_id);
         let id = call.map_or_else(|| result.call_id.to_string(), |(_, sent)| sent.clone());
-        Answer { id, is_error: result.is_error(), parts }
+        CallResult { id, is_error: result.is_error(), parts }
     }
 
     fn image_part<'a>(&mut self, image: &'a Image) -> Part<'a> {
@@ -125,26 +135,32 @@ impl Adapter {
         Part::Image(image)
     }
 
-    fn assistant<'a>(&mut self, to: &Settings, message: &'a Message) -> Vec<Said<'a>> {
-        let is_own =
-            matches!(message.source(), Source::Model { origin, .. } if *origin == to.model.id);
+    fn assistant<'a>(
+        &mut self,
+        settings: &Settings,
+        message: &'a Message,
+    ) -> Vec<AssistantPart<'a>> {
+        let is_own = matches!(message.source(), Source::Model { origin, .. } if *origin == settings.model.id);
         let own = |data: &'a Option<Box<Value>>| {
-            data.as_deref().filter(|_| is_own).and_then(|data| data.get(to.api.as_str()))
+            data.as_deref().filter(|_| is_own).and_then(|data| data.get(settings.api.as_str()))
         };
         self.open_calls.clear();
-        let mut said = Vec::new();
+        let mut parts = Vec::new();
         for block in message.blocks() {
             match block {
                 Block::Text(text) if !text.text.trim().is_empty() => {
-                    let at = place_for_text(&said);
-                    said.insert(at, Said::Text { text: &text.text, data: own(&text.vendor_data) });
+                    let at = text_position(&parts);
+                    parts.insert(
+                        at,
+                        AssistantPart::Text { text: &text.text, data: own(&text.vendor_data) },
+                    );
                 }
-                Block::Reasoning(reasoning) => said.extend(
+                Block::Reasoning(reasoning) => parts.extend(
                     own(&reasoning.vendor_data)
-                        .map(|data| Said::Reasoning { text: &reasoning.text, data }),
+                        .map(|data| AssistantPart::Reasoning { text: &reasoning.text, data }),
                 ),
-                Block::ToolCall(call) => said.push(Said::Call {
-                    id: self.call_id(to, message, call, is_own),
+                Block::ToolCall(call) => parts.push(AssistantPart::Call {
+                    id: self.call_id(settings, message, call, is_own),
                     name: tool_name(&call.name),
                     arguments: &call.arguments,
                     data: own(&call.vendor_data),
@@ -152,17 +168,23 @@ impl Adapter {
                 _ => {}
             }
         }
-        // Anthropic and OpenAI reject reasoning that leads to nothing, as when its call was cut.
-        while matches!(said.last(), Some(Said::Reasoning { .. })) {
-            said.pop();
+        // Anthropic and OpenAI reject a message that ends in reasoning, as when its call was cut.
+        while matches!(parts.last(), Some(AssistantPart::Reasoning { .. })) {
+            parts.pop();
         }
-        said
+        parts
     }
 
     /// The call's own id if the provider takes it and it is new, and else one derived from it.
-    fn call_id(&mut self, to: &Settings, from: &Message, call: &ToolCall, is_own: bool) -> String {
+    fn call_id(
+        &mut self,
+        settings: &Settings,
+        from: &Message,
+        call: &ToolCall,
+        is_own: bool,
+    ) -> String {
         let mut id = call.id.to_string();
-        while !takes_id(to, &id, is_own) || !self.used_ids.insert(stable_hash([&id])) {
+        while !accepts_id(settings, &id, is_own) || !self.used_ids.insert(stable_hash([&id])) {
             id = nine_characters(stable_hash([&from.id().to_string(), &id]));
         }
         self.open_calls.push((call.id.clone(), id.clone()));
@@ -170,21 +192,25 @@ impl Adapter {
     }
 }
 
-/// Strict hosts want nothing between calls and their results, so text goes before any calls that
-/// it directly follows. It never passes reasoning, whose place is signed.
-fn place_for_text(said: &[Said<'_>]) -> usize {
-    said.iter().rposition(|part| !matches!(part, Said::Call { .. })).map_or(0, |at| at + 1)
+/// Where to insert text. Strict hosts want nothing between calls and their results, so it goes
+/// before any calls that it directly follows. It never moves before reasoning, since the signature
+/// covers the reasoning's position.
+fn text_position(parts: &[AssistantPart<'_>]) -> usize {
+    parts
+        .iter()
+        .rposition(|part| !matches!(part, AssistantPart::Call { .. }))
+        .map_or(0, |at| at + 1)
 }
 
 fn text_part(text: &str) -> Option<Part<'_>> {
     (!text.trim().is_empty()).then_some(Part::Text(text))
 }
 
-fn takes_id(to: &Settings, id: &str, is_own: bool) -> bool {
-    match to.quirks.call_ids {
+fn accepts_id(settings: &Settings, id: &str, is_own: bool) -> bool {
+    match settings.quirks.call_ids {
         CallIds::NineCharacters => id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric()),
         // Kimi models issue ids like `functions.add:0`, and expect to read them back.
-        CallIds::Any if is_own && to.api == Api::Chat => !id.is_empty(),
+        CallIds::Any if is_own && settings.api == Api::Chat => !id.is_empty(),
         CallIds::Any => (1..=MAX_ID_BYTES).contains(&id.len()) && id.chars().all(is_plain),
     }
 }

@@ -19,7 +19,7 @@ const FRAME_BYTES: usize = 64 * 1024;
 /// A rough figure for English and code.
 const BYTES_PER_TOKEN: usize = 4;
 
-/// A conversation as one provider is sent it: a JSON object, open at the end of its last list.
+/// A request's body for one provider, without the closing `]}`, so that messages can be appended.
 pub(super) struct Encoded {
     owner: Weak<Settings>,
     frames: Vec<Bytes>,
@@ -33,19 +33,23 @@ pub(super) struct Encoded {
 }
 
 impl Encoded {
-    /// Takes what the request's cache holds, if it is the start of this request, and adds the rest.
-    /// The caller puts it back.
+    /// Takes the encoded start of this request out of its cache, if it is there, and adds the rest.
+    /// The caller puts the result back in the cache.
     pub(super) fn of(settings: &Arc<Settings>, request: &Request) -> Box<Self> {
         let kept = request.cache().take::<Self>();
         let kept = kept.filter(|kept| kept.owner.as_ptr() == Arc::as_ptr(settings));
         match kept {
             Some(kept) if kept.is_start_of(request) => kept.extended(settings, request),
-            _ => Self::afresh(settings, request, settings.model.takes_images),
+            _ => Self::from_scratch(settings, request, settings.model.takes_images),
         }
     }
 
     /// Encodes all of `request`.
-    pub(super) fn afresh(settings: &Arc<Settings>, request: &Request, images: bool) -> Box<Self> {
+    pub(super) fn from_scratch(
+        settings: &Arc<Settings>,
+        request: &Request,
+        images: bool,
+    ) -> Box<Self> {
         let dialect = settings.dialect();
         let mut head = object(dialect.head(settings, request));
         let first_items = head.shift_remove(dialect.history_field());
@@ -77,8 +81,8 @@ impl Encoded {
 
     fn extended(mut self: Box<Self>, settings: &Settings, request: &Request) -> Box<Self> {
         for message in &request.messages()[self.message_count..] {
-            let Some(turn) = self.adapter.adapt(settings, message) else { continue };
-            for item in settings.dialect().items(settings, turn) {
+            let Some(adapted) = self.adapter.adapt(settings, message) else { continue };
+            for item in settings.dialect().items(settings, adapted) {
                 self.push(&item);
             }
         }

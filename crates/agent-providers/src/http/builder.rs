@@ -194,7 +194,7 @@ impl HttpProviderBuilder {
     /// Settles the dialect, which the address may change, and then the address.
     fn resolve_endpoint(&mut self) -> Result<Endpoint, SetupError> {
         let base = self.connection.base(&self.preset)?;
-        let is_compatible_server = vendors::is_generic(&self.preset)
+        let is_compatible_server = vendors::is_openai_preset(&self.preset)
             && !base.host_str().is_some_and(vendors::is_openai_host);
         let preset = &mut self.preset;
         preset.api = self.api.unwrap_or(if is_compatible_server { Api::Chat } else { preset.api });

@@ -102,10 +102,10 @@ pub(super) struct Rejection {
     pub should_retry: Option<bool>,
 }
 
-pub(super) struct Verdict {
+pub(super) struct Classification {
     pub kind: ErrorKind,
     /// The provider's own message.
-    pub words: String,
+    pub message: String,
     pub transient: bool,
     pub retry_after: Option<Duration>,
     pub stale_reasoning: bool,
@@ -114,37 +114,38 @@ pub(super) struct Verdict {
     pub advice: Option<&'static str>,
 }
 
-pub(super) fn verdict(rejection: &Rejection, quirks: &Quirks) -> Verdict {
+pub(super) fn classify(rejection: &Rejection, quirks: &Quirks) -> Classification {
     let report = Report::read(rejection);
     let kind = report.kind(quirks);
-    let is_hopeless = kind == ErrorKind::Server && report.says(PERMANENT_WORDS);
+    let is_permanent = kind == ErrorKind::Server && report.mentions(PERMANENT_WORDS);
     // OpenAI and Groq: this one request is more than a minute's allowance.
     let is_too_large = matches!(kind, ErrorKind::RateLimit | ErrorKind::Quota)
-        && (report.status == Some(413) || report.says(&["request too large"]));
+        && (report.status == Some(413) || report.mentions(&["request too large"]));
     let transient = match kind {
         ErrorKind::Auth | ErrorKind::Quota | ErrorKind::ContextOverflow => false,
         _ if rejection.should_retry.is_some() => rejection.should_retry == Some(true),
-        ErrorKind::RateLimit | ErrorKind::Server => !is_hopeless && !is_too_large,
+        ErrorKind::RateLimit | ErrorKind::Server => !is_permanent && !is_too_large,
         // Groq: the model wrote a bad call, and may not the next time.
-        _ => report.has(&["tool_use_failed"]),
+        _ => report.has_code(&["tool_use_failed"]),
     };
-    let is_our_request = matches!(kind, ErrorKind::InvalidRequest | ErrorKind::NotFound);
+    let blames_request = matches!(kind, ErrorKind::InvalidRequest | ErrorKind::NotFound);
     let advice = match report.status {
         Some(407) => Some("Check the user name and password in the proxy variables."),
         _ if is_too_large => {
             Some("Lower the output cap, compact the conversation, or raise the limit.")
         }
-        _ if is_hopeless => Some("Check how the server was started."),
+        _ if is_permanent => Some("Check how the server was started."),
         _ => None,
     };
-    Verdict {
+    Classification {
         kind,
         transient,
         advice,
         retry_after: report.retry_after,
-        stale_reasoning: is_our_request && report.says(STALE_REASONING_WORDS),
-        is_about_images: (is_our_request || report.status == Some(500)) && report.says(IMAGE_WORDS),
-        words: report.words,
+        stale_reasoning: blames_request && report.mentions(STALE_REASONING_WORDS),
+        is_about_images: (blames_request || report.status == Some(500))
+            && report.mentions(IMAGE_WORDS),
+        message: report.message,
     }
 }
 
@@ -170,8 +171,8 @@ pub(super) fn web_page(body: &str) -> Option<String> {
 /// An error's body, whichever of the many shapes it came in.
 struct Report {
     status: Option<u16>,
-    words: String,
-    lowercase_words: String,
+    message: String,
+    lowercase_message: String,
     codes: Vec<String>,
     retry_after: Option<Duration>,
 }
@@ -191,65 +192,67 @@ impl Report {
             .iter()
             .filter_map(|field| text(&error[field])?.parse().ok())
             .find(|status| (400..600).contains(status));
-        let words = words(error, json).unwrap_or_else(|| match rejection.body.trim() {
+        let message = error_message(error, json).unwrap_or_else(|| match rejection.body.trim() {
             "" => "no explanation".to_owned(),
             body => web_page(body).unwrap_or_else(|| body.to_owned()),
         });
         Self {
             status: rejection.status.or(inner_status),
-            lowercase_words: words.to_lowercase(),
-            words,
+            lowercase_message: message.to_lowercase(),
+            message,
             codes: codes.map(|code| code.to_lowercase()).collect(),
             retry_after: rejection.retry_after.or_else(|| retry_delay(error)),
         }
     }
 
-    fn has(&self, codes: &[&str]) -> bool {
+    fn has_code(&self, codes: &[&str]) -> bool {
         self.codes.iter().any(|code| codes.contains(&code.as_str()))
     }
 
-    fn says(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.lowercase_words.contains(phrase))
+    fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.lowercase_message.contains(phrase))
     }
 
     fn kind(&self, quirks: &Quirks) -> ErrorKind {
         match self.status {
             // Qwen and Gemini word a per-minute throttle as OpenAI words an empty balance.
-            _ if quirks.quota_is_throttle && self.has(&["insufficient_quota"]) => {
+            _ if quirks.quota_is_throttle && self.has_code(&["insufficient_quota"]) => {
                 ErrorKind::RateLimit
             }
-            _ if self.has(&["resource_exhausted"]) => ErrorKind::RateLimit,
+            _ if self.has_code(&["resource_exhausted"]) => ErrorKind::RateLimit,
             // OpenRouter: credit is held by requests in flight.
-            Some(402) if self.retry_after.is_some() && !self.has(QUOTA_CODES) => {
+            Some(402) if self.retry_after.is_some() && !self.has_code(QUOTA_CODES) => {
                 ErrorKind::RateLimit
             }
             Some(402) => ErrorKind::Quota,
             Some(401) => ErrorKind::Auth,
-            _ if self.has(QUOTA_CODES) || self.says(QUOTA_WORDS) => ErrorKind::Quota,
+            _ if self.has_code(QUOTA_CODES) || self.mentions(QUOTA_WORDS) => ErrorKind::Quota,
             // Groq: this one request is more than a minute's allowance.
-            Some(413) if self.has(RATE_CODES) => ErrorKind::Quota,
+            Some(413) if self.has_code(RATE_CODES) => ErrorKind::Quota,
             Some(429) => ErrorKind::RateLimit,
-            _ if self.has(RATE_CODES) => ErrorKind::RateLimit,
+            _ if self.has_code(RATE_CODES) => ErrorKind::RateLimit,
             // A limit on tokens may be worded like a full window.
-            None | Some(400) if self.says(RATE_WORDS) => ErrorKind::RateLimit,
-            _ if self.has(OVERFLOW_CODES) || self.says(OVERFLOW_WORDS) => {
+            None | Some(400) if self.mentions(RATE_WORDS) => ErrorKind::RateLimit,
+            _ if self.has_code(OVERFLOW_CODES) || self.mentions(OVERFLOW_WORDS) => {
                 ErrorKind::ContextOverflow
             }
             Some(413) => ErrorKind::ContextOverflow,
             Some(408 | 409 | 500..) => ErrorKind::Server,
             Some(403 | 407) => ErrorKind::Auth,
-            _ if self.has(AUTH_CODES) || self.says(AUTH_WORDS) => ErrorKind::Auth,
+            _ if self.has_code(AUTH_CODES) || self.mentions(AUTH_WORDS) => ErrorKind::Auth,
             Some(404 | 405 | 410) => ErrorKind::NotFound,
-            _ if self.has(NOT_FOUND_CODES) || self.says(NOT_FOUND_WORDS) => ErrorKind::NotFound,
+            _ if self.has_code(NOT_FOUND_CODES) || self.mentions(NOT_FOUND_WORDS) => {
+                ErrorKind::NotFound
+            }
             Some(_) => ErrorKind::InvalidRequest,
-            None if self.has(INVALID_CODES) => ErrorKind::InvalidRequest,
+            None if self.has_code(INVALID_CODES) => ErrorKind::InvalidRequest,
             None => ErrorKind::Server,
         }
     }
 }
 
 /// The message, and after it the real cause, which OpenRouter keeps apart.
-fn words(error: &Value, whole: &Value) -> Option<String> {
+fn error_message(error: &Value, whole: &Value) -> Option<String> {
     let in_fields = |json: &Value| ["message", "detail", "msg"].iter().find_map(|f| text(&json[f]));
     let message = match error {
         Value::String(label) => Some(match in_fields(whole) {

@@ -4,7 +4,7 @@ use agent_protocol::{Block, Finish, Image, Reply, Request, StreamEvent, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapt::Turn;
+use super::adapt::AdaptedMessage;
 use super::fault::Fault;
 use super::{Api, Settings};
 
@@ -18,13 +18,14 @@ pub(super) trait Dialect: Sync {
     /// The field of a request that lists the history.
     fn history_field(&self) -> &'static str;
 
-    /// An object with the request's fields. Its history, if any, is what precedes the first turn.
+    /// The request without its messages. Any items in its history field go before the first
+    /// message.
     fn head(&self, settings: &Settings, request: &Request) -> Value;
 
-    /// The items that stand for `turn` in the history.
-    fn items(&self, settings: &Settings, turn: Turn<'_>) -> Vec<Value>;
+    /// The items that stand for one message in the history.
+    fn items(&self, settings: &Settings, adapted: AdaptedMessage<'_>) -> Vec<Value>;
 
-    /// Something to assemble one reply.
+    /// A new decoder, for one reply.
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
@@ -49,15 +50,17 @@ pub(super) trait Decoder: Send {
     /// Takes in one event, a JSON object, and adds any new text to `deltas`.
     fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault>;
 
-    /// Whether `[DONE]` closes this dialect's stream. To others a gateway may add it after a cut.
+    /// Whether `[DONE]` proves that the stream is complete. In other dialects a gateway may add it
+    /// to a stream that was cut.
     fn ends_with_done(&self) -> bool {
         false
     }
 
-    /// Whether the model has said why it stopped, so that a cut from here on loses nothing of it.
-    fn is_whole(&self) -> bool;
+    /// Whether the model has said why it stopped. If the stream is cut after that, the reply is
+    /// whole.
+    fn has_stop_reason(&self) -> bool;
 
-    /// The latest figures, if there were any.
+    /// The latest usage, if any was reported.
     fn usage(&self) -> Option<Usage>;
 
     /// The reply. Called once, and only if the stream ended properly or the reply is whole.
@@ -114,9 +117,9 @@ pub(super) fn check_block_count(count: usize) -> Result<(), Fault> {
     if count > MAX_BLOCKS { Err(Fault::TooManyBlocks(MAX_BLOCKS)) } else { Ok(()) }
 }
 
-/// A reply that ran into the end of the context window is a cut one, or, if nothing came of it at
-/// all, an overflow that compaction can mend.
-pub(super) fn out_of_room(blocks: Vec<Block>) -> Result<Reply, Fault> {
+/// Ends a reply that filled the context window. With text, it counts as cut by the output cap. With
+/// none, it is an overflow, which compaction can fix.
+pub(super) fn finish_at_full_window(blocks: Vec<Block>) -> Result<Reply, Fault> {
     if blocks.iter().any(|block| matches!(block, Block::Text(_))) {
         Ok(Reply::new(blocks, Finish::MaxTokens))
     } else {

@@ -1,4 +1,4 @@
-//! Where requests go, what lets them in, and which strings must therefore never be shown.
+//! Where requests go, the credentials that they carry, and the redaction of those credentials.
 
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ impl Options {
     }
 }
 
-/// A checked address with its headers and time-outs. It has no `Debug`, for the secrets' sake.
+/// A checked address with its headers and time-outs. It has no `Debug`, since it holds secrets.
 pub(super) struct Endpoint {
     /// Where a request for a reply is posted.
     pub url: Url,
@@ -101,17 +101,17 @@ impl Endpoint {
     /// `text` with every secret of this endpoint blacked out.
     pub(super) fn redact(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        self.hide(&mut text, MIN_SECRET_BYTES);
+        self.replace_secrets(&mut text, MIN_SECRET_BYTES);
         text
     }
 
     /// Blacks out secrets in an answer, which is where some gateways put their errors.
     pub(super) fn redact_answer(&self, text: &mut String) {
-        self.hide(text, MIN_SECRET_BYTES_IN_ANSWERS);
+        self.replace_secrets(text, MIN_SECRET_BYTES_IN_ANSWERS);
     }
 
-    /// Where the end of an answer begins to spell a secret, if it does.
-    pub(super) fn unfinished_secret(&self, text: &str) -> Option<usize> {
+    /// If `text` ends in the start of a secret, the offset of that start.
+    pub(super) fn partial_secret_start(&self, text: &str) -> Option<usize> {
         let start_of = |secret: &String| {
             (text.len().saturating_sub(secret.len())..text.len()).find(|&at| {
                 text.as_bytes()[at] == secret.as_bytes()[0] && secret.starts_with(&text[at..])
@@ -121,7 +121,7 @@ impl Endpoint {
         hidden.filter_map(start_of).min()
     }
 
-    fn hide(&self, text: &mut String, min_bytes: usize) {
+    fn replace_secrets(&self, text: &mut String, min_bytes: usize) {
         for secret in self.secrets.iter().filter(|secret| secret.len() >= min_bytes) {
             if text.contains(secret) {
                 *text = text.replace(secret, "[redacted]");

@@ -11,7 +11,7 @@ use super::body::Encoded;
 use super::dialect::{Deltas, conversation_key};
 use super::fault::Fault;
 use super::reader::Reader;
-use super::veil::Veil;
+use super::redactor::StreamRedactor;
 use super::{Settings, local, transport};
 
 pub(super) fn stream(settings: Arc<Settings>, request: Request) -> ReplyStream {
@@ -22,8 +22,8 @@ struct Exchange {
     settings: Arc<Settings>,
     phase: Phase,
     ready: VecDeque<Result<StreamEvent, ProviderError>>,
-    text: Veil,
-    reasoning: Veil,
+    text: StreamRedactor,
+    reasoning: StreamRedactor,
 }
 
 enum Phase {
@@ -36,7 +36,7 @@ enum Phase {
 
 impl Exchange {
     fn start(settings: Arc<Settings>, phase: Phase) -> ReplyStream {
-        let (text, reasoning) = (Veil::default(), Veil::default());
+        let (text, reasoning) = (StreamRedactor::default(), StreamRedactor::default());
         let exchange = Self { settings, phase, ready: VecDeque::new(), text, reasoning };
         let next = |mut exchange: Self| async { Some((exchange.next().await?, exchange)) };
         stream::unfold(exchange, next).fuse().boxed()
@@ -89,21 +89,21 @@ impl Exchange {
                 let error = fault.into_error(endpoint, quirks);
                 let warning = format!("going on without this conversation's images: {error}");
                 self.ready.push_back(Ok(StreamEvent::Warning(warning)));
-                request.cache().put(Encoded::afresh(&self.settings, &request, false));
+                request.cache().put(Encoded::from_scratch(&self.settings, &request, false));
                 Phase::Send(request)
             }
             Err(fault) => self.end(Err(fault)),
         }
     }
 
-    async fn read(&mut self, mut reader: Box<Reader>, told: Option<Usage>) -> Phase {
+    async fn read(&mut self, mut reader: Box<Reader>, reported_usage: Option<Usage>) -> Phase {
         let mut deltas = Deltas::default();
         let ending = reader.read(&mut deltas).await;
         for delta in deltas.0 {
-            self.pass_on(delta);
+            self.queue_redacted(delta);
         }
         let usage = reader.usage();
-        if usage != told {
+        if usage != reported_usage {
             self.ready.extend(usage.map(StreamEvent::Usage).map(Ok));
         }
         let Some(outcome) = ending else { return Phase::Read(reader, usage) };
@@ -116,8 +116,8 @@ impl Exchange {
         let Settings { endpoint, quirks, .. } = &*settings;
         let last = outcome.map_err(|fault| fault.into_error(endpoint, quirks)).map(|mut reply| {
             let held = (self.reasoning.finish(), self.text.finish());
-            self.show(StreamEvent::Reasoning, held.0);
-            self.show(StreamEvent::Text, held.1);
+            self.queue_delta(StreamEvent::Reasoning, held.0);
+            self.queue_delta(StreamEvent::Text, held.1);
             for block in &mut reply.blocks {
                 match block {
                     Block::Text(text) => endpoint.redact_answer(&mut text.text),
@@ -131,30 +131,30 @@ impl Exchange {
         Phase::Over
     }
 
-    /// Passes on what the model wrote, less any key in it.
-    fn pass_on(&mut self, delta: StreamEvent) {
+    /// Queues a delta for the caller, with any key in it redacted.
+    fn queue_redacted(&mut self, delta: StreamEvent) {
         let endpoint = &self.settings.endpoint;
         match delta {
             StreamEvent::Text(text) => {
-                let text = self.text.pass(text, endpoint);
-                self.show(StreamEvent::Text, text);
+                let text = self.text.push(text, endpoint);
+                self.queue_delta(StreamEvent::Text, text);
             }
             StreamEvent::Reasoning(text) => {
-                let text = self.reasoning.pass(text, endpoint);
-                self.show(StreamEvent::Reasoning, text);
+                let text = self.reasoning.push(text, endpoint);
+                self.queue_delta(StreamEvent::Reasoning, text);
             }
             other => self.ready.push_back(Ok(other)),
         }
     }
 
-    fn show(&mut self, event: fn(String) -> StreamEvent, text: String) {
+    fn queue_delta(&mut self, event: fn(String) -> StreamEvent, text: String) {
         if !text.is_empty() {
             self.ready.push_back(Ok(event(text)));
         }
     }
 }
 
-/// The two ends of an exchange with no connection between them, for the fuzz targets.
+/// Encoding and decoding without a connection, for the fuzz targets.
 #[cfg(fuzzing)]
 impl super::HttpProvider {
     /// The body that `request` would be sent as.

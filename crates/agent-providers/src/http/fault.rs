@@ -1,19 +1,19 @@
-//! All that can go wrong in an exchange, and how it is put to the user: the host, the provider's
-//! own words, the next step, and never a key.
+//! All that can go wrong in an exchange, and its message for the user. That names the host, quotes
+//! the provider, gives the next step, and never holds a key.
 
 use std::time::Duration;
 
 use agent_protocol::{ErrorKind, ProviderError};
 
 use super::Quirks;
-use super::classify::{self, Rejection, Verdict};
+use super::classify::{self, Classification, Rejection};
 use super::endpoint::Endpoint;
 
 /// How many characters of a provider's words an error quotes.
 const MAX_QUOTE: usize = 1000;
 const CHECK_THE_ADDRESS: &str = "Check the base URL and the API dialect.";
 
-/// A failure as it was met. Its text is unchecked, and may hold secrets or control characters.
+/// A failure before it is worded for the user. Its text may hold secrets or control characters.
 #[derive(Debug)]
 pub(super) enum Fault {
     NoClient(String),
@@ -28,7 +28,7 @@ pub(super) enum Fault {
     TooLarge(&'static str, usize),
     TooManyBlocks(usize),
     /// The model stopped for this reason, which means that it failed.
-    GaveUp(String),
+    ModelFailed(String),
     WindowFull,
 }
 
@@ -39,13 +39,13 @@ impl Fault {
 
     /// Whether the provider turned the request down for a picture in it.
     pub(super) fn is_about_images(&self, quirks: &Quirks) -> bool {
-        matches!(self, Self::Rejected(r) if classify::verdict(r, quirks).is_about_images)
+        matches!(self, Self::Rejected(r) if classify::classify(r, quirks).is_about_images)
     }
 
     pub(super) fn into_error(self, endpoint: &Endpoint, quirks: &Quirks) -> ProviderError {
         use ErrorKind::{ContextOverflow, Network, Protocol, Server};
         let quote = |words: &str| quote(words, endpoint);
-        let (kind, transient, story) = match self {
+        let (kind, transient, description) = match self {
             Self::Rejected(rejection) => return rejected(&rejection, endpoint, quirks),
             Self::NotAStream(body) if classify::is_error_report(&body) => {
                 return Self::in_stream(&body).into_error(endpoint, quirks);
@@ -79,7 +79,7 @@ impl Fault {
             Self::TooManyBlocks(limit) => {
                 (Protocol, false, format!("sent over {limit} blocks in one reply. Cap the output."))
             }
-            Self::GaveUp(why) => {
+            Self::ModelFailed(why) => {
                 (Server, true, format!("gave up during the reply: {} Try again.", quote(&why)))
             }
             Self::WindowFull => {
@@ -87,21 +87,21 @@ impl Fault {
                 (ContextOverflow, false, format!("has no room left in the context window. {next}"))
             }
         };
-        let mut error = ProviderError::new(kind, format!("{} {story}", endpoint.host()));
+        let mut error = ProviderError::new(kind, format!("{} {description}", endpoint.host()));
         error.transient = transient;
         error
     }
 }
 
 fn rejected(rejection: &Rejection, endpoint: &Endpoint, quirks: &Quirks) -> ProviderError {
-    let Verdict { kind, words, transient, retry_after, stale_reasoning, advice, .. } =
-        classify::verdict(rejection, quirks);
+    let Classification { kind, message, transient, retry_after, stale_reasoning, advice, .. } =
+        classify::classify(rejection, quirks);
     let what = match rejection.status {
         Some(status) => format!("answered {status}"),
         None => "reported an error".to_owned(),
     };
     let next = advice.map_or_else(|| next_step(kind, endpoint), str::to_owned);
-    let message = format!("{} {what}: {} {next}", endpoint.host(), quote(&words, endpoint));
+    let message = format!("{} {what}: {} {next}", endpoint.host(), quote(&message, endpoint));
     let mut error = ProviderError::new(kind, message);
     error.transient = transient;
     error.retry_after = retry_after;
@@ -148,7 +148,8 @@ fn not_a_stream(body: &str, endpoint: &Endpoint) -> String {
     }
 }
 
-/// Outside text as one short, plain sentence. Secrets go first, so that no cut can leave half.
+/// Text from the provider as one short, plain sentence. It is redacted before it is cut, so that no
+/// cut can leave half of a secret.
 fn quote(words: &str, endpoint: &Endpoint) -> String {
     let words = endpoint.redact(words);
     let words = words.split(|c: char| c.is_whitespace() || c.is_control());

@@ -1,4 +1,4 @@
-//! Questions for a server that the user runs: which model it has, and how much that holds.
+//! Asks a server that the user runs for its model and that model's context window.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use super::endpoint::Endpoint;
 use super::fault::Fault;
 use super::{Quirks, Settings, transport};
 
-const QUESTION_TIMEOUT: Duration = Duration::from_secs(3);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
 /// Ollama's window on most machines, unless the user has raised it.
 const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
 
-pub(super) struct Found {
+pub(super) struct Discovered {
     pub model: Option<String>,
     pub context_window: Option<u64>,
 }
@@ -25,9 +25,9 @@ pub(super) async fn discover(
     endpoint: &Endpoint,
     quirks: &Quirks,
     wanted: Option<&str>,
-) -> Result<Found, ProviderError> {
+) -> Result<Discovered, ProviderError> {
     let path = format!("{}/models", endpoint.base.path().trim_end_matches('/'));
-    let listing = match ask(endpoint, &path, None).await {
+    let listing = match request_json(endpoint, &path, None).await {
         Ok(listing) => listing,
         // A server with no list may still answer the other questions.
         Err(Fault::Rejected(_)) if wanted.is_some() => Value::Null,
@@ -37,7 +37,7 @@ pub(super) async fn discover(
     let can_chat = |name: &&str| !name.contains("embed");
     let first = models.iter().filter_map(|model| model["id"].as_str()).find(can_chat);
     let Some(name) = wanted.or(first) else {
-        return Ok(Found { model: None, context_window: None });
+        return Ok(Discovered { model: None, context_window: None });
     };
     let context_window = if quirks.truncates_silently {
         ollama_window(endpoint, name).await
@@ -50,7 +50,7 @@ pub(super) async fn discover(
             None => llamacpp_window(endpoint).await,
         }
     };
-    Ok(Found { model: Some(name.to_owned()), context_window })
+    Ok(Discovered { model: Some(name.to_owned()), context_window })
 }
 
 /// A warning, if Ollama will cut a prompt of about this many tokens.
@@ -81,13 +81,13 @@ fn listed_window(model: &Value) -> Option<u64> {
 }
 
 async fn llamacpp_window(endpoint: &Endpoint) -> Option<u64> {
-    let props = ask(endpoint, &beside_v1(endpoint, "props"), None).await.ok()?;
+    let props = request_json(endpoint, &beside_v1(endpoint, "props"), None).await.ok()?;
     positive(&props["default_generation_settings"]["n_ctx"])
 }
 
 /// The window of the loaded model, or else the one that its Modelfile sets.
 async fn ollama_window(endpoint: &Endpoint, name: &str) -> Option<u64> {
-    let running = ask(endpoint, &beside_v1(endpoint, "api/ps"), None).await.ok()?;
+    let running = request_json(endpoint, &beside_v1(endpoint, "api/ps"), None).await.ok()?;
     let is_wanted = |model: &&Value| {
         let loaded = model["name"].as_str().or(model["model"].as_str()).unwrap_or_default();
         loaded.trim_end_matches(":latest") == name.trim_end_matches(":latest")
@@ -96,7 +96,8 @@ async fn ollama_window(endpoint: &Endpoint, name: &str) -> Option<u64> {
         return positive(&model["context_length"]);
     }
     let question = json!({"model": name});
-    let shown = ask(endpoint, &beside_v1(endpoint, "api/show"), Some(question)).await.ok()?;
+    let shown =
+        request_json(endpoint, &beside_v1(endpoint, "api/show"), Some(question)).await.ok()?;
     let mut parameters = shown["parameters"].as_str()?.lines();
     let window = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
     window.filter(|&window| window > 0)
@@ -111,14 +112,18 @@ fn beside_v1(endpoint: &Endpoint, route: &str) -> String {
     format!("{}/{route}", endpoint.base.path().trim_end_matches('/').trim_end_matches("/v1"))
 }
 
-async fn ask(endpoint: &Endpoint, path: &str, question: Option<Value>) -> Result<Value, Fault> {
+async fn request_json(
+    endpoint: &Endpoint,
+    path: &str,
+    question: Option<Value>,
+) -> Result<Value, Fault> {
     let mut url = endpoint.base.clone();
     url.set_path(path);
     let body = question.map(|question| vec![question.to_string().into()]);
-    let sent = timeout(QUESTION_TIMEOUT, transport::send(endpoint, &url, None, body)).await;
-    let silent = |_| Fault::Unreachable(format!("no answer in {QUESTION_TIMEOUT:?}"));
+    let sent = timeout(REQUEST_TIMEOUT, transport::send(endpoint, &url, None, body)).await;
+    let silent = |_| Fault::Unreachable(format!("no answer in {REQUEST_TIMEOUT:?}"));
     let answer = sent.map_err(silent)??;
-    let answer = answer.collect(MAX_ANSWER_BYTES, QUESTION_TIMEOUT).await;
+    let answer = answer.collect(MAX_ANSWER_BYTES, REQUEST_TIMEOUT).await;
     serde_json::from_slice(&answer).map_err(|error| match String::from_utf8(answer) {
         Ok(page) if page.trim_start().starts_with('<') => Fault::NotAStream(page),
         _ => Fault::Garbled(error.to_string()),

@@ -23,12 +23,12 @@ mod local;
 mod options;
 mod preset;
 mod reader;
+mod redactor;
 mod responses;
 mod schema;
 mod setup_error;
 mod sse;
 mod transport;
-mod veil;
 mod vendors;
 
 use std::fmt;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::field::object;
 use super::{Api, SetupError};
 
-/// A vendor or server: where it is, how to be let in, and how it differs from the rest.
+/// A vendor or server: its address, where to find its key, and how it differs from the rest.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -53,9 +53,9 @@ impl Preset {
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<&Self, SetupError> {
         let is_set = |name: &String| value_of(name, &lookup).is_some();
-        presets.iter().find(|preset| preset.signs().any(is_set)).ok_or_else(|| {
+        presets.iter().find(|preset| preset.selecting_variables().any(is_set)).ok_or_else(|| {
             let mut variables = Vec::new();
-            for name in presets.iter().flat_map(Self::signs) {
+            for name in presets.iter().flat_map(Self::selecting_variables) {
                 if !variables.contains(name) {
                     variables.push(name.clone());
                 }
@@ -65,7 +65,7 @@ impl Preset {
     }
 
     /// The variables whose presence shows that the user means this preset.
-    fn signs(&self) -> impl Iterator<Item = &String> {
+    fn selecting_variables(&self) -> impl Iterator<Item = &String> {
         self.key_variables.iter().chain(&self.base_url_variable)
     }
 }
@@ -101,7 +101,7 @@ pub struct Quirks {
     pub thinking_on: Map<String, Value>,
     /// Chat: the fields that turn thinking off.
     pub thinking_off: Map<String, Value>,
-    /// Chat: models whose names start so take tools only with thinking turned off.
+    /// Chat: name prefixes of the models that take tools only with thinking turned off.
     pub tools_need_thinking_off: Vec<String>,
     /// Chat: how a model's reasoning goes back to it.
     pub reasoning_replay: ReasoningReplay,
@@ -109,7 +109,7 @@ pub struct Quirks {
     pub stand_in_signature: Option<String>,
     /// Chat: whether the model must speak between tool results and the user's next message.
     pub assistant_after_results: bool,
-    /// Chat: models whose names start so cache only when asked with `cache_control`.
+    /// Chat: name prefixes of the models that cache only when asked with `cache_control`.
     pub cache_control_models: Vec<String>,
     /// Anthropic: whether to ask for caching with `cache_control`.
     pub cache_control: bool,
@@ -121,7 +121,7 @@ pub struct Quirks {
     pub call_ids: CallIds,
     /// Whether every property in a tool's schema must state a `type`.
     pub typed_properties: bool,
-    /// Whether its 429 `insufficient_quota` can be a throttle that passes.
+    /// Whether its 429 `insufficient_quota` can be a temporary rate limit.
     pub quota_is_throttle: bool,
     /// Whether it states the cost of each request.
     pub reports_cost: bool,

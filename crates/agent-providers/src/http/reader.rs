@@ -12,7 +12,7 @@ use super::transport::{Incoming, MAX_ERROR_BYTES, Piece};
 
 /// A longer response is refused. The longest replies of today's models come to a sixth of this.
 const MAX_RESPONSE_BYTES: usize = 256 * 1024 * 1024;
-/// Of that, the text and reasoning. They are a small part of a real stream, but are held in memory
+/// The limit on a response's text and reasoning. It is lower, since these are held in memory
 /// several times over.
 const MAX_TEXT_BYTES: usize = 64 * 1024 * 1024;
 /// Deltas are handed over after this many bytes, even if more are ready.
@@ -25,7 +25,7 @@ const TRAILER_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) struct Reader {
     body: Incoming,
     parser: Parser,
-    assembly: Assembly,
+    decoding: Decoding,
     idle_timeout: Duration,
     last_progress: Instant,
     bytes_read: usize,
@@ -35,7 +35,7 @@ pub(super) struct Reader {
 }
 
 /// A decoder, and what its events have shown.
-struct Assembly {
+struct Decoding {
     decoder: Box<dyn Decoder>,
     has_events: bool,
     has_progressed: bool,
@@ -47,7 +47,7 @@ impl Reader {
         Self {
             body,
             parser: Parser::default(),
-            assembly: Assembly {
+            decoding: Decoding {
                 decoder,
                 has_events: false,
                 has_progressed: false,
@@ -61,8 +61,9 @@ impl Reader {
         }
     }
 
-    /// Waits for the body to go on, and reads all that is there. Returns the outcome once it has
-    /// one. Reading a batch at a time merges deltas that came together, and delays none.
+    /// Waits for more of the body, and reads all that has arrived. Returns the outcome once the
+    /// reply has ended. Reading in batches merges the deltas that came together, without delaying
+    /// any.
     pub(super) async fn read(&mut self, deltas: &mut Deltas) -> Option<Result<Reply, Fault>> {
         let batch_end = self.bytes_read + BATCH_BYTES;
         let mut piece = self.wait().await;
@@ -74,7 +75,7 @@ impl Reader {
             };
             match fed {
                 Err(fault) => return Some(Err(fault)),
-                Ok(()) if self.assembly.has_ended => return Some(self.assembly.decoder.finish()),
+                Ok(()) if self.decoding.has_ended => return Some(self.decoding.decoder.finish()),
                 Ok(()) if self.bytes_read >= batch_end => return None,
                 Ok(()) => piece = self.body.next_if_ready().await?,
             }
@@ -82,23 +83,23 @@ impl Reader {
     }
 
     pub(super) fn usage(&self) -> Option<Usage> {
-        self.assembly.decoder.usage()
+        self.decoding.decoder.usage()
     }
 
     /// Keeps the connection if the stream ended properly, and closes it if not.
     pub(super) async fn close(self: Box<Self>) {
-        if self.assembly.has_ended {
+        if self.decoding.has_ended {
             self.body.release().await;
         }
     }
 
     async fn wait(&mut self) -> Piece {
         let now = Instant::now();
-        if std::mem::take(&mut self.assembly.has_progressed) {
+        if std::mem::take(&mut self.decoding.has_progressed) {
             self.last_progress = now;
         }
         let quiet = now - self.last_progress;
-        let allowed = if self.assembly.decoder.is_whole() {
+        let allowed = if self.decoding.decoder.has_stop_reason() {
             TRAILER_TIMEOUT
         } else {
             self.idle_timeout * KEEP_ALIVE_FACTOR
@@ -113,21 +114,21 @@ impl Reader {
         if self.bytes_read > MAX_RESPONSE_BYTES {
             return Err(Fault::TooLarge("a reply", MAX_RESPONSE_BYTES));
         }
-        if !self.assembly.has_events {
+        if !self.decoding.has_events {
             let room = MAX_ERROR_BYTES - self.preamble.len();
             self.preamble.extend_from_slice(&bytes[..bytes.len().min(room)]);
         }
         let waiting = deltas.bytes();
-        while !self.assembly.has_ended
+        while !self.decoding.has_ended
             && let Some(event) = self.parser.next(&mut bytes)?
         {
-            self.assembly.take(&event, deltas)?;
+            self.decoding.feed(&event, deltas)?;
         }
         self.text_bytes += deltas.bytes() - waiting;
         if self.text_bytes > MAX_TEXT_BYTES {
             return Err(Fault::TooLarge("a text", MAX_TEXT_BYTES));
         }
-        if self.assembly.has_events {
+        if self.decoding.has_events {
             self.preamble = Vec::new();
         }
         Ok(())
@@ -136,25 +137,25 @@ impl Reader {
     /// The outcome of a body that stopped, cleanly or with `fault`, before its closing event.
     fn conclude(&mut self, fault: Option<Fault>, deltas: &mut Deltas) -> Result<Reply, Fault> {
         if let Some(event) = self.parser.finish() {
-            match self.assembly.take(&event, deltas) {
+            match self.decoding.feed(&event, deltas) {
                 // Half an event is a sign of the cut, not a fault of its own.
                 Ok(()) | Err(Fault::Garbled(_)) => {}
                 Err(fault) => return Err(fault),
             }
         }
-        if self.assembly.has_ended || self.assembly.decoder.is_whole() {
-            return self.assembly.decoder.finish();
+        if self.decoding.has_ended || self.decoding.decoder.has_stop_reason() {
+            return self.decoding.decoder.finish();
         }
         let preamble = String::from_utf8_lossy(&self.preamble);
-        if !self.assembly.has_events && !could_be_a_stream(&preamble) {
+        if !self.decoding.has_events && !could_be_a_stream(&preamble) {
             return Err(Fault::NotAStream(preamble.into_owned()));
         }
         Err(fault.unwrap_or_else(|| Fault::Cut("the stream ended early".into())))
     }
 }
 
-impl Assembly {
-    fn take(&mut self, event: &Event<'_>, deltas: &mut Deltas) -> Result<(), Fault> {
+impl Decoding {
+    fn feed(&mut self, event: &Event<'_>, deltas: &mut Deltas) -> Result<(), Fault> {
         self.has_events = true;
         let data = event.data.trim();
         let progress = match data {

@@ -24,7 +24,7 @@ pub(super) fn adapt(schema: &Value, quirks: &Quirks) -> Value {
     root.insert("properties".into(), properties.into());
     let mut root = Value::Object(root);
     if quirks.typed_properties {
-        state_types(&mut root);
+        add_missing_types(&mut root);
     }
     root
 }
@@ -50,7 +50,7 @@ fn merge_properties(properties: &mut Map<String, Value>, branch: &Value) {
 }
 
 /// Gives a `type` to every property and item under `schema` that has no other way to get one.
-fn state_types(schema: &mut Value) {
+fn add_missing_types(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     for (keyword, value) in keywords {
         let children: Vec<&mut Value> = match (keyword.as_str(), value) {
@@ -64,13 +64,13 @@ fn state_types(schema: &mut Value) {
             _ => continue,
         };
         for child in children {
-            state_type(child);
-            state_types(child);
+            add_missing_type(child);
+            add_missing_types(child);
         }
     }
 }
 
-fn state_type(schema: &mut Value) {
+fn add_missing_type(schema: &mut Value) {
     if *schema == Value::Bool(true) {
         *schema = json!({});
     }

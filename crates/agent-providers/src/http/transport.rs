@@ -105,57 +105,57 @@ fn root_cause(error: &dyn Error) -> String {
 
 /// What decides how a client is built. Endpoints that agree on it share a client and its pool.
 #[derive(Clone, Copy, PartialEq)]
-struct Route {
+struct ClientSettings {
     tls: bool,
     loopback: bool,
     connect_timeout: Duration,
 }
 
-static CLIENTS: Mutex<Vec<(Route, Client)>> = Mutex::new(Vec::new());
+static CLIENTS: Mutex<Vec<(ClientSettings, Client)>> = Mutex::new(Vec::new());
 
 async fn client(endpoint: &Endpoint) -> Result<Client, Fault> {
     if let Some(client) = &endpoint.client {
         return Ok(client.clone());
     }
-    let route = Route {
+    let settings = ClientSettings {
         tls: endpoint.url.scheme() == "https",
         loopback: is_loopback(&endpoint.url),
         connect_timeout: endpoint.connect_timeout,
     };
-    if let Some(client) = CLIENTS.try_lock().and_then(|clients| find(&clients, route)) {
+    if let Some(client) = CLIENTS.try_lock().and_then(|clients| find(&clients, settings)) {
         return Ok(client);
     }
-    if !route.tls {
-        return shared_client(route);
+    if !settings.tls {
+        return shared_client(settings);
     }
     // Reading the system's certificates takes tens of milliseconds.
-    let built = tokio::task::spawn_blocking(move || shared_client(route)).await;
+    let built = tokio::task::spawn_blocking(move || shared_client(settings)).await;
     built.map_err(|error| Fault::NoClient(error.to_string()))?
 }
 
-fn find(clients: &[(Route, Client)], route: Route) -> Option<Client> {
-    clients.iter().find(|(known, _)| *known == route).map(|(_, client)| client.clone())
+fn find(clients: &[(ClientSettings, Client)], settings: ClientSettings) -> Option<Client> {
+    clients.iter().find(|(known, _)| *known == settings).map(|(_, client)| client.clone())
 }
 
-fn shared_client(route: Route) -> Result<Client, Fault> {
+fn shared_client(settings: ClientSettings) -> Result<Client, Fault> {
     let mut clients = CLIENTS.lock();
-    if let Some(client) = find(&clients, route) {
+    if let Some(client) = find(&clients, settings) {
         return Ok(client);
     }
     let mut builder = Client::builder()
-        .connect_timeout(route.connect_timeout)
+        .connect_timeout(settings.connect_timeout)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)
         // A redirect would carry `x-api-key` to a host that the user never named.
         .redirect(reqwest::redirect::Policy::none());
-    if !route.tls {
+    if !settings.tls {
         builder = builder.tls_certs_only([]);
     }
-    if route.loopback {
+    if settings.loopback {
         builder = builder.no_proxy();
     }
     let client = builder.build().map_err(|error| Fault::NoClient(root_cause(&error)))?;
-    clients.push((route, client.clone()));
+    clients.push((settings, client.clone()));
     Ok(client)
 }
 

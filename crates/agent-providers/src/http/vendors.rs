@@ -41,7 +41,7 @@ impl Preset {
 }
 
 /// Whether `preset` is OpenAI's, which at any other address stands for "a compatible server".
-pub(super) fn is_generic(preset: &Preset) -> bool {
+pub(super) fn is_openai_preset(preset: &Preset) -> bool {
     preset.name == "openai"
 }
 

@@ -14,7 +14,7 @@ pub(crate) const GIT_HARMLESS_SETTINGS: &str =
 
 const HISTORY: Reader = Reader {
     writing: "--output --ext-diff --no-index --show-signature --help",
-    valued: "-n -S -G --grep --author --since --until",
+    options_with_value: "-n -S -G --grep --author --since --until",
     ..programs(
         "log show diff diff-tree diff-files diff-index whatchanged shortlog rev-list",
         Contents,
@@ -30,7 +30,7 @@ const SUBCOMMANDS: &[Reader] = &[
         check: |arguments, _| arguments.operands.iter().all(|word| is_count(&word.text)),
         ..HISTORY
     },
-    Reader { names: "blame annotate", valued: "-L", ..HISTORY },
+    Reader { names: "blame annotate", options_with_value: "-L", ..HISTORY },
     Reader {
         writing: "--filters --textconv --batch --batch-command",
         ..programs("cat-file", Contents)
@@ -52,14 +52,14 @@ const SUBCOMMANDS: &[Reader] = &[
             "-a -r -v -l --all --remotes --verbose --list --show-current --contains --merged \
              --no-merged --no-color",
         ),
-        valued: "--sort --format --points-at",
-        check: lists,
+        options_with_value: "--sort --format --points-at",
+        check: only_lists,
         ..programs("branch", Text)
     },
     Reader {
         only: Some("-l -n --list --contains --merged --no-merged"),
-        valued: "--sort --format --points-at",
-        check: lists,
+        options_with_value: "--sort --format --points-at",
+        check: only_lists,
         ..programs("tag", Text)
     },
     Reader {
@@ -69,7 +69,7 @@ const SUBCOMMANDS: &[Reader] = &[
     },
     Reader {
         writing: "-O --open-files-in-pager --no-index --untracked --no-exclude-standard --textconv",
-        valued: "-e -A -B -C -m",
+        options_with_value: "-e -A -B -C -m",
         pattern_unless: Some("-e -f"),
         search: searches::git_grep,
         ..programs("grep", Contents)
@@ -98,7 +98,7 @@ pub(crate) fn changes_git_config(words: &[Word]) -> bool {
 }
 
 /// Without one of these options, an operand is a branch or tag to create.
-fn lists(arguments: &Arguments, _: &[Word]) -> bool {
+fn only_lists(arguments: &Arguments, _: &[Word]) -> bool {
     arguments.operands.is_empty() || arguments.has("-l --list --contains --merged --no-merged")
 }
 

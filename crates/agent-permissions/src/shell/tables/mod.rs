@@ -5,9 +5,10 @@ mod readers;
 mod runners;
 
 pub(super) use git::{GIT_HARMLESS_OPTIONS, GIT_HARMLESS_SETTINGS, changes_git_config, git_reader};
-pub(super) use readers::{FIND_RUNNING, FIND_WRITING, TAKE_NAMES, asks_version, reader};
+pub(super) use readers::{FIND_RUNNING, FIND_WRITING, SAFE_WITH_FILE_NAMES, asks_version, reader};
 pub(super) use runners::{
-    CHANGERS, COPIERS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS, Wrapper, XARGS, is_harmless, wrapper,
+    CHANGE_OPERANDS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS, WRITE_LAST_OPERAND, Wrapper, XARGS,
+    is_harmless, wrapper,
 };
 
 use super::Word;
@@ -34,7 +35,7 @@ pub(super) struct Reader {
     /// Options that write, run something, or read files that are not named.
     pub(super) writing: &'static str,
     /// Options with a value that is not a path.
-    pub(super) valued: &'static str,
+    pub(super) options_with_value: &'static str,
     /// If set, no options but these and the valued ones are harmless.
     pub(super) only: Option<&'static str>,
     /// If set, the first operand is a pattern or a script, unless one of these options is given.
@@ -51,7 +52,7 @@ const fn programs(names: &'static str, operands: Operands) -> Reader {
         names,
         operands,
         writing: "",
-        valued: "",
+        options_with_value: "",
         only: None,
         pattern_unless: None,
         prefers_pipe: false,

@@ -10,21 +10,25 @@ const READERS: &[Reader] = &[
     programs("echo true false : basename dirname exit continue break", Anything),
     programs("pwd whoami id groups uname arch nproc uptime free locale getconf tty", Text),
     programs("which type whereis printenv seq sleep expr tr pgrep", Text),
-    Reader { valued: "-o -p -u -C --sort", check: hides_environments, ..programs("ps", Text) },
+    Reader {
+        options_with_value: "-o -p -u -C --sort",
+        check: shows_no_environment,
+        ..programs("ps", Text)
+    },
     Reader { check: prints_only, ..programs("printf", Anything) },
     Reader { only: Some("-0"), check: no_operands, ..programs("env", Text) },
     Reader { only: Some("-f -s -i -I"), check: no_operands, ..programs("hostname", Text) },
-    Reader { only: Some("-v -V"), check: looks_up, ..programs("command", Text) },
+    Reader { only: Some("-v -V"), check: only_looks_up, ..programs("command", Text) },
     Reader {
         only: Some("-e -u -x"),
-        valued: "-o",
-        check: sets_strictness,
+        options_with_value: "-o",
+        check: only_sets_error_options,
         ..programs("set", Text)
     },
     Reader { check: exports_harmless, ..programs("export", Text) },
     Reader {
         only: Some("-u -R -I --utc --iso-8601 --rfc-3339"),
-        valued: "-d --date",
+        options_with_value: "-d --date",
         check: |arguments, _| arguments.operands.iter().all(|word| word.text.starts_with('+')),
         ..programs("date", Text)
     },
@@ -34,25 +38,29 @@ const READERS: &[Reader] = &[
         check: |_, words| lacks(words, "-v -R -eq -ne -lt -le -gt -ge"),
         ..programs("[[", Names)
     },
-    Reader { writing: "-L --dereference", valued: "-I --ignore --hide", ..programs("ls", Names) },
+    Reader {
+        writing: "-L --dereference",
+        options_with_value: "-I --ignore --hide",
+        ..programs("ls", Names)
+    },
     programs("stat readlink realpath df", Names),
     Reader {
         writing: "-L --dereference --files0-from -X --exclude-from",
-        valued: "-d --max-depth --exclude",
+        options_with_value: "-d --max-depth --exclude",
         ..programs("du", Names)
     },
     Reader { writing: "-o -R -l --fromfile --fromtabfile", ..programs("tree", Names) },
     Reader {
         writing: "-x -X --exec --exec-batch -l --list-details -L --follow",
-        valued: "-e --extension -t --type -d --max-depth -E --exclude",
+        options_with_value: "-e --extension -t --type -d --max-depth -E --exclude",
         ..programs("fd fdfind", Names)
     },
     programs("cat tac rev nl comm cmp fold expand od hexdump cksum", Contents),
-    Reader { valued: "-n -c --lines --bytes", ..programs("head tail", Contents) },
-    Reader { valued: "-d -f -c -b --delimiter --fields", ..programs("cut", Contents) },
-    Reader { valued: "-d", ..programs("paste", Contents) },
-    Reader { valued: "-t", ..programs("join", Contents) },
-    Reader { valued: "-s", ..programs("column", Contents) },
+    Reader { options_with_value: "-n -c --lines --bytes", ..programs("head tail", Contents) },
+    Reader { options_with_value: "-d -f -c -b --delimiter --fields", ..programs("cut", Contents) },
+    Reader { options_with_value: "-d", ..programs("paste", Contents) },
+    Reader { options_with_value: "-t", ..programs("join", Contents) },
+    Reader { options_with_value: "-s", ..programs("column", Contents) },
     Reader {
         check: |_, words| !words.iter().any(|w| w.text.starts_with('@')),
         ..programs("strings", Contents)
@@ -69,13 +77,17 @@ const READERS: &[Reader] = &[
     },
     Reader {
         writing: "-o --output -T --temporary-directory --compress-program --files0-from",
-        valued: "-k -t --key --field-separator",
+        options_with_value: "-k -t --key --field-separator",
         ..programs("sort", Contents)
     },
-    Reader { valued: "-f -s -w", check: has_no_output_file, ..programs("uniq", Contents) },
+    Reader {
+        options_with_value: "-f -s -w",
+        check: has_no_output_file,
+        ..programs("uniq", Contents)
+    },
     Reader {
         only: Some("-p -u -b -i"),
-        valued: "-l -s -c -g",
+        options_with_value: "-l -s -c -g",
         // It has no clusters: `-ps` is one option, and takes no value.
         check: |arguments, words| {
             has_no_output_file(arguments, words)
@@ -85,12 +97,12 @@ const READERS: &[Reader] = &[
     },
     Reader {
         writing: "-l --paginate",
-        valued: "-U -C -x -I --exclude",
+        options_with_value: "-U -C -x -I --exclude",
         search: searches::diff,
         ..programs("diff", Contents)
     },
     Reader {
-        valued: "-e -A -B -C -m -d -D --regexp --include --exclude --exclude-dir --max-count \
+        options_with_value: "-e -A -B -C -m -d -D --regexp --include --exclude --exclude-dir --max-count \
             --context --after-context --before-context",
         pattern_unless: Some("-e -f --regexp --file --exclude-from"),
         search: searches::grep,
@@ -98,7 +110,7 @@ const READERS: &[Reader] = &[
     },
     Reader {
         writing: "--pre --hostname-bin -z --search-zip",
-        valued: "-e -A -B -C -m -M -d -g -t -T -r -j -E --regexp --glob --iglob --type --type-not \
+        options_with_value: "-e -A -B -C -m -M -d -g -t -T -r -j -E --regexp --glob --iglob --type --type-not \
             --replace --max-count --max-depth --context --color --sort",
         pattern_unless: Some("-e -f --regexp --file --files --ignore-file"),
         prefers_pipe: true,
@@ -107,14 +119,14 @@ const READERS: &[Reader] = &[
     },
     Reader {
         only: Some("-n -E -r -s -u -z --quiet --silent --regexp-extended"),
-        valued: "-e --expression",
+        options_with_value: "-e --expression",
         pattern_unless: Some("-e --expression"),
         check: scripts::sed_only_prints,
         ..programs("sed", Contents)
     },
     Reader {
         only: Some(""),
-        valued: "-F -v",
+        options_with_value: "-F -v",
         pattern_unless: Some(""),
         check: scripts::awk_only_prints,
         ..programs("awk gawk mawk", Contents)
@@ -132,7 +144,7 @@ const VERSIONED: &str = "bash cargo cc clang cmake curl docker g++ gcc git java 
     npm perl pip pip3 python python3 rg ruby rustc rustup uv";
 
 /// The readers that `xargs` and `find -exec` may hand file names to.
-pub(crate) const TAKE_NAMES: &str =
+pub(crate) const SAFE_WITH_FILE_NAMES: &str =
     "basename cat dirname du echo egrep fgrep file grep head ls md5sum sha256sum stat tail wc";
 
 /// The parts of a `find` expression that write, or that leave the folders it was given.
@@ -178,7 +190,7 @@ fn prints_only(_: &Arguments, words: &[Word]) -> bool {
 }
 
 /// `ps e` shows the environment of other processes, and with it the agent's provider keys.
-fn hides_environments(arguments: &Arguments, words: &[Word]) -> bool {
+fn shows_no_environment(arguments: &Arguments, words: &[Word]) -> bool {
     let is_usual = |word: &Word| is_listed("-e -ef -eo -efww", &word.text);
     let is_cluster = |word: &&Word| word.text.starts_with('-') && !word.text.starts_with("--");
     let mut letters = words.iter().filter(is_cluster).chain(arguments.operands.iter().copied());
@@ -187,11 +199,11 @@ fn hides_environments(arguments: &Arguments, words: &[Word]) -> bool {
         && letters.all(|word| !word.text.contains(['e', 'E']) || is_usual(word) && !is_bsd_style)
 }
 
-fn looks_up(_: &Arguments, words: &[Word]) -> bool {
+fn only_looks_up(_: &Arguments, words: &[Word]) -> bool {
     words.first().is_some_and(|word| word.is("-v") || word.is("-V"))
 }
 
-fn sets_strictness(arguments: &Arguments, _: &[Word]) -> bool {
+fn only_sets_error_options(arguments: &Arguments, _: &[Word]) -> bool {
     arguments.operands.is_empty()
         && arguments.values("-o").all(|name| is_listed("errexit nounset pipefail xtrace", name))
 }
@@ -202,8 +214,8 @@ fn exports_harmless(_: &Arguments, words: &[Word]) -> bool {
     })
 }
 
-/// A second operand is a file to write, and so is anything after the first where options must
-/// come first.
+/// A second operand is a file to write. So is any word after the first operand, on systems where
+/// options must come first.
 fn has_no_output_file(arguments: &Arguments, words: &[Word]) -> bool {
     match arguments.operands[..] {
         [] => true,

@@ -8,13 +8,17 @@ pub(crate) struct Wrapper {
     /// Harmless options without a value.
     pub(crate) plain: &'static str,
     /// Harmless options with one.
-    pub(crate) valued: &'static str,
+    pub(crate) options_with_value: &'static str,
     /// How many operands come before the command.
     pub(crate) operands: usize,
 }
 
-const fn wraps(name: &'static str, plain: &'static str, valued: &'static str) -> Wrapper {
-    Wrapper { name, plain, valued, operands: 0 }
+const fn wraps(
+    name: &'static str,
+    plain: &'static str,
+    options_with_value: &'static str,
+) -> Wrapper {
+    Wrapper { name, plain, options_with_value, operands: 0 }
 }
 
 pub(crate) const XARGS: Wrapper =
@@ -45,10 +49,11 @@ pub(crate) const SHELLS: &str = "bash sh dash ash ksh zsh fish source .";
 pub(crate) const SYSTEM_FOLDERS: &str = "/bin/ /usr/bin/";
 
 /// Programs that change each of their operands.
-pub(crate) const CHANGERS: &str = "chmod chown mkdir rm rmdir shred tee touch truncate unlink";
+pub(crate) const CHANGE_OPERANDS: &str =
+    "chmod chown mkdir rm rmdir shred tee touch truncate unlink";
 
 /// Programs that write to their last operand, or into it.
-pub(crate) const COPIERS: &str = "cp install ln mv rsync";
+pub(crate) const WRITE_LAST_OPERAND: &str = "cp install ln mv rsync";
 
 /// Variables that change how output looks, and not what runs.
 const HARMLESS_VARIABLES: &str = "CARGO_TERM_COLOR CI CLICOLOR COLUMNS FORCE_COLOR LANG LC_ALL \

@@ -8,7 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::http::Api;
-use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, out_of_room, parse};
+use crate::http::dialect::{
+    Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse,
+};
 use crate::http::fault::Fault;
 use crate::http::field::Field;
 
@@ -27,7 +29,7 @@ struct Event<'a> {
 /// The start of a block or a delta: they share their fields' names.
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
-struct Piece<'a> {
+struct BlockData<'a> {
     r#type: Field<'a>,
     text: Field<'a>,
     thinking: Field<'a>,
@@ -40,21 +42,22 @@ struct Piece<'a> {
     stop_reason: Field<'a>,
 }
 
-impl<'a> Piece<'a> {
-    /// It is read only in a known event: a new one may give these fields any shape.
+impl<'a> BlockData<'a> {
+    /// Call this only for a known type of event: in others, the field may have any shape.
     fn of(field: Field<'a>) -> Result<Self, Fault> {
         if field.is_set() { parse(field.json()) } else { Ok(Self::default()) }
     }
 }
 
-enum Partial {
+enum PartialBlock {
     Text(String),
     Thinking {
         text: String,
         signature: String,
     },
     Redacted(String),
-    /// `input` is a placeholder, unless a host sends the whole call at once and no `json`.
+    /// The arguments stream into `json`. `input` counts only if a host sends the whole call at
+    /// once.
     Call {
         id: String,
         name: String,
@@ -66,7 +69,7 @@ enum Partial {
 
 #[derive(Default)]
 pub(super) struct Assembler {
-    blocks: Vec<Partial>,
+    blocks: Vec<PartialBlock>,
     /// For each `index`, the position of the latest block that used it.
     by_index: BTreeMap<u64, usize>,
     stop_reason: Option<String>,
@@ -78,9 +81,9 @@ impl Decoder for Assembler {
         let event: Event<'_> = parse(json)?;
         let index = event.index.number().unwrap_or(0);
         match &*event.r#type.text() {
-            "content_block_delta" => self.extend(index, &Piece::of(event.delta)?, deltas)?,
+            "content_block_delta" => self.extend(index, &BlockData::of(event.delta)?, deltas)?,
             "content_block_start" => {
-                let start = Piece::of(event.content_block)?;
+                let start = BlockData::of(event.content_block)?;
                 self.start(index, &start)?;
                 self.extend(index, &start, deltas)?;
             }
@@ -89,7 +92,7 @@ impl Decoder for Assembler {
             }
             "message_delta" => {
                 self.note_usage(&event.usage.parse().unwrap_or_default());
-                let reason = Piece::of(event.delta)?.stop_reason.text();
+                let reason = BlockData::of(event.delta)?.stop_reason.text();
                 if !reason.is_empty() {
                     self.stop_reason = Some(reason.into_owned());
                 }
@@ -101,7 +104,7 @@ impl Decoder for Assembler {
         Ok(Progress::More)
     }
 
-    fn is_whole(&self) -> bool {
+    fn has_stop_reason(&self) -> bool {
         self.stop_reason.is_some()
     }
 
@@ -110,13 +113,16 @@ impl Decoder for Assembler {
     }
 
     fn finish(&mut self) -> Result<Reply, Fault> {
-        let blocks = mem::take(&mut self.blocks).into_iter().filter_map(Partial::whole).collect();
+        let blocks =
+            mem::take(&mut self.blocks).into_iter().filter_map(PartialBlock::into_block).collect();
         let finish = match self.stop_reason.as_deref().unwrap_or_default() {
             "max_tokens" => Finish::MaxTokens,
-            "model_context_window_exceeded" => return out_of_room(blocks),
+            "model_context_window_exceeded" => return finish_at_full_window(blocks),
             "refusal" => Finish::Refusal,
             "pause_turn" => Finish::Paused,
-            reason @ "schema_enforcement_failed" => return Err(Fault::GaveUp(reason.to_owned())),
+            reason @ "schema_enforcement_failed" => {
+                return Err(Fault::ModelFailed(reason.to_owned()));
+            }
             _ => Finish::Complete,
         };
         Ok(Reply::new(blocks, finish))
@@ -124,43 +130,48 @@ impl Decoder for Assembler {
 }
 
 impl Assembler {
-    fn start(&mut self, index: u64, start: &Piece<'_>) -> Result<(), Fault> {
+    fn start(&mut self, index: u64, start: &BlockData<'_>) -> Result<(), Fault> {
         self.by_index.insert(index, self.blocks.len());
         self.blocks.push(match &*start.r#type.text() {
-            "text" | "text_delta" => Partial::Text(String::new()),
+            "text" | "text_delta" => PartialBlock::Text(String::new()),
             "thinking" | "thinking_delta" => {
-                Partial::Thinking { text: String::new(), signature: String::new() }
+                PartialBlock::Thinking { text: String::new(), signature: String::new() }
             }
-            "redacted_thinking" => Partial::Redacted(start.data.text().into_owned()),
-            "tool_use" => Partial::Call {
+            "redacted_thinking" => PartialBlock::Redacted(start.data.text().into_owned()),
+            "tool_use" => PartialBlock::Call {
                 id: start.id.text().into_owned(),
                 name: start.name.text().into_owned(),
                 input: start.input.arguments().into_owned(),
                 json: String::new(),
             },
-            _ => Partial::Unknown,
+            _ => PartialBlock::Unknown,
         });
         check_block_count(self.blocks.len())
     }
 
-    fn extend(&mut self, index: u64, piece: &Piece<'_>, deltas: &mut Deltas) -> Result<(), Fault> {
+    fn extend(
+        &mut self,
+        index: u64,
+        data: &BlockData<'_>,
+        deltas: &mut Deltas,
+    ) -> Result<(), Fault> {
         if !self.by_index.contains_key(&index) {
-            self.start(index, piece)?;
+            self.start(index, data)?;
         }
         match &mut self.blocks[self.by_index[&index]] {
-            Partial::Text(text) => {
-                let more = piece.text.text();
+            PartialBlock::Text(text) => {
+                let more = data.text.text();
                 text.push_str(&more);
                 deltas.text(&more);
             }
-            Partial::Thinking { text, signature } => {
-                let more = piece.thinking.text();
+            PartialBlock::Thinking { text, signature } => {
+                let more = data.thinking.text();
                 text.push_str(&more);
                 deltas.reasoning(&more);
-                signature.push_str(&piece.signature.text());
+                signature.push_str(&data.signature.text());
             }
-            Partial::Call { json, .. } => json.push_str(&piece.partial_json.text()),
-            Partial::Redacted(_) | Partial::Unknown => {}
+            PartialBlock::Call { json, .. } => json.push_str(&data.partial_json.text()),
+            PartialBlock::Redacted(_) | PartialBlock::Unknown => {}
         }
         Ok(())
     }
@@ -184,8 +195,8 @@ impl Assembler {
     }
 }
 
-impl Partial {
-    fn whole(self) -> Option<Block> {
+impl PartialBlock {
+    fn into_block(self) -> Option<Block> {
         let reasoning = |text: String, data: Option<Value>| {
             let mut reasoning = Reasoning::new(text);
             reasoning.vendor_data = data.and_then(|data| Api::Anthropic.vendor_data(data));
@@ -193,7 +204,7 @@ impl Partial {
         };
         Some(match self {
             Self::Text(text) if !text.is_empty() => Block::text(text),
-            // With no vendor data it is never sent back, which an unsigned block must not be.
+            // An unsigned block must not be sent back. Leaving out the vendor data ensures that.
             Self::Thinking { text, signature } if signature.is_empty() => reasoning(text, None),
             Self::Thinking { text, signature } => {
                 reasoning(text, Some(json!({"signature": signature})))

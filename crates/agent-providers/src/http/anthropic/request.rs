@@ -3,7 +3,7 @@
 use agent_protocol::{Request, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::http::adapt::{Answer, Part, Said, Turn};
+use crate::http::adapt::{AdaptedMessage, AssistantPart, CallResult, Part};
 use crate::http::dialect::{set, system_prompt};
 use crate::http::{Quirks, Settings, Thinking, schema};
 
@@ -27,8 +27,8 @@ pub(super) fn head(settings: &Settings, request: &Request) -> Value {
     if !request.tools().is_empty() {
         head["tools"] = request.tools().iter().map(|spec| tool(spec, quirks)).collect();
     }
-    // The marker on the system prompt lets conversations share it and the tools. The one at the
-    // top follows the end of the history, so no message has to change.
+    // The cache marker on the system prompt lets conversations share it and the tools. The marker
+    // at the request's top level always caches up to the last message, so no message has to change.
     let marker = quirks.cache_control.then(|| json!({"type": "ephemeral"}));
     if let Some(text) = system_prompt(request) {
         let mut block = json!({"type": "text", "text": text});
@@ -44,7 +44,7 @@ fn ask_to_think(head: &mut Value, model: &str, level: Thinking, max_tokens: u64)
     if level == Thinking::Off && !is_among(&ALWAYS_THINKING_MODELS) {
         head["thinking"] = json!({"type": "disabled"});
     } else if is_among(&BUDGET_MODELS) {
-        // The budget must leave room for the answer; under a tiny cap there is none to give.
+        // The budget must leave room for the answer. Under a tiny cap, thinking is left out.
         let budget = budget(level).min(max_tokens / 4 * 3).max(MIN_THINKING_BUDGET);
         let thinking = json!({"type": "enabled", "budget_tokens": budget});
         set(head, "thinking", (budget < max_tokens).then_some(thinking));
@@ -74,12 +74,14 @@ fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
     })
 }
 
-/// One message for each turn. The API itself merges neighbours of one role.
-pub(super) fn items(turn: Turn<'_>) -> Vec<Value> {
-    let (role, content) = match turn {
-        Turn::User { parts, .. } => ("user", parts.iter().map(part).collect()),
-        Turn::Assistant(parts) => ("assistant", parts.into_iter().map(said).collect()),
-        Turn::Results(answers) => ("user", results(answers)),
+/// Always one message. The API itself merges neighbours of one role.
+pub(super) fn items(adapted: AdaptedMessage<'_>) -> Vec<Value> {
+    let (role, content) = match adapted {
+        AdaptedMessage::User { parts, .. } => ("user", parts.iter().map(part).collect()),
+        AdaptedMessage::Assistant(parts) => {
+            ("assistant", parts.into_iter().map(assistant_part).collect())
+        }
+        AdaptedMessage::Results(results) => ("user", result_blocks(results)),
     };
     let mut message = json!({"role": role});
     message["content"] = Value::Array(content);
@@ -96,26 +98,26 @@ fn part(part: &Part<'_>) -> Value {
     }
 }
 
-fn said(said: Said<'_>) -> Value {
-    match said {
-        Said::Text { text, .. } => json!({"type": "text", "text": text}),
-        Said::Reasoning { text, data } => match data.get("redacted") {
+fn assistant_part(part: AssistantPart<'_>) -> Value {
+    match part {
+        AssistantPart::Text { text, .. } => json!({"type": "text", "text": text}),
+        AssistantPart::Reasoning { text, data } => match data.get("redacted") {
             Some(redacted) => json!({"type": "redacted_thinking", "data": redacted}),
             None => json!({"type": "thinking", "thinking": text, "signature": data["signature"]}),
         },
-        Said::Call { id, name, arguments, .. } => {
+        AssistantPart::Call { id, name, arguments, .. } => {
             json!({"type": "tool_use", "id": id, "name": name, "input": arguments})
         }
     }
 }
 
 /// A failed call's result may hold only text, so its pictures follow all the results.
-fn results(answers: Vec<Answer<'_>>) -> Vec<Value> {
+fn result_blocks(results: Vec<CallResult<'_>>) -> Vec<Value> {
     let mut blocks = Vec::new();
-    let mut displaced = Vec::new();
-    for Answer { id, is_error, mut parts } in answers {
+    let mut moved_images = Vec::new();
+    for CallResult { id, is_error, mut parts } in results {
         if is_error {
-            displaced.extend(parts.extract_if(.., |part| part.is_image()));
+            moved_images.extend(parts.extract_if(.., |part| part.is_image()));
         }
         let mut result = json!({"type": "tool_result", "tool_use_id": id});
         result["content"] = match parts[..] {
@@ -126,6 +128,6 @@ fn results(answers: Vec<Answer<'_>>) -> Vec<Value> {
         set(&mut result, "is_error", is_error.then_some(true));
         blocks.push(result);
     }
-    blocks.extend(displaced.iter().map(part));
+    blocks.extend(moved_images.iter().map(part));
     blocks
 }

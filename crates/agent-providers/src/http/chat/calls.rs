@@ -1,7 +1,8 @@
 //! Joins the fragments of tool calls.
 //!
-//! By the book, `index` says which call a fragment belongs to. Hosts leave it out, reuse it, and
-//! blank, repeat or share ids and names, so each of those is only evidence.
+//! In OpenAI's format, `index` says which call a fragment belongs to. Other hosts omit or reuse it,
+//! and send blank, repeated or shared ids and names, so no one of these fields can be trusted
+//! alone.
 
 use std::collections::HashMap;
 
@@ -54,7 +55,7 @@ struct Call {
     name: String,
     arguments: String,
     extra_content: Option<Value>,
-    nesting: Nesting,
+    braces: BraceCounter,
     /// Whether its name came again after its arguments were complete.
     is_named_again: bool,
 }
@@ -80,17 +81,17 @@ impl Calls {
         arguments: &str,
         extra_content: Option<Value>,
     ) -> Result<(), Fault> {
-        let only_signs = id.is_empty() && name.is_empty() && arguments.is_empty();
-        if only_signs && extra_content.is_none() {
+        let is_only_signature = id.is_empty() && name.is_empty() && arguments.is_empty();
+        if is_only_signature && extra_content.is_none() {
             return Ok(());
         }
 
         let mut at = self.candidate(index, id, name);
-        if only_signs {
+        if is_only_signature {
             at = at.or(self.calls.len().checked_sub(1));
         }
         let at = match at {
-            Some(at) if !self.calls[at].is_over(id, name, arguments) => at,
+            Some(at) if !self.calls[at].is_ended_by(id, name, arguments) => at,
             previous => {
                 check_block_count(self.calls.len() + 1)?;
                 let repeated = previous.map(|at| &self.calls[at]).filter(|c| c.is_named_again);
@@ -137,7 +138,7 @@ impl Calls {
 
 impl Call {
     /// Whether a fragment with these parts starts another call.
-    fn is_over(&mut self, id: &str, name: &str, arguments: &str) -> bool {
+    fn is_ended_by(&mut self, id: &str, name: &str, arguments: &str) -> bool {
         let differs = |old: &str, new: &str| !old.is_empty() && !new.is_empty() && old != new;
         if differs(&self.id, id) {
             return !name.is_empty() || self.is_complete();
@@ -154,19 +155,19 @@ impl Call {
     /// Gemini and some gateways send `{}` as a placeholder before the real arguments.
     fn extend(&mut self, arguments: &str) {
         if self.arguments == "{}" && arguments.starts_with('{') {
-            (self.arguments, self.nesting) = Default::default();
+            (self.arguments, self.braces) = Default::default();
         }
         self.arguments.push_str(arguments);
     }
 
     fn is_complete(&mut self) -> bool {
-        self.nesting.is_closed(&self.arguments)
+        self.braces.is_closed(&self.arguments)
     }
 }
 
 /// Follows the braces of a growing JSON object, looking at each byte once.
 #[derive(Default)]
-struct Nesting {
+struct BraceCounter {
     scanned: usize,
     depth: usize,
     has_opened: bool,
@@ -174,7 +175,7 @@ struct Nesting {
     is_escaped: bool,
 }
 
-impl Nesting {
+impl BraceCounter {
     fn is_closed(&mut self, json: &str) -> bool {
         for byte in &json.as_bytes()[self.scanned..] {
             match byte {

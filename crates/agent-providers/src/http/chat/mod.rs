@@ -1,15 +1,15 @@
 //! OpenAI Chat Completions, and the many hosts that nearly speak it.
 
 mod calls;
-mod repeat;
 mod reply;
 mod request;
+mod template;
 
 use agent_protocol::Request;
 use serde_json::Value;
 
 use super::Settings;
-use super::adapt::Turn;
+use super::adapt::AdaptedMessage;
 use super::dialect::{Decoder, Dialect};
 
 pub(super) struct Chat;
@@ -23,8 +23,8 @@ impl Dialect for Chat {
         request::head(settings, request)
     }
 
-    fn items(&self, settings: &Settings, turn: Turn<'_>) -> Vec<Value> {
-        request::items(&settings.quirks, turn)
+    fn items(&self, settings: &Settings, adapted: AdaptedMessage<'_>) -> Vec<Value> {
+        request::items(&settings.quirks, adapted)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

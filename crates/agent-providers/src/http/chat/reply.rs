@@ -7,9 +7,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
-use super::repeat::{Pattern, Slot};
+use super::template::{ChunkTemplate, StringKind};
 use crate::http::Api;
-use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, out_of_room, parse, set};
+use crate::http::dialect::{
+    Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse, set,
+};
 use crate::http::fault::Fault;
 use crate::http::field::Field;
 
@@ -48,7 +50,7 @@ struct Delta<'a> {
 
 impl<'a> Delta<'a> {
     /// The one string that it adds, if it adds nothing else.
-    fn only_string(&self) -> Option<(Slot, Field<'a>)> {
+    fn only_string(&self) -> Option<(StringKind, Field<'a>)> {
         let others = [
             self.refusal,
             self.reasoning_content,
@@ -60,9 +62,9 @@ impl<'a> Delta<'a> {
             return None;
         }
         match (self.content.is_set(), self.tool_calls.as_deref().unwrap_or_default()) {
-            (true, []) => Some((Slot::Text, self.content)),
+            (true, []) => Some((StringKind::Text, self.content)),
             (false, [only]) => {
-                only.only_arguments().map(|(index, text)| (Slot::Arguments(index), text))
+                only.only_arguments().map(|(index, text)| (StringKind::Arguments(index), text))
             }
             _ => None,
         }
@@ -81,20 +83,20 @@ pub(super) struct Assembler {
     is_refusal: bool,
     finish_reason: Option<String>,
     usage: Option<Usage>,
-    pattern: Pattern,
+    template: ChunkTemplate,
 }
 
 impl Decoder for Assembler {
     fn event(&mut self, json: &str, deltas: &mut Deltas) -> Result<Progress, Fault> {
-        // The rest of such a chunk was noted a moment ago, and noting it again changes nothing.
-        if let Some((slot, string)) = self.pattern.string_in(json) {
-            match slot {
-                Slot::Text => self.say(&string.text(), deltas),
-                Slot::Arguments(index) => self.calls.add_arguments(index, &string.text())?,
+        // All but the string is the same as in the previous chunk, and has been handled there.
+        if let Some((kind, string)) = self.template.string_in(json) {
+            match kind {
+                StringKind::Text => self.add_text(&string.text(), deltas),
+                StringKind::Arguments(index) => self.calls.add_arguments(index, &string.text())?,
             }
             return Ok(Progress::More);
         }
-        self.pattern.forget();
+        self.template.forget();
         let chunk: Chunk<'_> = parse(json)?;
         if let Some(groq) = chunk.x_groq.parse::<Value>() {
             self.note_usage(groq.get("usage").cloned());
@@ -114,8 +116,8 @@ impl Decoder for Assembler {
             return Err(Fault::in_stream(json));
         }
         if let Some(delta) = choice.delta {
-            if let Some((slot, string)) = delta.only_string() {
-                self.pattern.learn(json, string, slot);
+            if let Some((kind, string)) = delta.only_string() {
+                self.template.learn(json, string, kind);
             }
             self.add(delta, deltas)?;
         }
@@ -127,7 +129,7 @@ impl Decoder for Assembler {
         true
     }
 
-    fn is_whole(&self) -> bool {
+    fn has_stop_reason(&self) -> bool {
         self.finish_reason.is_some()
     }
 
@@ -139,10 +141,10 @@ impl Decoder for Assembler {
         let blocks = self.take_blocks();
         let finish = match self.finish_reason.as_deref().unwrap_or_default() {
             "length" | "model_length" | "max_tokens" => Finish::MaxTokens,
-            "model_context_window_exceeded" => return out_of_room(blocks),
+            "model_context_window_exceeded" => return finish_at_full_window(blocks),
             "content_filter" | "sensitive" | "refusal" | "safety" => Finish::Refusal,
             reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort") => {
-                return Err(Fault::GaveUp(reason.to_owned()));
+                return Err(Fault::ModelFailed(reason.to_owned()));
             }
             _ if self.is_refusal => Finish::Refusal,
             _ => Finish::Complete,
@@ -161,32 +163,32 @@ impl Assembler {
         ];
         let has_reasoning = reasoning
             .into_iter()
-            .any(|(name, field)| field.is_set() && self.think(name, &field.text(), deltas));
+            .any(|(name, field)| field.is_set() && self.add_reasoning(name, &field.text(), deltas));
         for detail in delta.reasoning_details.parse::<Vec<Map<_, _>>>().unwrap_or_default() {
             if !has_reasoning {
                 let text = detail.get("text").or(detail.get("summary")).and_then(Value::as_str);
-                self.think("reasoning", text.unwrap_or_default(), deltas);
+                self.add_reasoning("reasoning", text.unwrap_or_default(), deltas);
             }
             self.add_detail(detail)?;
         }
         if delta.content.json().starts_with('[') {
             self.add_parts(&delta.content.parse::<Vec<Value>>().unwrap_or_default(), deltas);
         } else {
-            self.say(&delta.content.text(), deltas);
+            self.add_text(&delta.content.text(), deltas);
         }
         let refusal = delta.refusal.text();
         self.is_refusal |= !refusal.is_empty();
-        self.say(&refusal, deltas);
+        self.add_text(&refusal, deltas);
         delta.tool_calls.into_iter().flatten().try_for_each(|fragment| self.calls.add(fragment))
     }
 
-    fn say(&mut self, text: &str, deltas: &mut Deltas) {
+    fn add_text(&mut self, text: &str, deltas: &mut Deltas) {
         self.text.push_str(text);
         deltas.text(text);
     }
 
     /// Adds reasoning that came in `field`, and tells whether there was any.
-    fn think(&mut self, field: &'static str, text: &str, deltas: &mut Deltas) -> bool {
+    fn add_reasoning(&mut self, field: &'static str, text: &str, deltas: &mut Deltas) -> bool {
         if !text.is_empty() {
             self.reasoning_field.get_or_insert(field);
             self.reasoning.push_str(text);
@@ -199,12 +201,12 @@ impl Assembler {
     fn add_parts(&mut self, parts: &[Value], deltas: &mut Deltas) {
         for part in parts {
             if part["type"] != "thinking" {
-                self.say(part["text"].as_str().unwrap_or_default(), deltas);
+                self.add_text(part["text"].as_str().unwrap_or_default(), deltas);
                 continue;
             }
             let listed = part["thinking"].as_array().into_iter().flatten().map(|p| &p["text"]);
             for text in listed.chain([&part["thinking"]]).filter_map(Value::as_str) {
-                self.think("content", text, deltas);
+                self.add_reasoning("content", text, deltas);
             }
         }
     }
@@ -240,10 +242,11 @@ impl Assembler {
             .iter()
             .any(|cut| native.eq_ignore_ascii_case(cut));
         // A second, ordinary reason must not hide a first that says something went wrong.
-        let is_open = matches!(self.finish_reason.as_deref(), None | Some("stop" | "tool_calls"));
+        let may_replace =
+            matches!(self.finish_reason.as_deref(), None | Some("stop" | "tool_calls"));
         if is_cut {
             self.finish_reason = Some("length".to_owned());
-        } else if is_open && !reason.is_empty() {
+        } else if may_replace && !reason.is_empty() {
             self.finish_reason = Some(reason.to_ascii_lowercase());
         }
     }

@@ -3,7 +3,7 @@
 use agent_protocol::{Request, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::http::adapt::{Answer, Part, Said, Turn, joined_text};
+use crate::http::adapt::{AdaptedMessage, AssistantPart, CallResult, Part, joined_text};
 use crate::http::dialect::{conversation_key, data_url, set, system_prompt};
 use crate::http::{Quirks, ReasoningReplay, Settings, Thinking, schema};
 
@@ -30,7 +30,8 @@ pub(super) fn head(settings: &Settings, request: &Request) -> Value {
         head["tools"] = request.tools().iter().map(|spec| tool(spec, quirks)).collect();
     }
 
-    // The marker at the top follows the end of the history, so no message has to change.
+    // A cache marker at the request's top level always caches up to the last message, so no message
+    // has to change.
     let marker = model_is_among(settings, &quirks.cache_control_models)
         .then(|| json!({"type": "ephemeral"}));
     if let Some(text) = system_prompt(request) {
@@ -66,19 +67,19 @@ fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
     }})
 }
 
-pub(super) fn items(quirks: &Quirks, turn: Turn<'_>) -> Vec<Value> {
-    match turn {
-        Turn::User { parts, follows_results } => {
-            let bridge = bridge(quirks).filter(|_| follows_results);
-            bridge.into_iter().chain([user(&parts)]).collect()
+pub(super) fn items(quirks: &Quirks, adapted: AdaptedMessage<'_>) -> Vec<Value> {
+    match adapted {
+        AdaptedMessage::User { parts, follows_results } => {
+            let filler_message = filler_message(quirks).filter(|_| follows_results);
+            filler_message.into_iter().chain([user(&parts)]).collect()
         }
-        Turn::Assistant(said) => vec![assistant(quirks, &said)],
-        Turn::Results(answers) => results(quirks, &answers),
+        AdaptedMessage::Assistant(parts) => vec![assistant(quirks, &parts)],
+        AdaptedMessage::Results(results) => result_messages(quirks, &results),
     }
 }
 
-/// Mistral has rejected a user's message straight after a tool's.
-fn bridge(quirks: &Quirks) -> Option<Value> {
+/// An assistant message to put after tool results, where Mistral has rejected a user's message.
+fn filler_message(quirks: &Quirks) -> Option<Value> {
     let message = || json!({"role": "assistant", "content": "I have the results."});
     quirks.assistant_after_results.then(message)
 }
@@ -95,36 +96,36 @@ fn user(parts: &[Part<'_>]) -> Value {
 }
 
 /// A tool's message can hold only text, so pictures follow in one message from the user.
-fn results(quirks: &Quirks, answers: &[Answer<'_>]) -> Vec<Value> {
+fn result_messages(quirks: &Quirks, results: &[CallResult<'_>]) -> Vec<Value> {
     let mut messages = Vec::new();
-    for answer in answers {
-        let mut message = json!({"role": "tool", "tool_call_id": answer.id});
-        let text = joined_text(&answer.parts);
+    for result in results {
+        let mut message = json!({"role": "tool", "tool_call_id": result.id});
+        let text = joined_text(&result.parts);
         message["content"] = if text.is_empty() { IMAGE_FOLLOWS.into() } else { text.into() };
         messages.push(message);
     }
-    let images = answers.iter().flat_map(|answer| &answer.parts).filter(|part| part.is_image());
+    let images = results.iter().flat_map(|result| &result.parts).filter(|part| part.is_image());
     let parts: Vec<_> = [&Part::Text("Images from the results above:")]
         .into_iter()
         .chain(images)
         .copied()
         .collect();
     if parts.len() > 1 {
-        messages.extend(bridge(quirks));
+        messages.extend(filler_message(quirks));
         messages.push(user(&parts));
     }
     messages
 }
 
-fn assistant(quirks: &Quirks, said: &[Said<'_>]) -> Value {
+fn assistant(quirks: &Quirks, parts: &[AssistantPart<'_>]) -> Value {
     let mut content = String::new();
     let mut reasoning = None;
     let mut calls = Vec::new();
-    for part in said {
+    for part in parts {
         match part {
-            Said::Text { text, .. } => content.push_str(text),
-            Said::Reasoning { text, data } => reasoning = Some((*text, *data)),
-            Said::Call { id, name, arguments, data } => {
+            AssistantPart::Text { text, .. } => content.push_str(text),
+            AssistantPart::Reasoning { text, data } => reasoning = Some((*text, *data)),
+            AssistantPart::Call { id, name, arguments, data } => {
                 let mut call = json!({"id": id, "type": "function", "function": {"name": name}});
                 call["function"]["arguments"] = arguments.to_string().into();
                 set(&mut call, "extra_content", data.and_then(|d| d.get("extra_content")).cloned());
@@ -141,13 +142,13 @@ fn assistant(quirks: &Quirks, said: &[Said<'_>]) -> Value {
     let mut message = json!({"role": "assistant"});
     // Kimi rejects empty text beside calls.
     set(&mut message, "content", Some(content).filter(|content| !content.is_empty()));
-    replay(&mut message, reasoning, quirks.reasoning_replay);
+    replay_reasoning(&mut message, reasoning, quirks.reasoning_replay);
     set(&mut message, "tool_calls", Some(calls).filter(|calls| !calls.is_empty()));
     message
 }
 
-/// Adds the model's own reasoning, its text and what was noted with it, as the host wants it.
-fn replay(message: &mut Value, reasoning: Option<(&str, &Value)>, how: ReasoningReplay) {
+/// Adds the model's own reasoning, given as its text and vendor data, in the form the host wants.
+fn replay_reasoning(message: &mut Value, reasoning: Option<(&str, &Value)>, how: ReasoningReplay) {
     let (text, data) = reasoning.unwrap_or(("", &Value::Null));
     match (how, data["field"].as_str()) {
         (ReasoningReplay::Never, _) => {}

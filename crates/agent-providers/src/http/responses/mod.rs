@@ -7,7 +7,7 @@ use agent_protocol::Request;
 use serde_json::Value;
 
 use super::Settings;
-use super::adapt::Turn;
+use super::adapt::AdaptedMessage;
 use super::dialect::{Decoder, Dialect};
 
 pub(super) struct Responses;
@@ -21,8 +21,8 @@ impl Dialect for Responses {
         request::head(settings, request)
     }
 
-    fn items(&self, _: &Settings, turn: Turn<'_>) -> Vec<Value> {
-        request::items(turn)
+    fn items(&self, _: &Settings, adapted: AdaptedMessage<'_>) -> Vec<Value> {
+        request::items(adapted)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -110,7 +110,7 @@ impl Decoder for Assembler {
             }
             stage @ ("output_item.added" | "output_item.done") => {
                 let is_done = stage == "output_item.done";
-                self.describe(index, event.item, is_done, deltas)?;
+                self.update_item(index, event.item, is_done, deltas)?;
             }
             ending @ ("completed" | "incomplete" | "failed") => {
                 let response = event.response.unwrap_or_default();
@@ -129,7 +129,7 @@ impl Decoder for Assembler {
         Ok(Progress::More)
     }
 
-    fn is_whole(&self) -> bool {
+    fn has_stop_reason(&self) -> bool {
         false
     }
 
@@ -151,12 +151,12 @@ impl Decoder for Assembler {
 
 impl Assembler {
     fn extend(&mut self, index: u64, kind: Kind, more: &str, deltas: &mut Deltas) {
-        // Under a stray index it still belongs to the open item, which would else come twice.
+        // A delta with an unknown index belongs to the open item. A new item would repeat its text.
         let latest = || self.items.iter().rposition(|item| item.kind == kind && !item.is_done);
         let at = self.open_item(index, kind).or_else(latest);
         let at = at.unwrap_or_else(|| self.start(index, kind));
         self.items[at].text.push_str(more);
-        show(kind, more, deltas);
+        push_delta(kind, more, deltas);
     }
 
     /// The unfinished item that an event is about. Compatible servers may reuse or omit an index,
@@ -171,8 +171,9 @@ impl Assembler {
         self.items.len() - 1
     }
 
-    /// Takes what an item says of itself: at its start only its names, at its end its content too.
-    fn describe(
+    /// Updates an item from its JSON: at its start only the identifiers, at its end the content
+    /// too.
+    fn update_item(
         &mut self,
         index: u64,
         json: Field<'_>,
@@ -187,14 +188,14 @@ impl Assembler {
         let known = if is_done { by_id.or(self.open_item(index, kind)) } else { None };
         let at = known.unwrap_or_else(|| self.start(index, kind));
         let item = &mut self.items[at];
-        item.take_names(&wire);
+        item.copy_identifiers(&wire);
         if !is_done {
             return Ok(());
         }
         item.is_done = true;
         let whole = wire.text(item.kind);
         if item.text.is_empty() {
-            show(item.kind, &whole, deltas);
+            push_delta(item.kind, &whole, deltas);
         }
         if !whole.is_empty() {
             item.text = whole;
@@ -225,14 +226,14 @@ impl Assembler {
             let deltas = if has_shown { &mut unseen } else { deltas };
             return (0..)
                 .zip(output)
-                .try_for_each(|(at, item)| self.describe(at, item, true, deltas));
+                .try_for_each(|(at, item)| self.update_item(at, item, true, deltas));
         }
-        self.add_late_encryption(&output);
+        self.fill_encrypted_content(&output);
         Ok(())
     }
 
     /// Azure may give a reasoning item's encrypted content only in the last event.
-    fn add_late_encryption(&mut self, output: &[Field<'_>]) {
+    fn fill_encrypted_content(&mut self, output: &[Field<'_>]) {
         let verbatims = self.items.iter_mut().filter_map(|item| item.verbatim.as_mut());
         let lacking: Vec<_> = verbatims.filter(|v| v["encrypted_content"].is_null()).collect();
         if lacking.is_empty() {
@@ -256,7 +257,7 @@ impl Assembler {
     }
 }
 
-fn show(kind: Kind, text: &str, deltas: &mut Deltas) {
+fn push_delta(kind: Kind, text: &str, deltas: &mut Deltas) {
     match kind {
         Kind::Message => deltas.text(text),
         Kind::Reasoning => deltas.reasoning(text),
@@ -293,7 +294,7 @@ impl WireItem<'_> {
 }
 
 impl Item {
-    fn take_names(&mut self, wire: &WireItem<'_>) {
+    fn copy_identifiers(&mut self, wire: &WireItem<'_>) {
         let names = [
             (&mut self.id, wire.id),
             (&mut self.phase, wire.phase),
@@ -308,10 +309,10 @@ impl Item {
     }
 
     fn into_block(self) -> Option<Block> {
-        let mut noted = json!({});
-        set(&mut noted, "id", Some(self.id).filter(|id| !id.is_empty()));
-        set(&mut noted, "phase", Some(self.phase).filter(|phase| !phase.is_empty()));
-        let vendor_data = Api::Responses.vendor_data(noted);
+        let mut data = json!({});
+        set(&mut data, "id", Some(self.id).filter(|id| !id.is_empty()));
+        set(&mut data, "phase", Some(self.phase).filter(|phase| !phase.is_empty()));
+        let vendor_data = Api::Responses.vendor_data(data);
         match self.kind {
             Kind::Message if !self.text.is_empty() => {
                 let mut text = Text::new(self.text);

@@ -3,7 +3,7 @@
 use agent_protocol::{Request, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::http::adapt::{Answer, Part, Said, Turn, joined_text};
+use crate::http::adapt::{AdaptedMessage, AssistantPart, CallResult, Part, joined_text};
 use crate::http::dialect::{conversation_key, data_url, set, system_prompt};
 use crate::http::{Quirks, Settings, Thinking, schema};
 
@@ -48,13 +48,13 @@ fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
     })
 }
 
-pub(super) fn items(turn: Turn<'_>) -> Vec<Value> {
-    match turn {
-        Turn::User { parts, .. } => {
+pub(super) fn items(adapted: AdaptedMessage<'_>) -> Vec<Value> {
+    match adapted {
+        AdaptedMessage::User { parts, .. } => {
             vec![json!({"type": "message", "role": "user", "content": content(&parts)})]
         }
-        Turn::Assistant(said) => assistant(said),
-        Turn::Results(answers) => answers.iter().map(output).collect(),
+        AdaptedMessage::Assistant(parts) => assistant(parts),
+        AdaptedMessage::Results(results) => results.iter().map(output).collect(),
     }
 }
 
@@ -70,39 +70,39 @@ fn content(parts: &[Part<'_>]) -> Value {
     text.map(|text| json!({"type": "input_text", "text": text})).into_iter().chain(images).collect()
 }
 
-fn output(answer: &Answer<'_>) -> Value {
-    let mut item = json!({"type": "function_call_output", "call_id": answer.id});
-    item["output"] = if answer.parts.iter().any(Part::is_image) {
-        content(&answer.parts)
+fn output(result: &CallResult<'_>) -> Value {
+    let mut item = json!({"type": "function_call_output", "call_id": result.id});
+    item["output"] = if result.parts.iter().any(Part::is_image) {
+        content(&result.parts)
     } else {
-        joined_text(&answer.parts).into()
+        joined_text(&result.parts).into()
     };
     item
 }
 
-fn assistant(said: Vec<Said<'_>>) -> Vec<Value> {
+fn assistant(parts: Vec<AssistantPart<'_>>) -> Vec<Value> {
     // An item's id ties it to the reasoning before it, and is rejected without that.
     let mut follows_reasoning = false;
     let mut items = Vec::new();
-    for part in said {
+    for part in parts {
         let (mut item, data) = match part {
-            Said::Reasoning { data, .. } => {
+            AssistantPart::Reasoning { data, .. } => {
                 follows_reasoning = true;
                 (data.clone(), None)
             }
-            Said::Text { text, data } => {
+            AssistantPart::Text { text, data } => {
                 let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
                 (json!({"type": "message", "role": "assistant", "content": content}), data)
             }
-            Said::Call { id, name, arguments, data } => {
+            AssistantPart::Call { id, name, arguments, data } => {
                 let mut call = json!({"type": "function_call", "call_id": id, "name": name});
                 call["arguments"] = arguments.to_string().into();
                 (call, data)
             }
         };
-        let noted = |field: &str| data.and_then(|data| data[field].as_str());
-        set(&mut item, "phase", noted("phase"));
-        if let Some(id) = noted("id").filter(|_| follows_reasoning) {
+        let vendor_field = |field: &str| data.and_then(|data| data[field].as_str());
+        set(&mut item, "phase", vendor_field("phase"));
+        if let Some(id) = vendor_field("id").filter(|_| follows_reasoning) {
             item["id"] = id.into();
             item["status"] = "completed".into();
         }

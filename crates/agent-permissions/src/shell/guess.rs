@@ -32,7 +32,7 @@ impl Analysis<'_> {
             let known =
                 word.rsplit_once('$').map_or(Some(word), |(_, end)| Some(end.split_once('/')?.1));
             if let Some(path) = known {
-                self.touch(&Access::Mention, path);
+                self.push_access(&Access::Mention, path);
             }
         }
     }

@@ -1,26 +1,26 @@
-//! Spares most chunks a full parse: each repeats the one before, but for one string.
+//! Saves parsing most chunks in full: they differ from the one before in only one string.
 
 use crate::http::field::Field;
 
 /// What the changing string of a chunk is.
 #[derive(Clone, Copy)]
-pub(super) enum Slot {
+pub(super) enum StringKind {
     Text,
     /// More arguments for the call at this `index`.
     Arguments(u64),
 }
 
-/// The latest chunk that said nothing but one string, with that string cut out.
+/// The JSON before and after the string, in the latest chunk whose only news was that string.
 #[derive(Default)]
-pub(super) struct Pattern {
+pub(super) struct ChunkTemplate {
     before: String,
     after: String,
-    slot: Option<Slot>,
+    kind: Option<StringKind>,
 }
 
-impl Pattern {
-    /// Takes the shape of `chunk`, from which `string` is borrowed.
-    pub(super) fn learn(&mut self, chunk: &str, string: Field<'_>, slot: Slot) {
+impl ChunkTemplate {
+    /// Makes `chunk` the template. `string` must be borrowed from it.
+    pub(super) fn learn(&mut self, chunk: &str, string: Field<'_>, kind: StringKind) {
         let start = string.json().as_ptr().addr().wrapping_sub(chunk.as_ptr().addr());
         let parts = chunk.split_at_checked(start);
         if let Some((before, rest)) = parts
@@ -28,19 +28,19 @@ impl Pattern {
         {
             before.clone_into(&mut self.before);
             after.clone_into(&mut self.after);
-            self.slot = Some(slot);
+            self.kind = Some(kind);
         }
     }
 
     pub(super) fn forget(&mut self) {
-        self.slot = None;
+        self.kind = None;
     }
 
-    /// The string in `chunk`, if all else is the same as in the pattern.
-    pub(super) fn string_in<'a>(&self, chunk: &'a str) -> Option<(Slot, Field<'a>)> {
-        let slot = self.slot?;
+    /// The string in `chunk`, if all else is the same as in the template.
+    pub(super) fn string_in<'a>(&self, chunk: &'a str) -> Option<(StringKind, Field<'a>)> {
+        let kind = self.kind?;
         let middle = chunk.strip_prefix(&self.before)?.strip_suffix(&self.after)?;
         let string: Field<'a> = serde_json::from_str(middle).ok()?;
-        string.json().starts_with('"').then_some((slot, string))
+        string.json().starts_with('"').then_some((kind, string))
     }
 }

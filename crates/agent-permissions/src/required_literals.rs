@@ -1,4 +1,4 @@
-//! Whether a search could print anything from a file, told without running its pattern.
+//! Tells whether a search could print anything from a file, without running its pattern.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,14 +7,15 @@ use std::path::Path;
 /// A larger file is taken to match.
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
-/// Texts of which every match holds at least one, in any dialect of regular expression.
+/// Every match of a pattern contains at least one of these texts, in any regular expression
+/// dialect.
 #[derive(Clone, Debug)]
-pub(crate) struct Needles {
+pub(crate) struct RequiredLiterals {
     texts: Vec<String>,
     ignores_case: bool,
 }
 
-impl Needles {
+impl RequiredLiterals {
     /// `None` unless each alternative of each pattern starts with plain text.
     pub(crate) fn of(patterns: &[&str], ignores_case: bool) -> Option<Self> {
         // `(?i)` changes how the later alternatives match.
@@ -35,7 +36,7 @@ impl Needles {
 }
 
 fn plain_start(alternative: &str) -> Option<&str> {
-    // In a basic expression, the backslash is that of `\|`.
+    // A basic regular expression separates alternatives with `\|`, which leaves a backslash here.
     let text = alternative.strip_suffix('\\').unwrap_or(alternative);
     let text = text.trim_start_matches('^').trim_start_matches("\\b");
     let is_plain = |c: char| c.is_alphanumeric() || " _-:=/,'\"<>#@!".contains(c);
