@@ -12,6 +12,7 @@ pub mod skills;
 
 mod context;
 mod extensions;
+mod hook_state;
 mod jobs;
 
 pub use context::Context;

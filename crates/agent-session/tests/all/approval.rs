@@ -7,8 +7,8 @@ use std::{fs, io};
 use agent_builtins::Workspace;
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{
-    Agent, Decision, Effect, Event, Hook, HookError, Message, PreparedCall, Start, StopReason,
-    Turn, Verdict, async_trait, tool,
+    Agent, Block, Decision, Effect, Event, Finish, Hook, HookError, Message, PreparedCall, Reply,
+    Start, StopReason, ToolCall, Turn, Verdict, async_trait, tool,
 };
 use agent_session::Session;
 use agent_session::approval::{
@@ -281,6 +281,29 @@ async fn marks_skip_or_force_a_question_but_never_beat_a_deny_rule() {
         stage.agent(&permissions, model).run("Go.").unwrap().await;
         assert_eq!(stage.ran(), ran);
         assert_eq!(permissions.take_unapproved().len(), unapproved);
+    }
+}
+
+#[tokio::test]
+async fn a_forced_question_outlasts_any_number_of_marks_that_are_left_over() {
+    let must_ask = || Mark::MustAsk("a hook asks".into());
+    for left_over in [Mark::Approved, must_ask()] {
+        let stage = Stage::new();
+        let permissions = stage.permissions();
+        let call = ToolCall::new("marked", "bash", json!({ "command": "ls" }));
+        permissions.mark(&call, must_ask());
+        for number in 0..1000 {
+            let other = ToolCall::new(format!("other_{number}"), "bash", json!({}));
+            permissions.mark(&other, left_over.clone());
+        }
+        let reply = Reply::new(vec![Block::ToolCall(call)], Finish::Complete);
+        let model = Scripted::new([Step::reply(reply), Step::say("Finished.")]);
+        stage.agent(&permissions, model).run("Go.").unwrap().await;
+        assert!(stage.ran().is_empty());
+        assert_eq!(permissions.take_unapproved().len(), 1);
+
+        stage.agent(&permissions, running(&["pwd"])).run("Go.").unwrap().await;
+        assert_eq!(stage.ran(), ["pwd"]);
     }
 }
 

@@ -1,7 +1,8 @@
 //! What permissions do during a turn: judge each call, ask about it, and tell the model its mode.
 
 use agent_loop::{
-    Effect, Entry, Hook, HookError, Message, PreparedCall, Source, Toolset, Turn, Verdict,
+    Effect, Entry, Hook, HookError, Message, PreparedCall, Source, StopReason, Toolset, Turn,
+    Verdict,
 };
 use agent_permissions::Ruling;
 use async_trait::async_trait;
@@ -47,7 +48,7 @@ impl Hook for Permissions {
     }
 
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
-        let mark = self.take_mark(call.call());
+        let mark = self.shared.marks.take(turn, call.call());
         if let Step::Done(verdict) = self.next_step(call, mark.as_ref()).await? {
             return Ok(verdict);
         }
@@ -60,6 +61,11 @@ impl Hook for Permissions {
             Step::Done(verdict) => Ok(verdict),
             Step::Ask { reason, rules } => self.ask(turn, call, reason, rules).await,
         }
+    }
+
+    async fn on_end(&self, _: &Turn, _: StopReason) -> Result<(), HookError> {
+        self.shared.marks.end_turn();
+        Ok(())
     }
 }
 

@@ -23,11 +23,13 @@
 mod approver;
 mod command;
 mod hook;
+mod marks;
 mod permissions;
 
 pub use agent_permissions::{Mode, Policy, Rule};
 pub use approver::{Approval, ApprovalRequest, Approver, Subject};
-pub use permissions::{Mark, Permissions, Unapproved};
+pub use marks::Mark;
+pub use permissions::{Permissions, Unapproved};
 
 /// The rules, with `separator` between them.
 fn joined(rules: &[Rule], separator: &str) -> String {

@@ -1,16 +1,13 @@
 //! The handle that a front end keeps: how it is set up, and what it remembers between calls.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::{fmt, io, mem};
 
-use agent_loop::ToolCall;
+use agent_loop::{ToolCall, Turn};
 use parking_lot::Mutex;
 
+use super::marks::{Mark, Marks};
 use super::{Approver, Mode, Policy, Rule, joined};
-
-/// How many marks are kept. A mark is left over only if another hook denied its call.
-const MAX_MARKS: usize = 256;
 
 /// How many different calls that nobody could approve are remembered in one turn.
 const MAX_UNAPPROVED: usize = 32;
@@ -35,18 +32,8 @@ pub struct Permissions {
 pub(super) struct Shared {
     /// Held while a question is open.
     pub(super) question: tokio::sync::Mutex<()>,
-    marks: Mutex<VecDeque<(ToolCall, Mark)>>,
+    pub(super) marks: Marks,
     unapproved: Mutex<Vec<Unapproved>>,
-}
-
-/// What an earlier hook has decided about one call. Deny rules and read-only mode still win.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mark {
-    /// It needs no question, unless it changes a protected path.
-    Approved,
-    /// It needs a question whatever the mode and rules, for this reason.
-    MustAsk(String),
 }
 
 /// A call that was denied only because nobody could be asked. It displays as one sentence.
@@ -113,27 +100,22 @@ impl Permissions {
     }
 
     /// Marks a call that is about to be judged. [`Mark::MustAsk`] wins over [`Mark::Approved`].
+    ///
+    /// At most 256 marks wait for their call. Past that, approvals are dropped first. If a
+    /// `MustAsk` has to go, every call asks for the rest of the turn.
     pub fn mark(&self, call: &ToolCall, mark: Mark) {
-        let mut marks = self.shared.marks.lock();
-        if marks.len() == MAX_MARKS {
-            marks.pop_front();
-        }
-        marks.push_back((call.clone(), mark));
+        self.shared.marks.add_waiting(call, mark);
+    }
+
+    /// Like [`Self::mark`], but the mark is kept with the call, and so is never dropped early.
+    pub(crate) fn mark_in(&self, turn: &Turn, call: &ToolCall, mark: Mark) {
+        self.shared.marks.add_to_call(turn, call, mark);
     }
 
     /// The calls of the latest turn, its sub-agents included, that were denied only because
     /// nobody could be asked. Denials by a rule, by the mode or by a person are not among them.
     pub fn take_unapproved(&self) -> Vec<Unapproved> {
         mem::take(&mut self.shared.unapproved.lock())
-    }
-
-    /// Call ids repeat across sub-agents, so the whole call is compared.
-    pub(super) fn take_mark(&self, call: &ToolCall) -> Option<Mark> {
-        let mut marks = self.shared.marks.lock();
-        let own = marks.iter().filter(|(marked, _)| marked == call).map(|(_, mark)| mark);
-        let strictest = own.max_by_key(|mark| **mark != Mark::Approved).cloned();
-        marks.retain(|(marked, _)| marked != call);
-        strictest
     }
 
     /// Returns whether this is news to the user.

@@ -39,11 +39,11 @@ struct State {
     start: Option<Snapshot>,
     /// Held to the end of the run, so that no snapshot is pruned before the log names it.
     in_use: Option<InUse>,
-    /// What the latest call declared. A call that writes runs alone, but the result of an earlier
-    /// sub-agent can be reviewed meanwhile.
-    about_to_write: Option<(ToolCall, Vec<PathBuf>)>,
     written: BTreeSet<PathBuf>,
 }
+
+/// The files that a call declared it would write. It is kept with the call until that has run.
+struct DeclaredWrites(Vec<PathBuf>);
 
 impl Checkpointer {
     pub(crate) fn new(checkpoints: Checkpoints, journal: Journal) -> Self {
@@ -116,9 +116,9 @@ impl Hook for Checkpointer {
             Effect::Write(path) => Some(path.clone()),
             _ => None,
         });
+        turn.set_for_call(&call.call().id, DeclaredWrites(writes.collect()));
         let is_first = {
             let mut state = self.state.lock();
-            state.about_to_write = Some((call.call().clone(), writes.collect()));
             let is_first =
                 !state.has_tried && call.effects().iter().any(|it| self.may_change_files(it));
             state.has_tried |= is_first;
@@ -132,12 +132,12 @@ impl Hook for Checkpointer {
 
     async fn after_tool(
         &self,
-        _: &Turn,
+        turn: &Turn,
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), HookError> {
         let mut state = self.state.lock();
-        if let Some((_, paths)) = state.about_to_write.take_if(|(latest, _)| latest == call)
+        if let Some(DeclaredWrites(paths)) = turn.take_for_call(&call.id)
             && !result.is_error()
             && state.written.len() < MAX_WRITTEN_PATHS
         {

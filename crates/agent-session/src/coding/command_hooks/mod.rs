@@ -18,7 +18,6 @@ mod config;
 mod dialect;
 mod reply;
 
-use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -33,13 +32,13 @@ use agent_loop::{
 };
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 pub use self::config::HookConfig;
 use self::config::{AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, Script};
 use self::reply::Replies;
+use super::hook_state::HookState;
 use crate::approval::{Mark, Permissions};
 use crate::journal::Journal;
 
@@ -47,8 +46,6 @@ use crate::journal::Journal;
 const MAX_OUTPUT_BYTES: usize = 4 * 1024 * 1024;
 /// How often in a row `Stop` commands can send the model back to work.
 const MAX_STOP_BLOCKS: usize = 8;
-/// How many calls are remembered between one stage and the next.
-const MAX_REMEMBERED_CALLS: usize = 64;
 /// The user is told of commands that take longer than this.
 const NOTICEABLE: Duration = Duration::from_millis(500);
 const STOP_TOPIC: &str = "stop_hook";
@@ -61,10 +58,17 @@ pub struct CommandHooks {
     project: Option<PathBuf>,
     variables: Vec<(OsString, OsString)>,
     permissions: Option<Permissions>,
-    /// One run of the commands both rewrites and judges a call, but the loop asks for each in turn.
-    verdicts: ByCall<Verdict>,
-    /// What `PreToolUse` commands want the model to read with the result.
-    context: ByCall<Vec<String>>,
+    judgement: HookState<Judgement>,
+}
+
+/// What the `PreToolUse` commands made of a call. They run once, but the loop asks for the
+/// arguments, the verdict and the result at three different stages.
+struct Judgement {
+    /// The call with the arguments that they want it to have.
+    call: ToolCall,
+    verdict: Verdict,
+    /// What they want the model to read with the result.
+    context: Vec<String>,
 }
 
 impl CommandHooks {
@@ -80,8 +84,7 @@ impl CommandHooks {
             project: None,
             variables: variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect(),
             permissions: None,
-            verdicts: ByCall(Mutex::default()),
-            context: ByCall(Mutex::default()),
+            judgement: HookState::default(),
         }
     }
 
@@ -152,30 +155,35 @@ impl CommandHooks {
         })
     }
 
-    /// Runs the `PreToolUse` commands. Returns the call as they want it, and their verdict on that.
-    async fn judge(&self, turn: &Turn, call: &ToolCall) -> Result<(ToolCall, Verdict), HookError> {
+    /// Runs the `PreToolUse` commands, and passes their `allow` or `ask` on to the permissions.
+    async fn judge(&self, turn: &Turn, call: &ToolCall) -> Result<Judgement, HookError> {
         let replies =
             self.run(turn, BEFORE_TOOL, Some(&call.name), || self.call_fields(call)).await;
         check_halt(&replies)?;
         let objections = [replies.blocks, replies.failures].concat();
         if !objections.is_empty() {
-            return Ok((call.clone(), Verdict::Deny(objections.join("\n"))));
+            let verdict = Verdict::Deny(objections.join("\n"));
+            return Ok(Judgement { call: call.clone(), verdict, context: Vec::new() });
         }
         let updated = replies.updated_input.map(|it| dialect::arguments(call, &self.folder, it));
-        let call = match updated.filter(|updated| *updated != *call.arguments) {
+        let wanted = match updated.filter(|updated| *updated != *call.arguments) {
             Some(arguments) => ToolCall::new(call.id.clone(), &call.name, arguments),
             None => call.clone(),
         };
-        if !replies.context.is_empty() {
-            self.context.put(&call, replies.context);
-        }
+        let mut verdict = Verdict::Allow;
         match (&self.permissions, replies.ask) {
-            (Some(permissions), Some(reason)) => permissions.mark(&call, Mark::MustAsk(reason)),
-            (Some(permissions), None) if replies.allow => permissions.mark(&call, Mark::Approved),
-            (None, Some(reason)) => return Ok((call, Verdict::Defer(json!({ "reason": reason })))),
+            (Some(permissions), Some(reason)) => {
+                // The question is due even if it is too late to change the arguments.
+                permissions.mark_in(turn, call, Mark::MustAsk(reason.clone()));
+                permissions.mark_in(turn, &wanted, Mark::MustAsk(reason));
+            }
+            (Some(permissions), None) if replies.allow => {
+                permissions.mark_in(turn, &wanted, Mark::Approved);
+            }
+            (None, Some(reason)) => verdict = Verdict::Defer(json!({ "reason": reason })),
             (_, None) => {}
         }
-        Ok((call, Verdict::Allow))
+        Ok(Judgement { call: wanted, verdict, context: replies.context })
     }
 }
 
@@ -192,18 +200,27 @@ impl Hook for CommandHooks {
     }
 
     async fn rewrite_call(&self, turn: &Turn, call: &ToolCall) -> Result<Option<Value>, HookError> {
-        let (judged, verdict) = self.judge(turn, call).await?;
-        self.verdicts.put(&judged, verdict);
-        Ok((judged.arguments != call.arguments).then(|| Value::clone(&judged.arguments)))
+        let judgement = self.judge(turn, call).await?;
+        let wanted = &judgement.call.arguments;
+        let rewritten = (*wanted != call.arguments).then(|| Value::clone(wanted));
+        self.judgement.set(turn, &call.id, judgement);
+        Ok(rewritten)
     }
 
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
         let call = call.call();
-        if let Some(verdict) = self.verdicts.take(call) {
-            return Ok(verdict);
-        }
-        // It was resumed, or a later hook rewrote it. Its arguments are final now.
-        Ok(self.judge(turn, call).await?.1)
+        let judgement = match self.judgement.take(turn, &call.id) {
+            Some(earlier)
+                if earlier.call.name == call.name && earlier.call.arguments == call.arguments =>
+            {
+                earlier
+            }
+            // The call was resumed, or a later hook rewrote it. Its arguments are final now.
+            _ => self.judge(turn, call).await?,
+        };
+        let verdict = judgement.verdict.clone();
+        self.judgement.set(turn, &call.id, judgement);
+        Ok(verdict)
     }
 
     async fn after_tool(
@@ -220,10 +237,10 @@ impl Hook for CommandHooks {
                     dialect::tool_response(call, &fields["tool_input"], result);
                 fields
             });
-            // The loop would wait for this past an abort.
+            // An abort does not cancel `after_tool`, so cancel the commands here.
             replies = turn.cancellation().run_until_cancelled(running).await.unwrap_or_default();
         }
-        let earlier = self.context.take(call).unwrap_or_default();
+        let earlier = self.judgement.take(turn, &call.id).map(|it| it.context).unwrap_or_default();
         let notes = [&earlier[..], &replies.blocks, &replies.context].concat();
         if !notes.is_empty() {
             let note = Content::text(from_a_hook(&notes.join("\n")));
@@ -283,24 +300,4 @@ fn stop_blocks_so_far(turn: &Turn) -> usize {
     let sources = turn.history().messages().iter().rev().map(Message::source);
     let is_block = |it: &&Source| matches!(it, Source::Notice { topic, .. } if topic == STOP_TOPIC);
     sources.take_while(|source| **source != Source::User).filter(is_block).count()
-}
-
-/// Values that wait for a later stage of their call. Some calls never get there, so the oldest go.
-struct ByCall<T>(Mutex<VecDeque<(ToolCall, T)>>);
-
-impl<T> ByCall<T> {
-    fn put(&self, call: &ToolCall, value: T) {
-        let mut waiting = self.0.lock();
-        waiting.truncate(MAX_REMEMBERED_CALLS - 1);
-        waiting.push_front((call.clone(), value));
-    }
-
-    /// Ids alone would not do: sub-agents that run side by side may use the same ones.
-    fn take(&self, call: &ToolCall) -> Option<T> {
-        let mut waiting = self.0.lock();
-        let at = waiting.iter().position(|(known, _)| {
-            (&known.id, &known.name, &known.arguments) == (&call.id, &call.name, &call.arguments)
-        })?;
-        waiting.remove(at).map(|(_, value)| value)
-    }
 }

@@ -137,6 +137,41 @@ async fn updated_input_runs_in_place_of_the_models() {
     assert!(text.ends_with("\nmoved") && !folder.path().join("a.txt").exists());
 }
 
+/// Has the model write `a.txt` under a hook for each of `outputs`. Returns the result's status.
+async fn write_under_several(outputs: [Value; 2], mode: Mode) -> ResultStatus {
+    let folder = TempDir::new().unwrap();
+    let permissions = Permissions::new(Policy::builder(folder.path()).mode(mode).build());
+    let mut options = RunOptions::new().tool(write(&Workspace::new(folder.path())));
+    for output in outputs {
+        let config = printing("PreToolUse", json!({ "hookSpecificOutput": output }));
+        let config = serde_json::from_value(config).unwrap();
+        let hooks = CommandHooks::new(config, folder.path(), [("PATH", "/usr/bin:/bin")]);
+        options = options.hook(hooks.with_permissions(permissions.clone()));
+    }
+    let model = Scripted::new([writing(), Step::say("done")]);
+    let session = Session::builder(model).options(options.hook(permissions)).build().unwrap();
+    say(&session, "go").await;
+    results(&session)[0].status
+}
+
+#[tokio::test]
+async fn a_second_set_of_hooks_takes_nothing_from_the_first() {
+    let decide = |decision| json!({ "permissionDecision": decision });
+    let decide_and_move = |decision, path| json!({ "permissionDecision": decision, "updatedInput": { "path": path, "content": "" } });
+    let move_to_c = || decide_and_move(None, "c.txt");
+    for (outputs, mode, expected) in [
+        ([decide("allow"), json!({})], Mode::Ask, ResultStatus::Ok),
+        ([decide("deny"), decide("allow")], Mode::Bypass, ResultStatus::Denied),
+        ([decide("allow"), decide("deny")], Mode::Bypass, ResultStatus::Denied),
+        ([decide("ask"), decide("allow")], Mode::Bypass, ResultStatus::Denied),
+        // An approval is only for the arguments that it names. A question is asked in any case.
+        ([decide_and_move(Some("allow"), "b.txt"), move_to_c()], Mode::Ask, ResultStatus::Denied),
+        ([decide_and_move(Some("ask"), "b.txt"), move_to_c()], Mode::Bypass, ResultStatus::Denied),
+    ] {
+        assert_eq!(write_under_several(outputs.clone(), mode).await, expected, "{outputs:?}");
+    }
+}
+
 #[tokio::test]
 async fn the_calls_of_a_sub_agent_are_checked_too() {
     let config =
