@@ -19,7 +19,7 @@ pub struct SessionBuilder {
     pub(crate) extensions: Extensions,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) owner: Option<String>,
-    opens_any: bool,
+    opens_any_owner: bool,
     pub(crate) on_reset: Vec<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -31,7 +31,7 @@ impl SessionBuilder {
             extensions: Extensions::default(),
             store: None,
             owner: None,
-            opens_any: false,
+            opens_any_owner: false,
             on_reset: Vec::new(),
         }
     }
@@ -46,15 +46,15 @@ impl SessionBuilder {
         Self { store: Some(store), ..self }
     }
 
-    /// Makes new sessions belong to `owner`, and those of any other owner seem not to exist.
+    /// Makes new sessions belong to `owner`. Those of any other owner are reported as not found.
     pub fn owner(self, owner: impl Into<String>) -> Self {
         Self { owner: Some(owner.into()), ..self }
     }
 
-    /// Lets a session of any owner be opened by its id, for when owners are only one person's
-    /// folders. Lists, new sessions and forks are still the [`Self::owner`]'s.
+    /// Lets a session of any owner be opened by its id. Use it when the owners are not tenants but
+    /// one person's folders. Lists, new sessions and forks still belong to [`Self::owner`].
     pub fn open_to_any_owner(self) -> Self {
-        Self { opens_any: true, ..self }
+        Self { opens_any_owner: true, ..self }
     }
 
     /// Calls `reset` whenever the history is replaced: by a clear, a rewind or another session.
@@ -81,7 +81,7 @@ impl SessionBuilder {
         let mut log = self.read(id).await?;
         log.header = log.header.forked();
         log.header.owner = self.owner.clone().unwrap_or(log.header.owner);
-        log.rebase_over_holes();
+        log.rebase_if_damaged();
         let journal = Journal::new(self.store.clone(), log);
         // `sync` alone would not create the copy of an empty session.
         journal.save().await?;
@@ -103,19 +103,20 @@ impl SessionBuilder {
 
     pub(crate) async fn open_journal(&self, id: &SessionId) -> Result<Journal, SessionError> {
         let store = self.store.as_ref().ok_or(SessionError::NoStore)?;
-        // The owner is checked first, so that a stranger can neither hold the lease nor see it held.
+        // Check the owner first, so that another tenant can neither take the lease nor learn that
+        // it is taken.
         if self.owner.is_some() {
             self.check_owner(&store.describe(id).await?.header)?;
         }
         let (lease, log) = store.open(id).await?;
         let journal = Journal::opened(store.clone(), lease, log);
-        journal.with_log(Log::rebase_over_holes);
+        journal.with_log(Log::rebase_if_damaged);
         Ok(journal)
     }
 
     fn check_owner(&self, header: &Header) -> Result<(), StoreError> {
         match &self.owner {
-            Some(owner) if *owner != header.owner && !self.opens_any => {
+            Some(owner) if *owner != header.owner && !self.opens_any_owner => {
                 Err(StoreError::NotFound(header.id.to_string()))
             }
             _ => Ok(()),
@@ -123,7 +124,7 @@ impl SessionBuilder {
     }
 
     fn finish(self, journal: Journal) -> Result<Session, SessionError> {
-        // The session gives its options to each run, around its own hooks; this only checks them.
+        // This agent is built only to validate the options. The session passes them to each run.
         Agent::builder(self.provider.clone()).options(self.options.clone()).build()?;
         let history = journal.with_log(|log| log.history());
         let agent = Agent::builder(self.provider.clone()).history(history).build()?;

@@ -37,20 +37,20 @@ enum Writer {
 impl Journal {
     /// A log that is not in the store yet.
     pub(crate) fn new(store: Option<Arc<dyn Store>>, log: Log) -> Self {
-        Self::with(log, store.clone(), store.map_or(Writer::Off, Writer::NotCreated))
+        Self::from_parts(log, store.clone(), store.map_or(Writer::Off, Writer::NotCreated))
     }
 
     pub(crate) fn opened(store: Arc<dyn Store>, lease: Box<dyn Lease>, log: Log) -> Self {
         let saved = log.records.len();
-        Self::with(log, Some(store), Writer::Open { lease, saved })
+        Self::from_parts(log, Some(store), Writer::Open { lease, saved })
     }
 
-    fn with(log: Log, store: Option<Arc<dyn Store>>, writer: Writer) -> Self {
+    fn from_parts(log: Log, store: Option<Arc<dyn Store>>, writer: Writer) -> Self {
         Self(Arc::new(Shared { log: Mutex::new(log), store, writer: writer.into() }))
     }
 
-    /// Another log, for the same store.
-    pub(crate) fn beside(&self, header: Header) -> Self {
+    /// An empty log that is saved in the same store as this one.
+    pub(crate) fn new_in_same_store(&self, header: Header) -> Self {
         Self::new(self.0.store.clone(), Log::new(header, Vec::new()))
     }
 
@@ -63,9 +63,9 @@ impl Journal {
         act(&mut self.0.log.lock())
     }
 
-    /// Whether it holds anything worth keeping. The rebase that opens a turn is logged before any
-    /// hook has seen the prompt, so it is not.
-    pub(crate) fn is_used(&self) -> bool {
+    /// Whether it holds anything but rebases. A turn logs one before any hook has seen the prompt,
+    /// so a refused prompt would otherwise leave a session behind.
+    pub(crate) fn has_content(&self) -> bool {
         let is_rebase = |body: &Body| matches!(body, Body::Entry(Entry::Rebase(_)));
         self.with_log(|log| log.records.iter().any(|record| !is_rebase(&record.body)))
     }
@@ -106,7 +106,7 @@ impl Journal {
 
     /// Saves so that a power cut loses nothing. An unused session is still not created.
     pub(crate) async fn sync(&self) -> Result<(), StoreError> {
-        if self.is_used() {
+        if self.has_content() {
             self.save().await?;
         }
         match &mut *self.0.writer.lock().await {
@@ -126,12 +126,12 @@ impl Journal {
     /// Gives up the lease, after a last try at anything unsaved.
     pub(crate) async fn close(&self) -> Result<(), StoreError> {
         let records = self.with_log(|log| log.records.len());
-        let behind = match &*self.0.writer.lock().await {
+        let has_unsaved = match &*self.0.writer.lock().await {
             Writer::Open { saved, .. } => *saved < records,
             Writer::NotCreated(_) => records > 0,
             Writer::Off | Writer::Closed => return Ok(()),
         };
-        let synced = if behind { self.sync().await } else { Ok(()) };
+        let synced = if has_unsaved { self.sync().await } else { Ok(()) };
         match std::mem::replace(&mut *self.0.writer.lock().await, Writer::Closed) {
             Writer::Open { lease, .. } => synced.and(lease.release().await),
             _ => synced,

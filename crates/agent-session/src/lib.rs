@@ -47,8 +47,8 @@ pub use error::SessionError;
 pub use session::Session;
 pub use tree::TurnInfo;
 
-/// The start of a prompt without its attachments, for titles and lists.
-fn headline(prompt: &agent_loop::Input) -> String {
+/// The [`excerpt`] of what the user typed, without any attachment.
+fn prompt_excerpt(prompt: &agent_loop::Input) -> String {
     excerpt(prompt.content().iter().find_map(agent_loop::Content::as_text).unwrap_or_default())
 }
 

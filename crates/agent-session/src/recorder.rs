@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::headline;
 use crate::journal::Journal;
+use crate::prompt_excerpt;
 use crate::store::Body;
 use crate::tree::TURN;
 
@@ -16,29 +16,30 @@ pub(crate) struct Recorder {
     progress: Mutex<Progress>,
 }
 
-/// A turn is marked in the log with its first entry, so a prompt that a hook refuses leaves none.
+/// The note that begins a turn is written together with the turn's first entry, so a prompt that a
+/// hook refuses leaves no turn in the log.
 enum Progress {
     AwaitingPrompt,
     Prompted(String),
-    Marked,
+    Noted,
 }
 
 impl Recorder {
     pub(crate) fn new(journal: Journal, start: &Start) -> Self {
         let progress = match start {
             Start::Prompt(_) => Progress::AwaitingPrompt,
-            _ => Progress::Marked,
+            _ => Progress::Noted,
         };
         Self { journal, progress: progress.into() }
     }
 
-    /// Returns the start of the prompt, if this is the moment at which the turn is marked.
-    fn mark_turn(&self) -> Option<String> {
+    /// Writes the note that begins the turn, if that is due, and then returns the prompt's excerpt.
+    fn note_turn_start(&self) -> Option<String> {
         let mut progress = self.progress.lock();
         let Progress::Prompted(prompt) = &*progress else { return None };
         let prompt = prompt.clone();
         self.journal.with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
-        *progress = Progress::Marked;
+        *progress = Progress::Noted;
         Some(prompt)
     }
 }
@@ -55,24 +56,25 @@ impl Hook for Recorder {
     async fn on_input(&self, _: &Turn, input: &Input) -> Result<Vec<Entry>, HookError> {
         let mut progress = self.progress.lock();
         if matches!(*progress, Progress::AwaitingPrompt) {
-            *progress = Progress::Prompted(headline(input));
+            *progress = Progress::Prompted(prompt_excerpt(input));
         }
         Ok(Vec::new())
     }
 
     async fn on_entry(&self, turn: &Turn, entry: &Entry) -> Result<(), HookError> {
-        let prompt = self.mark_turn();
+        let prompt = self.note_turn_start();
         self.journal.with_log(|log| log.push(Body::Entry(entry.clone())));
-        // Before the save, so that a session which that creates has its title in its header.
+        // Set the title first: the save may create the session, and writes the header only once.
         if let Some(prompt) = prompt
             && self.journal.with_log(|log| log.header.title.is_empty())
         {
             self.journal.set_title(&prompt).await?;
         }
-        if self.journal.is_used() {
+        if self.journal.has_content() {
             self.journal.save().await?;
         }
-        // If a power cut lost this entry, the call would be pending again and could run twice.
+        // If a power cut lost this entry, the approved call would be pending again, and could run
+        // twice.
         if matches!(entry, Entry::CallStarted { call_id, .. } if turn.is_approved(call_id)) {
             self.journal.sync().await?;
         }

@@ -54,7 +54,7 @@ impl Session {
     }
 
     fn start(&self, start: Start, options: RunOptions, compactor: Compactor) -> Result<Run, Busy> {
-        let _unchanging = self.0.changing.try_lock().map_err(|_| Busy::default())?;
+        let _no_change_meanwhile = self.0.changing.try_lock().map_err(|_| Busy::default())?;
         let (settings, journal) = (&self.0.settings, self.journal());
         // Saving comes first, and compaction last so that it counts what the others add.
         let mut all = RunOptions::new().hook(Recorder::new(journal.clone(), &start));
@@ -107,16 +107,16 @@ impl Session {
     }
 }
 
-/// What it holds.
+/// Its id, history and turns.
 impl Session {
     /// Its id, which [`Self::clear`] and [`Self::switch_to`] change.
     pub fn id(&self) -> SessionId {
         self.journal().id()
     }
 
-    /// Whether it has a store, and anything to find there later.
+    /// Whether it has a store, and has put anything in it.
     pub fn is_saved(&self) -> bool {
-        self.0.settings.store.is_some() && self.journal().is_used()
+        self.0.settings.store.is_some() && self.journal().has_content()
     }
 
     /// The conversation as the model is sent it.
@@ -129,7 +129,7 @@ impl Session {
         self.0.agent.messages()
     }
 
-    /// All that ever happened, on every branch.
+    /// Every record, on every branch.
     pub fn log(&self) -> Log {
         self.journal().with_log(|log| log.clone())
     }
@@ -188,7 +188,7 @@ impl Session {
         self.move_to(turn).await
     }
 
-    /// The rewind itself, for a caller that is [`Self::between_turns`].
+    /// The rewind itself, for a caller that holds the guard of [`Self::between_turns`].
     pub(crate) async fn move_to(&self, turn: u32) -> Result<(), SessionError> {
         let journal = self.journal();
         if !journal.with_log(|log| log.rewind(turn)) {
@@ -228,14 +228,15 @@ impl Session {
         Ok(self.journal().close().await?)
     }
 
+    /// Fails if a turn is running. Otherwise none can start while the guard is held.
     pub(crate) async fn between_turns(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Busy> {
         let changing = self.0.changing.lock().await;
         self.0.agent.ready().await?;
         Ok(changing)
     }
 
-    /// The change is made even if the old session cannot be saved, which the error then says: a
-    /// broken store must not trap the user in it.
+    /// If the old session cannot be saved, this returns the error but still switches, so that a
+    /// broken store does not trap the user in that session.
     async fn replace_journal(&self, journal: Journal) -> Result<(), SessionError> {
         self.reset_history(&journal)?;
         let old = std::mem::replace(&mut *self.0.journal.lock(), journal);

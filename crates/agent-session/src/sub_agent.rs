@@ -1,8 +1,8 @@
 //! The `task` tool: a child agent that works in a context of its own, and returns only its report.
 //!
-//! The child is made in the likeness of the turn that calls it: the same model, system prompt and
-//! tools, less this one, and the same hooks on its calls. Its log is a session of its own in the
-//! same store, which belongs to [`owner_of_children`].
+//! The child has the model, system prompt and tools of the turn that calls it, except for this
+//! tool, and the same hooks check its calls. Its log is a session of its own in the same store,
+//! which belongs to [`owner_of_children`].
 
 use std::fmt;
 use std::sync::Arc;
@@ -94,7 +94,7 @@ impl Tool for Task {
         let title = if job.description.trim().is_empty() { &job.prompt } else { &job.description };
         let header =
             Header { title: excerpt(title), ..Header::new(owner_of_children(&parent.id())) };
-        let journal = parent.beside(header);
+        let journal = parent.new_in_same_store(header);
         parent.note(NOTE, json!({ "call_id": cx.call_id(), "session": journal.id() })).await?;
 
         let child = Agent::builder(caller.provider().clone())

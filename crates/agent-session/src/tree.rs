@@ -78,10 +78,10 @@ impl Log {
         self.records.push(Record::new(seq, seq.checked_sub(1), body));
     }
 
-    /// Starts a new epoch if damage changed what earlier requests held, since reasoning is bound
-    /// to those. The same damage is met at every opening, and needs only one.
-    pub(crate) fn rebase_over_holes(&mut self) {
-        if !self.has_holes {
+    /// Logs a rebase if records are missing, since the model's reasoning is valid only after the
+    /// exact requests that led to it. The damage is found at every opening, but is logged once.
+    pub(crate) fn rebase_if_damaged(&mut self) {
+        if !self.has_gaps {
             return;
         }
         let rebase = Entry::from(Rebase::new("part of the saved session is damaged"));

@@ -5,7 +5,7 @@ use agent_loop::{Entry, Hook, HookError, Message, Turn};
 use async_trait::async_trait;
 
 /// A hook that reports each ended job of a [`Shell`] in a message before the next request. A job
-/// that ends during the final answer earns another round.
+/// that ends during the final answer causes another round.
 #[derive(Clone)]
 pub struct JobNotices(Shell);
 

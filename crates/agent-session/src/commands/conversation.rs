@@ -83,7 +83,7 @@ fn draw_tree(turns: &[TurnInfo], current: u32) -> String {
         children[turn.parent as usize].push(turn);
     }
     let mut lines = Vec::new();
-    // Each is a turn's number and prompt, the prefix of its own line, and that of the lines below.
+    // Each item: a turn's number, its prompt, its line's prefix, and its children's prefix.
     let mut to_draw = vec![(0, "(start)", String::new(), String::new())];
     while let Some((number, prompt, lead, indent)) = to_draw.pop() {
         let here = if number == current { "  <- you are here" } else { "" };

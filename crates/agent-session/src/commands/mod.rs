@@ -34,7 +34,7 @@ pub enum Action {
     Prompt(Input),
     /// Show this run, which has been started, as any turn is shown.
     Watch(Run),
-    /// Show this text. The conversation is now another, so its last exchanges are worth showing.
+    /// Show this text. The history was replaced, so show its last exchanges too.
     Switched(String),
     /// Leave.
     Exit,
@@ -43,7 +43,8 @@ pub enum Action {
 /// How a command asks the user. The defaults suit a front end where nobody can be asked.
 #[async_trait]
 pub trait Ui: Send + Sync + 'static {
-    /// Shows `preview` and asks a yes-or-no `question`. By default the command is taken as meant.
+    /// Shows `preview` and asks a yes-or-no `question`. By default the answer is yes, so that
+    /// a command in a script does what it says.
     async fn confirm(&self, _question: &str, _preview: &str) -> bool {
         true
     }
@@ -159,14 +160,14 @@ impl fmt::Debug for Command {
 #[derive(Clone)]
 pub struct Commands {
     known: Arc<Mutex<Vec<Command>>>,
-    finder: Arc<Mutex<Option<Arc<Finder>>>>,
+    on_unknown: Arc<Mutex<Option<Arc<UnknownNameHandler>>>>,
 }
 
-type Finder = dyn Fn(String, Commands) -> BoxFuture<'static, ()> + Send + Sync;
+type UnknownNameHandler = dyn Fn(String, Commands) -> BoxFuture<'static, ()> + Send + Sync;
 
 impl Commands {
     pub(crate) fn from_list(commands: Vec<Command>) -> Self {
-        Self { known: Arc::new(Mutex::new(commands)), finder: Arc::default() }
+        Self { known: Arc::new(Mutex::new(commands)), on_unknown: Arc::default() }
     }
 
     /// Adds a command, in place of any other of its name.
@@ -178,13 +179,16 @@ impl Commands {
         }
     }
 
-    /// Gives `find` a chance to add a command whose name is typed before it is known.
+    /// Calls `find` when an unknown name is typed, so that it can add that command in time.
     #[cfg(feature = "mcp")]
-    pub(crate) fn find_late<F>(&self, find: impl Fn(String, Self) -> F + Send + Sync + 'static)
-    where
+    pub(crate) fn on_unknown_name<F>(
+        &self,
+        find: impl Fn(String, Self) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        *self.finder.lock() = Some(Arc::new(move |name, commands| Box::pin(find(name, commands))));
+        *self.on_unknown.lock() =
+            Some(Arc::new(move |name, commands| Box::pin(find(name, commands))));
     }
 
     /// The command of this name.
@@ -227,11 +231,11 @@ impl Commands {
                 Action::Prompt(line.into())
             });
         };
-        let finder = self.finder.lock().clone();
-        if let (None, Some(find)) = (self.get(name), finder) {
+        let on_unknown = self.on_unknown.lock().clone();
+        if let (None, Some(find)) = (self.get(name), on_unknown) {
             find(name.into(), self.clone()).await;
         }
-        let command = self.get(name).ok_or_else(|| self.unknown(name))?;
+        let command = self.get(name).ok_or_else(|| self.describe_unknown(name))?;
         let invocation = Invocation {
             arguments: arguments.into(),
             session: session.clone(),
@@ -241,7 +245,7 @@ impl Commands {
         (command.handler)(invocation).await
     }
 
-    fn unknown(&self, name: &str) -> String {
+    fn describe_unknown(&self, name: &str) -> String {
         let name = crate::excerpt(name);
         let scored = self
             .list()

@@ -76,11 +76,11 @@ pub(super) fn in_use(history: &History) -> u64 {
         }
         estimated += of_message(message);
     }
-    estimated + of_setup(history)
+    estimated + of_system_and_tools(history)
 }
 
 /// The part that no compaction can shrink.
-pub(super) fn of_setup(history: &History) -> u64 {
+pub(super) fn of_system_and_tools(history: &History) -> u64 {
     of_text(history.system()) + of_tools(history)
 }
 

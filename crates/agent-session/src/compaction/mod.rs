@@ -15,7 +15,7 @@ use agent_loop::{
 use async_trait::async_trait;
 
 pub use self::estimate::WindowUse;
-use self::plan::Fate;
+use self::plan::Retention;
 pub(crate) use self::plan::STANDING_TOPIC;
 pub use self::recall::recall;
 
@@ -25,8 +25,8 @@ const FULL_PERCENT: u64 = 80;
 const ASSUMED_WINDOW: u64 = 128_000;
 /// However small the window turns out to be, the user's own words may take this much.
 const MIN_USER_TOKENS: u64 = 1000;
-/// The same, when nothing else is left to give up.
-const LAST_USER_TOKENS: u64 = 250;
+/// What the user's own words may take when nothing else is left to drop.
+const LAST_RESORT_USER_TOKENS: u64 = 250;
 /// After so many failed attempts in one round, an overflow is final.
 const MAX_ATTEMPTS: u32 = 8;
 
@@ -77,8 +77,8 @@ impl Hook for Compactor {
             return Ok(None);
         }
         if attempt <= MAX_ATTEMPTS {
-            // Whatever was believed of the window, it is smaller than this request.
-            let refused = estimate::of_setup(turn.history())
+            // The real window is smaller than the refused request, whatever the model declares.
+            let refused = estimate::of_system_and_tools(turn.history())
                 + estimate::of_messages(turn.history().messages());
             let mut draft = Draft::new(
                 turn,
@@ -98,27 +98,27 @@ impl Hook for Compactor {
         if turn.cancellation().is_cancelled() {
             return Ok(Some(Recovery::after(std::time::Duration::ZERO)));
         }
-        Err(no_room(turn, error.clone()))
+        Err(does_not_fit_error(turn, error.clone()))
     }
 }
 
 /// Stops a request that no compaction could make fit, since some servers would cut it in silence.
-/// The margin is for the estimate, which can be up to twice the true count.
+/// The estimate can be up to twice the true count, so it is halved first.
 fn check_can_fit(turn: &Turn, window: u64) -> Result<(), HookError> {
     let history = turn.history();
     if !turn.provider().model().window_is_stated {
         return Ok(());
     }
     let prompt = history.messages().iter().rfind(|message| *message.source() == Source::User);
-    let must_stay = estimate::of_setup(history) + prompt.map_or(0, estimate::of_message);
+    let must_stay = estimate::of_system_and_tools(history) + prompt.map_or(0, estimate::of_message);
     if must_stay / 2 <= window {
         return Ok(());
     }
     let why = format!("the request is too large for the context window of {window} tokens.");
-    Err(no_room(turn, ProviderError::new(ErrorKind::ContextOverflow, why)))
+    Err(does_not_fit_error(turn, ProviderError::new(ErrorKind::ContextOverflow, why)))
 }
 
-fn no_room(turn: &Turn, mut error: ProviderError) -> HookError {
+fn does_not_fit_error(turn: &Turn, mut error: ProviderError) -> HookError {
     error.message += &format!(
         "\nCompaction cannot make room. In estimated tokens, the window is filled by: {}. Shorten the \
          largest, or use a model with a larger window.",
@@ -134,18 +134,19 @@ async fn compact_if_full(turn: &Turn, window: u64) -> Option<Rebase> {
     if in_use <= full(window) {
         return None;
     }
-    // Where the provider counts more than we estimate, the window is that much smaller in our units.
-    let estimated = estimate::of_setup(history) + estimate::of_messages(history.messages());
+    // If the provider counts more tokens than we estimate, shrink the window by the same ratio.
+    let estimated =
+        estimate::of_system_and_tools(history) + estimate::of_messages(history.messages());
     let mut draft = Draft::new(turn, window.min(window.saturating_mul(estimated) / in_use));
     draft.make_room().await;
-    let setup = estimate::of_setup(history);
-    if setup + draft.size() > draft.window && draft.latest_output_size() > window / 2 {
+    let fixed = estimate::of_system_and_tools(history);
+    if fixed + draft.size() > draft.window && draft.latest_output_size() > window / 2 {
         draft.drop_latest_output();
     }
     draft.finish("compacted because the window was nearly full")
 }
 
-/// A compaction in the making. Its sizes are all estimates.
+/// A compaction that is being worked out, on a copy of the history. Its sizes are estimates.
 struct Draft<'a> {
     turn: &'a Turn,
     window: u64,
@@ -162,9 +163,9 @@ impl<'a> Draft<'a> {
         estimate::of_messages(self.history.messages())
     }
 
-    /// What the messages may take at most, or what they take now if that is less.
+    /// The tokens that the window leaves for messages, or their present size if that is less.
     fn room(&self) -> u64 {
-        self.window.saturating_sub(estimate::of_setup(&self.history)).min(self.size())
+        self.window.saturating_sub(estimate::of_system_and_tools(&self.history)).min(self.size())
     }
 
     /// Aims to free half of the room, and leaves the newest quarter as it is.
@@ -178,23 +179,24 @@ impl<'a> Draft<'a> {
     }
 
     async fn summarise(&mut self, end: usize, focus: &str) {
-        let fates = plan::fates(self.history.messages(), end, self.user_tokens(MIN_USER_TOKENS));
-        // Without this, a window that is full of what must stay would be summarised at every round.
-        if self.freed_by(&fates) >= self.worthwhile() {
-            let edits = self.summary_edits(&fates, focus).await;
+        let retentions =
+            plan::retentions(self.history.messages(), end, self.user_tokens(MIN_USER_TOKENS));
+        // Otherwise a window full of messages that must be kept would be summarised every round.
+        if self.freed_by(&retentions) >= self.min_gain() {
+            let edits = self.summary_edits(&retentions, focus).await;
             self.keep_if(edits, |_| true);
         }
     }
 
-    /// The last resort, after a refusal. It takes the unanswered part too, and any gain will do:
-    /// otherwise one huge call or paste there would have every later request refused.
+    /// The last resort, after an overflow. It also summarises what the model has not answered yet,
+    /// and accepts any gain. Otherwise one huge call or paste would block every later request.
     async fn summarise_everything(&mut self) {
         let messages = self.history.messages();
         let ends_with_prompt = messages.last().is_some_and(|last| last.role() == Role::User);
         let end = messages.len() - usize::from(ends_with_prompt);
-        let fates = plan::fates(messages, end, self.user_tokens(LAST_USER_TOKENS));
-        if self.freed_by(&fates) > 0 {
-            let edits = self.summary_edits(&fates, "").await;
+        let retentions = plan::retentions(messages, end, self.user_tokens(LAST_RESORT_USER_TOKENS));
+        if self.freed_by(&retentions) > 0 {
+            let edits = self.summary_edits(&retentions, "").await;
             self.keep_if(edits, |freed| freed > 0);
         }
     }
@@ -202,31 +204,31 @@ impl<'a> Draft<'a> {
     /// The share of the window for the user's earlier words.
     fn user_tokens(&self, at_least: u64) -> u64 {
         let declared_window = self.turn.provider().model().context_window.unwrap_or(u64::MAX);
-        let beside_setup = self.window.saturating_sub(estimate::of_setup(&self.history));
-        (self.window / 4).min(beside_setup / 2).max(at_least).min(declared_window / 4)
+        let for_messages = self.window.saturating_sub(estimate::of_system_and_tools(&self.history));
+        (self.window / 4).min(for_messages / 2).max(at_least).min(declared_window / 4)
     }
 
-    /// An earlier summary does not count, since another takes its place.
-    fn freed_by(&self, fates: &[Fate]) -> u64 {
-        let covered = self.history.messages().iter().zip(fates);
+    /// The tokens that a summary would free. An earlier summary frees none, since it is replaced.
+    fn freed_by(&self, retentions: &[Retention]) -> u64 {
+        let covered = self.history.messages().iter().zip(retentions);
         covered
             .filter(|(message, _)| !summary::is_summary(message))
-            .map(|(message, fate)| {
-                estimate::of_message(message).saturating_sub(fate.size_of(message))
+            .map(|(message, retention)| {
+                estimate::of_message(message).saturating_sub(retention.size_of(message))
             })
             .sum()
     }
 
-    /// A tenth of the messages. Freeing less is not worth a cold cache.
-    fn worthwhile(&self) -> u64 {
+    /// A tenth of the messages' size. Freeing less is not worth losing the provider's cache.
+    fn min_gain(&self) -> u64 {
         self.size().div_ceil(10).max(1)
     }
 
-    async fn summary_edits(&self, fates: &[Fate], focus: &str) -> Vec<Edit> {
+    async fn summary_edits(&self, retentions: &[Retention], focus: &str) -> Vec<Edit> {
         self.turn.waiting_for("compaction").await;
         // The summariser reads the turn's own history, which still has the cleared results.
-        let old = &self.turn.history().messages()[..fates.len()];
-        plan::replace_with(summary::write(self.turn, old, self.window, focus).await, fates)
+        let old = &self.turn.history().messages()[..retentions.len()];
+        plan::replace_with(summary::write(self.turn, old, self.window, focus).await, retentions)
     }
 
     fn latest_output_size(&self) -> u64 {
@@ -235,7 +237,7 @@ impl<'a> Draft<'a> {
         latest.filter(|message| message.results().next().is_some()).map(estimate::of_message).sum()
     }
 
-    /// A late resort, since the model has not read this output yet.
+    /// Tried only when other steps fall short, since the model has not read this output yet.
     fn drop_latest_output(&mut self) {
         self.clear_results(
             self.history.messages().len(),
@@ -245,9 +247,9 @@ impl<'a> Draft<'a> {
 
     fn clear_results(&mut self, end: usize, why: &str) {
         let hint = if recall::is_offered(self.turn) { " `recall` can search it." } else { "" };
-        let (edit, worthwhile) =
-            (Edit::clear_results(0..end, format!("[Output {why}.{hint}]")), self.worthwhile());
-        self.keep_if(vec![edit], |freed| freed >= worthwhile);
+        let (edit, min_gain) =
+            (Edit::clear_results(0..end, format!("[Output {why}.{hint}]")), self.min_gain());
+        self.keep_if(vec![edit], |freed| freed >= min_gain);
     }
 
     /// Keeps `edits` if the tokens that they free are enough.

@@ -10,24 +10,24 @@ use super::estimate::{BYTES_PER_TOKEN, of_message};
 /// topic. Compaction keeps the latest of each.
 pub(crate) const STANDING_TOPIC: &str = "context:";
 /// The most that stays of a user's message that is too long to stay whole.
-const MAX_CUT_TOKENS: u64 = 1000;
+const MAX_SHORTENED_TOKENS: u64 = 1000;
 
 /// What a summary does to one of the messages that it covers.
 #[derive(Clone, PartialEq)]
-pub(super) enum Fate {
-    Leaves,
-    Stays,
-    /// This takes its place: its two ends, which is where people say what to do with a long paste.
-    Cut(Message),
+pub(super) enum Retention {
+    Removed,
+    Kept,
+    /// Replaced by its start and end, which is where people say what to do with a long paste.
+    Shortened(Message),
 }
 
-impl Fate {
+impl Retention {
     /// The tokens that `message` takes afterwards.
     pub(super) fn size_of(&self, message: &Message) -> u64 {
         match self {
-            Self::Leaves => 0,
-            Self::Stays => of_message(message),
-            Self::Cut(ends) => of_message(ends),
+            Self::Removed => 0,
+            Self::Kept => of_message(message),
+            Self::Shortened(ends) => of_message(ends),
         }
     }
 }
@@ -57,25 +57,26 @@ pub(super) fn unanswered_start(messages: &[Message]) -> usize {
     }
 }
 
-/// The fate of each message before `end`.
+/// What a summary does to each message before `end`.
 ///
-/// What stays is the latest standing notices, the user's latest message, and within `user_tokens`
-/// the user's other messages: half for the oldest, where the ground rules are, then the newest.
-pub(super) fn fates(messages: &[Message], end: usize, user_tokens: u64) -> Vec<Fate> {
-    let mut fates = vec![Fate::Leaves; messages.len()];
+/// It keeps the latest notice of each standing topic, and the user's latest message. The user's
+/// other messages share `user_tokens`: the oldest get up to half, since they often set the ground
+/// rules, and the newest get the rest.
+pub(super) fn retentions(messages: &[Message], end: usize, user_tokens: u64) -> Vec<Retention> {
+    let mut retentions = vec![Retention::Removed; messages.len()];
     let mut topics = HashSet::new();
     for (at, message) in messages.iter().enumerate().rev() {
         if let Source::Notice { topic, .. } = message.source()
             && topic.starts_with(STANDING_TOPIC)
             && topics.insert(topic)
         {
-            fates[at] = Fate::Stays;
+            retentions[at] = Retention::Kept;
         }
     }
     let mut from_user: Vec<usize> =
         (0..messages.len()).filter(|&at| *messages[at].source() == Source::User).collect();
     if let Some(latest) = from_user.pop() {
-        fates[latest] = Fate::Stays;
+        retentions[latest] = Retention::Kept;
     }
     from_user.retain(|&at| at < end);
 
@@ -84,41 +85,43 @@ pub(super) fn fates(messages: &[Message], end: usize, user_tokens: u64) -> Vec<F
     let newest = from_user.iter().rev().map(|&at| (at, user_tokens));
     for (at, limit) in oldest.chain(newest) {
         let message = &messages[at];
-        let others = used - fates[at].size_of(message);
+        let others = used - retentions[at].size_of(message);
         let is_long = of_message(message) > user_tokens / 2;
-        let cut = is_long.then(|| Fate::Cut(ends_of(message, user_tokens / 4)));
-        let fits = |fate: &Fate| others + fate.size_of(message) <= limit;
-        if let Some(fate) = [Fate::Stays].into_iter().chain(cut).find(fits) {
-            used = others + fate.size_of(message);
-            fates[at] = fate;
+        let cut = is_long.then(|| Retention::Shortened(shorten(message, user_tokens / 4)));
+        let fits = |retention: &Retention| others + retention.size_of(message) <= limit;
+        if let Some(retention) = [Retention::Kept].into_iter().chain(cut).find(fits) {
+            used = others + retention.size_of(message);
+            retentions[at] = retention;
         }
     }
-    fates.truncate(end);
-    fates
+    retentions.truncate(end);
+    retentions
 }
 
-fn ends_of(message: &Message, tokens: u64) -> Message {
+fn shorten(message: &Message, tokens: u64) -> Message {
     let texts = message.blocks().iter().map(|block| match block {
         Block::Text(text) => text.text.as_str(),
         _ => "[an image]",
     });
-    let bytes = tokens.min(MAX_CUT_TOKENS) * BYTES_PER_TOKEN;
+    let bytes = tokens.min(MAX_SHORTENED_TOKENS) * BYTES_PER_TOKEN;
     let text = texts.collect::<Vec<_>>().join("\n");
     message.with_blocks(vec![Block::text(cap_text(&text, bytes as usize))])
 }
 
-/// The edits that put `summary` in place of all that leaves. They name what stays by its position
-/// and do not copy it, which keeps the log small.
-pub(super) fn replace_with(summary: Message, fates: &[Fate]) -> Vec<Edit> {
-    let mut edits = vec![Edit::insert(fates.len(), summary)];
+/// The edits that put `summary` in place of the removed messages. They refer to positions and do
+/// not copy the kept messages, which keeps the log small.
+pub(super) fn replace_with(summary: Message, retentions: &[Retention]) -> Vec<Edit> {
+    let mut edits = vec![Edit::insert(retentions.len(), summary)];
     // Last first, so that each edit leaves the positions of the next as they were.
-    let mut end = fates.len();
-    for run in fates.chunk_by(|a, b| *a == Fate::Leaves && *b == Fate::Leaves).rev() {
+    let mut end = retentions.len();
+    for run in
+        retentions.chunk_by(|a, b| *a == Retention::Removed && *b == Retention::Removed).rev()
+    {
         let start = end - run.len();
-        if run[0] != Fate::Stays {
+        if run[0] != Retention::Kept {
             edits.push(Edit::remove(start..end));
         }
-        if let Fate::Cut(ends) = &run[0] {
+        if let Retention::Shortened(ends) = &run[0] {
             edits.push(Edit::insert(start, ends.clone()));
         }
         end = start;

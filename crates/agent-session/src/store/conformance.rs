@@ -17,8 +17,8 @@ use futures_util::future::join_all;
 use super::{Body, Header, Lease, ListQuery, Record, SessionId, Store, StoreError, Summary};
 
 /// How long a store may take to free a dropped lease, or for its clock to move on.
-const PATIENCE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(2);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 type Checked<T = ()> = Result<T, StoreError>;
 
@@ -82,7 +82,7 @@ impl Suite<'_> {
         let (mut lease, log) = self.store.open(id).await?;
         assert_eq!((&log.header, &log.dropped), (&header, &None), "the header comes back whole");
         assert!(log.records == records, "records come back as they were appended");
-        lease.append(&[say(records.len() as u64, "after reopening")]).await?;
+        lease.append(&[user_record(records.len() as u64, "after reopening")]).await?;
         lease.release().await
     }
 
@@ -103,13 +103,17 @@ impl Suite<'_> {
 
     async fn refuses_records_out_of_order(&self) -> Checked {
         let (header, mut lease) = self.create().await?;
-        lease.append(&[say(0, "first")]).await?;
-        assert_refused!(lease.append(&[say(0, "again")]).await, Conflict, "a used seq");
-        assert_refused!(lease.append(&[say(2, "early")]).await, Conflict, "a skipped seq");
-        assert_refused!(lease.append(&[say(1, "a"), say(3, "b")]).await, Conflict, "a gap");
+        lease.append(&[user_record(0, "first")]).await?;
+        assert_refused!(lease.append(&[user_record(0, "again")]).await, Conflict, "a used seq");
+        assert_refused!(lease.append(&[user_record(2, "early")]).await, Conflict, "a skipped seq");
+        assert_refused!(
+            lease.append(&[user_record(1, "a"), user_record(3, "b")]).await,
+            Conflict,
+            "a gap"
+        );
         let stored = self.store.read(&header.id).await?.records.len();
         assert_eq!(stored, 1, "a refused append stores nothing");
-        lease.append(&[say(1, "second")]).await?;
+        lease.append(&[user_record(1, "second")]).await?;
         lease.release().await?;
         assert_refused!(self.store.create(&header).await, Conflict, "creating a session twice");
         Ok(())
@@ -133,12 +137,12 @@ impl Suite<'_> {
         let reopen = async {
             loop {
                 match self.store.open(&id).await {
-                    Err(StoreError::Locked(_)) => tokio::time::sleep(POLL).await,
+                    Err(StoreError::Locked(_)) => tokio::time::sleep(POLL_INTERVAL).await,
                     opened => return opened?.0.release().await,
                 }
             }
         };
-        tokio::time::timeout(PATIENCE, reopen).await.expect("dropping a lease gives it up")
+        tokio::time::timeout(TIME_LIMIT, reopen).await.expect("dropping a lease gives it up")
     }
 
     async fn deletes_for_good(&self) -> Checked {
@@ -160,8 +164,8 @@ impl Suite<'_> {
 
     async fn lists_in_pages(&self) -> Checked {
         let stem = SessionId::random();
-        let stranger = Header::new(format!("{}-stranger", self.owner));
-        self.store.create(&stranger).await?.release().await?;
+        let other_owners = Header::new(format!("{}-stranger", self.owner));
+        self.store.create(&other_owners).await?.release().await?;
         let mut ids = Vec::new();
         for ending in ["_a", "_b", "xa", "Xb", "-c"] {
             let id: SessionId = format!("{stem}{ending}").parse().expect("the id is valid");
@@ -181,7 +185,7 @@ impl Suite<'_> {
         }
         let query = ListQuery { id_prefix: format!("{stem}_"), ..ListQuery::new(100) };
         assert_eq!(self.store.list(&query).await?.len(), 2, "a prefix is plain text");
-        self.store.delete(&stranger.id).await
+        self.store.delete(&other_owners.id).await
     }
 
     /// Appends until the session heads the list, since a store's clock may be coarse.
@@ -189,15 +193,15 @@ impl Suite<'_> {
         let (mut lease, _) = self.store.open(id).await?;
         let append_until_first = async {
             for seq in 0.. {
-                lease.append(&[say(seq, "more")]).await?;
+                lease.append(&[user_record(seq, "more")]).await?;
                 if self.store.list(&self.query(1)).await?.iter().any(|it| it.header.id == *id) {
                     break;
                 }
-                tokio::time::sleep(POLL).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
             Checked::Ok(())
         };
-        let in_time = tokio::time::timeout(PATIENCE, append_until_first).await;
+        let in_time = tokio::time::timeout(TIME_LIMIT, append_until_first).await;
         in_time.expect("an append moves a session to the head of the list")?;
         lease.release().await
     }
@@ -217,7 +221,7 @@ impl Suite<'_> {
     }
 }
 
-fn say(seq: u64, text: &str) -> Record {
+fn user_record(seq: u64, text: &str) -> Record {
     Record::new(seq, seq.checked_sub(1), Body::Entry(Message::user(text).into()))
 }
 
@@ -228,7 +232,7 @@ fn awkward_records() -> Vec<Record> {
     let output = ToolResult::from_text("call".into(), ResultStatus::Ok, "línea\n".repeat(100_000));
     let data = serde_json::json!({ "z": "\0", "tenth": 0.1, "large": u64::MAX, "blob": "00" });
     vec![
-        say(0, "'quotes' \"of\" \\all\\ kinds;\r\n\u{2028}\u{1b}[0m 世界 🦀"),
+        user_record(0, "'quotes' \"of\" \\all\\ kinds;\r\n\u{2028}\u{1b}[0m 世界 🦀"),
         Record::new(
             1,
             Some(0),

@@ -129,7 +129,7 @@ impl Record {
         }
     }
 
-    /// The quick way, for an entry that this release would write byte for byte as `line`.
+    /// The fast path, for an entry that this release would write byte for byte as `line`.
     pub(super) fn parse_exact(line: &str) -> Option<Self> {
         let (before_kind, _) = line.split_once(r#","kind":"#)?;
         let position = serde_json::from_str(&format!("{before_kind}}}")).ok()?;
@@ -139,7 +139,7 @@ impl Record {
         (written == line.as_bytes()).then_some(record)
     }
 
-    /// The general way, which keeps `value` if it holds more than this release understands.
+    /// The general path, which keeps `value` if it holds more than this release understands.
     pub(super) fn from_value(value: Value) -> Result<Self, LineError> {
         check_version(&value)?;
         let mut record = Self::known_part_of(&value)?;

@@ -70,11 +70,11 @@ pub trait Lease: Send + 'static {
 pub struct ListQuery {
     /// Only those of this owner.
     pub owner: Option<String>,
-    /// Only those whose id starts so.
+    /// Only those whose id starts with this.
     pub id_prefix: String,
     /// Only those that come after this one, the last of the page before.
     pub after: Option<(Timestamp, SessionId)>,
-    /// At most so many.
+    /// The most to list.
     pub limit: usize,
 }
 
@@ -113,10 +113,10 @@ impl Summary {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
-    /// No session has this id, or an id that starts so.
+    /// No session has this id, or an id with this prefix.
     #[error("there is no session `{0}`; list the sessions to see their ids")]
     NotFound(String),
-    /// Several ids start so.
+    /// Several ids have this prefix.
     #[error("several sessions start with `{0}`; give more of the id")]
     Ambiguous(String),
     /// Somebody else holds the lease.
@@ -133,7 +133,7 @@ pub enum StoreError {
     Failed(String),
 }
 
-/// The session with this id, or else the only one whose id starts so.
+/// The session with this id, or else the only one whose id starts with `prefix`.
 pub async fn find(store: &dyn Store, prefix: &str) -> Result<Summary, StoreError> {
     let Ok(id) = prefix.parse() else { return Err(StoreError::NotFound(prefix.into())) };
     match store.describe(&id).await {

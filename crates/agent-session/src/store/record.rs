@@ -66,7 +66,7 @@ pub struct Header {
     pub owner: String,
     /// When it began.
     pub created: Timestamp,
-    /// One line to know it by: its name, or the start of its first prompt.
+    /// One line for lists: its name, or the start of its first prompt.
     pub title: String,
     /// Fields from a later release.
     pub(crate) unknown: Map<String, Value>,
@@ -102,7 +102,7 @@ pub struct Record {
     pub time: Timestamp,
     /// What it says.
     pub body: Body,
-    /// What it was read from, if that held fields from a later release.
+    /// The JSON that it was read from, if that held fields from a later release.
     pub(super) original: Option<Box<Value>>,
 }
 
@@ -142,12 +142,12 @@ pub struct Log {
     pub dropped: Option<String>,
     /// Whether something is missing before the last record, so that earlier requests cannot be
     /// repeated.
-    pub(crate) has_holes: bool,
+    pub(crate) has_gaps: bool,
 }
 
 impl Log {
     /// A session that was read whole.
     pub fn new(header: Header, records: Vec<Record>) -> Self {
-        Self { header, records, dropped: None, has_holes: false }
+        Self { header, records, dropped: None, has_gaps: false }
     }
 }

@@ -39,12 +39,12 @@ impl Hook for Permissions {
         };
         let last_told = turn.history().messages().iter().rfind(is_notice);
         let was_read_only = last_told.is_some_and(|message| message.text() != READ_ONLY_ENDS);
-        let news = match (was_read_only, self.policy().mode() == Mode::ReadOnly) {
+        let notice = match (was_read_only, self.policy().mode() == Mode::ReadOnly) {
             (false, true) => READ_ONLY_BEGINS,
             (true, false) => READ_ONLY_ENDS,
             _ => return Ok(Vec::new()),
         };
-        Ok(vec![Message::notice(MODE_TOPIC, news).into()])
+        Ok(vec![Message::notice(MODE_TOPIC, notice).into()])
     }
 
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
@@ -55,8 +55,8 @@ impl Hook for Permissions {
         if turn.is_approved(&call.call().id) {
             return Ok(Verdict::Allow);
         }
-        // The answer to a question that is open now may settle this one, so it is judged again.
-        let _only_question = self.shared.question.lock().await;
+        // Judge again after the wait: an "always" to the question before may allow this call too.
+        let _one_question_at_a_time = self.shared.question.lock().await;
         match self.next_step(call, mark.as_ref()).await? {
             Step::Done(verdict) => Ok(verdict),
             Step::Ask { reason, rules } => self.ask(turn, call, reason, rules).await,
@@ -108,13 +108,13 @@ impl Permissions {
     ) -> Result<Verdict, HookError> {
         let Some(approver) = &self.approver else {
             let tool = call.call().name.clone();
-            return Ok(self.deny_unasked(turn, Unapproved { tool, reason, rules }).await);
+            return Ok(self.deny_without_approver(turn, Unapproved { tool, reason, rules }).await);
         };
         let request =
             ApprovalRequest::new(call.call().clone(), Subject::of(call).await, reason, rules);
         match approver.approve(&request).await {
             Approval::Once => {}
-            Approval::Always => self.keep_all(turn, &request.rules).await,
+            Approval::Always => self.save_rules(turn, &request.rules).await,
             Approval::No(why) => return Ok(Verdict::Deny(refusal(why.trim()))),
             Approval::Defer => return Ok(Verdict::Defer(serde_json::to_value(&request)?)),
         }
@@ -125,7 +125,7 @@ impl Permissions {
         })
     }
 
-    async fn deny_unasked(&self, turn: &Turn, call: Unapproved) -> Verdict {
+    async fn deny_without_approver(&self, turn: &Turn, call: Unapproved) -> Verdict {
         if self.remember_unapproved(&call) {
             turn.notify(call.to_string()).await;
         }
@@ -136,9 +136,9 @@ impl Permissions {
         ))
     }
 
-    async fn keep_all(&self, turn: &Turn, rules: &[Rule]) {
+    async fn save_rules(&self, turn: &Turn, rules: &[Rule]) {
         for rule in rules {
-            if let Err(error) = self.keep(rule) {
+            if let Err(error) = self.allow_and_save(rule) {
                 turn.notify(format!("{rule} holds until you leave, but was not saved: {error}"))
                     .await;
             }

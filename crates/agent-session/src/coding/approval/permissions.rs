@@ -118,7 +118,7 @@ impl Permissions {
         mem::take(&mut self.shared.unapproved.lock())
     }
 
-    /// Returns whether this is news to the user.
+    /// Returns whether the call is new in this turn, so that the user is told only once.
     pub(super) fn remember_unapproved(&self, call: &Unapproved) -> bool {
         let mut calls = self.shared.unapproved.lock();
         let is_new = !calls.contains(call);
@@ -129,7 +129,7 @@ impl Permissions {
     }
 
     /// The rule holds from now on, even if it cannot be saved.
-    pub(super) fn keep(&self, rule: &Rule) -> io::Result<()> {
+    pub(super) fn allow_and_save(&self, rule: &Rule) -> io::Result<()> {
         self.policy.allow(rule.clone());
         self.saver.as_ref().map_or(Ok(()), |save| save(rule))
     }

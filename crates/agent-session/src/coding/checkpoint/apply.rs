@@ -7,25 +7,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::Path;
 
-use super::Job;
-use super::changes::{State, is_alike, obstacle, present};
+use super::Operation;
+use super::changes::{State, is_same, obstacle, on_disk};
 use super::listing::Node;
-use super::restore::{CHANGED_SINCE, Move, Restore, one_line};
+use super::restore::{CHANGED_SINCE, PathChange, Restore, one_line};
 
-type Pass = fn(&Job, &Move) -> io::Result<()>;
+type Pass = fn(&Operation, &PathChange) -> io::Result<()>;
 
-pub(super) fn apply(job: &Job, mut restore: Restore) -> Restore {
-    // Each pass starts from the end opposite to the one before: folders are emptied from the inside
-    // out, filled from the outside in, and only then given a mode that may forbid both.
-    for pass in [check, clear, place, set_folder_mode] as [Pass; 4] {
-        restore.moves.retain(|one| {
-            let failure = pass(job, one).err();
+pub(super) fn apply(operation: &Operation, mut restore: Restore) -> Restore {
+    // The order of paths is reversed after each pass. So folders are emptied children first, filled
+    // parents first, and only then given their mode, which may forbid writing.
+    for pass in [check_unchanged, remove_old, write_new, set_folder_mode] as [Pass; 4] {
+        restore.changes.retain(|change| {
+            let failure = pass(operation, change).err();
             restore
                 .left_alone
-                .extend(failure.iter().map(|why| (one.path.clone(), why.to_string())));
+                .extend(failure.iter().map(|why| (change.path.clone(), why.to_string())));
             failure.is_none()
         });
-        restore.moves.reverse();
+        restore.changes.reverse();
     }
     restore.left_alone.sort();
     restore
@@ -36,22 +36,22 @@ fn is_folder(state: State) -> bool {
 }
 
 /// The user may have gone on working while looking at the plan.
-fn check(job: &Job, one: &Move) -> io::Result<()> {
-    if !is_alike(present(&job.root, &one.path), one.from) {
+fn check_unchanged(operation: &Operation, change: &PathChange) -> io::Result<()> {
+    if !is_same(on_disk(&operation.root, &change.path), change.from) {
         return Err(io::Error::other(CHANGED_SINCE));
     }
-    match one.from {
+    match change.from {
         Some(Node::Folder { mode, .. }) if mode & 0o700 != 0o700 => {
-            set_mode(&job.root.join(&one.path), mode | 0o700)
+            set_mode(&operation.root.join(&change.path), mode | 0o700)
         }
         _ => Ok(()),
     }
 }
 
-/// Removes what is to go, or to give way to something that cannot be renamed over it.
-fn clear(job: &Job, one: &Move) -> io::Result<()> {
-    let path = job.root.join(&one.path);
-    match (one.from, one.to) {
+/// Removes a path that is to be deleted, or that changes between folder and file.
+fn remove_old(operation: &Operation, change: &PathChange) -> io::Result<()> {
+    let path = operation.root.join(&change.path);
+    match (change.from, change.to) {
         (None, _) => Ok(()),
         (from, to) if is_folder(from) && is_folder(to) => Ok(()),
         (Some(Node::Folder { .. }), _) => {
@@ -65,27 +65,27 @@ fn clear(job: &Job, one: &Move) -> io::Result<()> {
     }
 }
 
-fn place(job: &Job, one: &Move) -> io::Result<()> {
-    let Some(node) = one.to else { return Ok(()) };
-    if let Some(obstacle) = obstacle(&job.root, &one.path) {
+fn write_new(operation: &Operation, change: &PathChange) -> io::Result<()> {
+    let Some(node) = change.to else { return Ok(()) };
+    if let Some(obstacle) = obstacle(&operation.root, &change.path) {
         return Err(io::Error::other(format!("{} is no longer a folder", one_line(obstacle))));
     }
-    let path = job.root.join(&one.path);
-    let folder = path.parent().unwrap_or(&job.root);
+    let path = operation.root.join(&change.path);
+    let folder = path.parent().unwrap_or(&operation.root);
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::Builder::new();
     draft.prefix(".agent-");
     match node {
         Node::Folder { .. } => fs::create_dir_all(path),
         Node::Link { target } => {
-            let target = job.objects.get(target)?;
+            let target = operation.objects.get(target)?;
             let link = draft.make_in(folder, |at| symlink(OsStr::from_bytes(&target), at))?;
             Ok(link.persist(path)?)
         }
         Node::File { mode, content, shared_inode } => {
-            let bytes = job.objects.get(content)?;
+            let bytes = operation.objects.get(content)?;
             let existing = path.symlink_metadata().ok().filter(fs::Metadata::is_file);
-            // Hard links that it had then, and still has, are to show the old content too.
+            // Write into the same inode, so that its other hard links get the old content too.
             if existing.as_ref().is_some_and(|it| it.nlink() > 1 && it.ino() == shared_inode) {
                 return fill(&File::create(path)?, &bytes, mode);
             }
@@ -105,9 +105,9 @@ fn fill(mut file: &File, bytes: &[u8], mode: u32) -> io::Result<()> {
     file.set_permissions(Permissions::from_mode(mode))
 }
 
-fn set_folder_mode(job: &Job, one: &Move) -> io::Result<()> {
-    match one.to {
-        Some(Node::Folder { mode, .. }) => set_mode(&job.root.join(&one.path), mode),
+fn set_folder_mode(operation: &Operation, change: &PathChange) -> io::Result<()> {
+    match change.to {
+        Some(Node::Folder { mode, .. }) => set_mode(&operation.root.join(&change.path), mode),
         _ => Ok(()),
     }
 }

@@ -12,23 +12,24 @@ use super::listing::{self, Listing, Node, Reason};
 use super::objects::ObjectId;
 use super::stat_cache::{Key, StatCache};
 use super::survey::{Found, Scope, Survey};
-use super::{Job, MAX_FILE_BYTES};
+use super::{MAX_FILE_BYTES, Operation};
 
 /// Saves the workspace, and returns the id of its listing.
-pub(super) fn capture(job: &Job, scope: Scope) -> io::Result<ObjectId> {
-    // This also makes the storage, which must exist to be told from a workspace around it.
-    let _in_use = job.objects.start_using()?;
-    let cache = StatCache::load(job.objects.stat_cache_path());
-    let (entries, largest) = Survey::run(job, &cache, scope)?;
-    let mut capture = Capture { job, cache, largest };
-    let id = capture.folder(&job.root, entries)?;
+pub(super) fn capture(operation: &Operation, scope: Scope) -> io::Result<ObjectId> {
+    // This also creates the storage, so that the survey can exclude it if it is in the workspace.
+    let _in_use = operation.objects.lock_shared()?;
+    let cache = StatCache::load(operation.objects.stat_cache_path());
+    let (entries, largest) = Survey::run(operation, &cache, scope)?;
+    let mut capture = Capture { operation, cache, largest };
+    let id = capture.folder(&operation.root, entries)?;
     capture.cache.save()?;
     Ok(id)
 }
 
 struct Capture<'a> {
-    job: &'a Job,
+    operation: &'a Operation,
     cache: StatCache,
+    /// A larger file is left out, to keep the snapshot within its total size.
     largest: u64,
 }
 
@@ -36,7 +37,7 @@ impl Capture<'_> {
     fn folder(&mut self, folder: &Path, entries: Vec<(OsString, Found)>) -> io::Result<ObjectId> {
         let mut listing = Listing::with_capacity(entries.len());
         for (name, found) in entries {
-            self.job.check_is_wanted()?;
+            self.operation.check_cancelled()?;
             let path = || folder.join(&name);
             let node = match found {
                 Found::LeftOut(node) => node,
@@ -45,15 +46,15 @@ impl Capture<'_> {
                     Node::Folder { mode, listing: self.folder(&path(), entries)? }
                 }
                 Found::Link => match fs::read_link(path()) {
-                    Ok(to) => {
-                        Node::Link { target: self.job.objects.put(to.as_os_str().as_bytes())? }
-                    }
+                    Ok(to) => Node::Link {
+                        target: self.operation.objects.put(to.as_os_str().as_bytes())?,
+                    },
                     Err(_) => Node::LeftOut { reason: Reason::Unreadable, stamp: 0 },
                 },
             };
             listing.push((name, node));
         }
-        listing::store(&self.job.objects, &listing)
+        listing::store(&self.operation.objects, &listing)
     }
 
     fn file(
@@ -68,7 +69,7 @@ impl Capture<'_> {
         let content = match self.cache.get(key) {
             Some(content) => content,
             None => match read_file(&path()) {
-                Ok(bytes) => self.job.objects.put(&bytes)?,
+                Ok(bytes) => self.operation.objects.put(&bytes)?,
                 Err(reason) => return Ok(Node::left_out(reason, &path(), metadata)),
             },
         };

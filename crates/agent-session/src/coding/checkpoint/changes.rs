@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::capture::read_file;
 use super::listing::{self, Node, Reason, mode_of};
 use super::objects::ObjectId;
-use super::{Job, MAX_FILE_BYTES, Snapshot};
+use super::{MAX_FILE_BYTES, Operation, Snapshot};
 
 /// What one path holds, or `None` for nothing.
 pub(super) type State = Option<Node>;
@@ -19,32 +19,35 @@ pub(super) type State = Option<Node>;
 /// sorts before what is in it.
 pub(super) type Changes = BTreeMap<PathBuf, Vec<(State, State)>>;
 
-/// Whether the path itself is the same in both. What a folder holds is a matter of other paths.
-pub(super) fn is_alike(a: State, b: State) -> bool {
-    let essence = |state: State| match state {
+/// Whether both states are the same, ignoring hard links and the entries of a folder.
+pub(super) fn is_same(a: State, b: State) -> bool {
+    let comparable = |state: State| match state {
         Some(Node::File { mode, content, .. }) => {
             Some(Node::File { mode, content, shared_inode: 0 })
         }
         Some(Node::Folder { mode, .. }) => Some(Node::Folder { mode, listing: ObjectId::NONE }),
         other => other,
     };
-    essence(a) == essence(b)
+    comparable(a) == comparable(b)
 }
 
-pub(super) fn changes(job: &Job, steps: &[(Snapshot, Snapshot)]) -> io::Result<Changes> {
+pub(super) fn changes(
+    operation: &Operation,
+    steps: &[(Snapshot, Snapshot)],
+) -> io::Result<Changes> {
     let mut changes = Changes::new();
     for (from, to) in steps {
-        if from != to && !(job.objects.has(from.0) && job.objects.has(to.0)) {
+        if from != to && !(operation.objects.has(from.0) && operation.objects.has(to.0)) {
             let why = "that turn ran in another folder, or its checkpoint was deleted";
             return Err(io::Error::new(ErrorKind::NotFound, why));
         }
-        compare(job, Path::new(""), [Some(from.0), Some(to.0)], &mut changes)?;
+        compare(operation, Path::new(""), [Some(from.0), Some(to.0)], &mut changes)?;
     }
     Ok(changes)
 }
 
 fn compare(
-    job: &Job,
+    operation: &Operation,
     folder: &Path,
     listings: [Option<ObjectId>; 2],
     changes: &mut Changes,
@@ -52,10 +55,10 @@ fn compare(
     if listings[0] == listings[1] {
         return Ok(());
     }
-    job.check_is_wanted()?;
+    operation.check_cancelled()?;
     let mut pairs = BTreeMap::<OsString, [State; 2]>::new();
     for (side, id) in listings.into_iter().enumerate() {
-        let listing = id.map(|id| listing::load(&job.objects, id)).transpose()?;
+        let listing = id.map(|id| listing::load(&operation.objects, id)).transpose()?;
         for (name, node) in listing.unwrap_or_default() {
             pairs.entry(name).or_default()[side] = Some(node);
         }
@@ -64,17 +67,22 @@ fn compare(
         let path = folder.join(name);
         // What was in a folder that is left out on one side is unknown, not absent.
         if ![from, to].iter().any(|state| matches!(state, Some(Node::LeftOut { .. }))) {
-            compare(job, &path, [from, to].map(|state| state.and_then(Node::listing)), changes)?;
+            compare(
+                operation,
+                &path,
+                [from, to].map(|state| state.and_then(Node::listing)),
+                changes,
+            )?;
         }
-        if !is_alike(from, to) {
+        if !is_same(from, to) {
             changes.entry(path).or_default().push((from, to));
         }
     }
     Ok(())
 }
 
-/// What is at `path` of the workspace now. No link is followed: behind one there is nothing.
-pub(super) fn present(root: &Path, path: &Path) -> State {
+/// What is at `path` of the workspace now. A path through a link counts as absent.
+pub(super) fn on_disk(root: &Path, path: &Path) -> State {
     let unreadable = Some(Node::LeftOut { reason: Reason::Unreadable, stamp: 0 });
     if obstacle(root, path).is_some() {
         return None;
@@ -111,19 +119,22 @@ pub(super) fn obstacle<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
     path.ancestors().skip(1).find(|folder| !folder.as_os_str().is_empty() && is_obstacle(folder))
 }
 
-/// The name of the absolute `path` and the reason, if `snapshot` could tell nothing of it.
-pub(super) fn beyond(
-    job: &Job,
+/// If `snapshot` does not hold the file at the absolute `path`: its name to show, and the reason.
+pub(super) fn why_not_saved(
+    operation: &Operation,
     snapshot: Snapshot,
     path: &Path,
 ) -> io::Result<Option<(String, String)>> {
     let Ok(real) = path.canonicalize() else { return Ok(None) };
-    let Ok(inside) = real.strip_prefix(&job.root) else {
+    let Ok(inside) = real.strip_prefix(&operation.root) else {
         return Ok(Some((real.display().to_string(), "outside the workspace".into())));
     };
     let mut folder = snapshot.0;
     for name in inside {
-        match listing::load(&job.objects, folder)?.into_iter().find(|(other, _)| other == name) {
+        match listing::load(&operation.objects, folder)?
+            .into_iter()
+            .find(|(other, _)| other == name)
+        {
             Some((_, Node::Folder { listing, .. })) => folder = listing,
             Some((_, Node::LeftOut { reason, .. })) => {
                 return Ok(Some((inside.display().to_string(), reason.to_string())));

@@ -35,8 +35,8 @@ fn split_arguments(it: &Invocation) -> (Files, String) {
     (if flags.is_empty() { Files::Restore } else { Files::Keep }, rest.join(" "))
 }
 
-/// Someone who types `/undo 3` expects something else than one turn to go.
-fn only_flag(it: &Invocation) -> Result<Files, CommandError> {
+/// Other arguments are refused: someone who types `/undo 3` does not mean to undo one turn.
+fn parse_flag_only(it: &Invocation) -> Result<Files, CommandError> {
     match split_arguments(it) {
         (files, rest) if rest.is_empty() => Ok(files),
         _ => Err(format!("this takes only {KEEP_FILES}; /rewind goes to a turn by number").into()),
@@ -44,27 +44,30 @@ fn only_flag(it: &Invocation) -> Result<Files, CommandError> {
 }
 
 async fn undo(it: Invocation) -> Result<Action, CommandError> {
-    let files = only_flag(&it)?;
+    let files = parse_flag_only(&it)?;
     match it.session.current_turn() {
         0 => Ok(Action::Show("There is nothing to undo.".into())),
         turn => {
             let turns = it.session.turns();
             let prompt = &turns[turn as usize - 1].prompt;
             let done = format!("Undid turn {turn}, \"{prompt}\"; /redo brings it back.");
-            go(&it, parent_of(&turns, turn), files, &done).await
+            rewind_to(&it, parent_of(&turns, turn), files, &done).await
         }
     }
 }
 
 async fn redo(it: Invocation) -> Result<Action, CommandError> {
-    let files = only_flag(&it)?;
+    let files = parse_flag_only(&it)?;
     match it.session.journal().with_log(|log| redo_target(log)) {
         None => Ok(Action::Show("There is nothing to redo.".into())),
-        Some(turn) => go(&it, turn, files, &format!("Back at {}.", place(turn))).await,
+        Some(turn) => {
+            rewind_to(&it, turn, files, &format!("Back at {}.", describe_turn(turn))).await
+        }
     }
 }
 
-/// The rewinds since the latest prompt form a stack, and one that goes back to the top pops it.
+/// The turn that `/redo` goes to. Each rewind since the latest prompt pushes the turn that it left
+/// on a stack, except that a rewind to the turn on top pops it.
 fn redo_target(log: &Log) -> Option<u32> {
     let kinds = log.records.iter().rev().filter_map(|record| match &record.body {
         Body::Note(kind, _) => Some(kind),
@@ -103,18 +106,24 @@ async fn rewind(it: Invocation) -> Result<Action, CommandError> {
             .map_err(|_| format!("{number:?} is not a turn's number; /tree lists them"))?
     };
     if turn == it.session.current_turn() {
-        return Ok(Action::Show(format!("Already at {}.", place(turn))));
+        return Ok(Action::Show(format!("Already at {}.", describe_turn(turn))));
     }
-    go(&it, turn, files, &format!("Rewound to {}; /redo goes back.", place(turn))).await
+    rewind_to(&it, turn, files, &format!("Rewound to {}; /redo goes back.", describe_turn(turn)))
+        .await
 }
 
-async fn go(it: &Invocation, turn: u32, files: Files, done: &str) -> Result<Action, CommandError> {
+async fn rewind_to(
+    it: &Invocation,
+    turn: u32,
+    files: Files,
+    done: &str,
+) -> Result<Action, CommandError> {
     let plan = match files {
         Files::Restore => it.session.plan_rewind(turn).await?,
         Files::Keep => Restore::default(),
     };
-    // What cannot be restored is worth a question as much as what will be.
-    let (question, preview) = (format!("Go to {}?", place(turn)), plan.to_string());
+    // The preview also lists files that cannot be restored, so those are confirmed too.
+    let (question, preview) = (format!("Go to {}?", describe_turn(turn)), plan.to_string());
     if !preview.is_empty() && !it.ui.confirm(&question, preview.trim_end()).await {
         return Ok(Action::Show(format!(
             "Nothing changed. {KEEP_FILES} moves only the conversation."
@@ -130,7 +139,7 @@ async fn go(it: &Invocation, turn: u32, files: Files, done: &str) -> Result<Acti
     Ok(Action::Switched(format!("{done}\n{report}")))
 }
 
-fn place(turn: u32) -> String {
+fn describe_turn(turn: u32) -> String {
     if turn == 0 { "the start".into() } else { format!("the end of turn {turn}") }
 }
 

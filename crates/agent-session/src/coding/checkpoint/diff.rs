@@ -6,27 +6,27 @@ use std::time::Duration;
 use agent_builtins::decode_text;
 use similar::TextDiff;
 
-use super::changes::{State, changes, is_alike};
+use super::changes::{State, changes, is_same};
 use super::listing::Node;
 use super::restore::one_line;
-use super::{Job, Snapshot};
+use super::{Operation, Snapshot};
 
 /// Past this, the files that remain are only counted.
 const MAX_DIFF_BYTES: usize = 1024 * 1024;
 /// After this long a file's diff is still right, but no longer the shortest.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 
-pub(super) fn diff(job: &Job, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
+pub(super) fn diff(operation: &Operation, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
     let mut text = String::new();
-    let mut paths = changes(job, steps)?.into_iter();
+    let mut paths = changes(operation, steps)?.into_iter();
     while text.len() < MAX_DIFF_BYTES
         && let Some((path, steps)) = paths.next()
     {
-        job.check_is_wanted()?;
-        // Steps join up, unless somebody else changed the file between them.
-        for run in steps.chunk_by(|(_, left), (found, _)| is_alike(*left, *found)) {
+        operation.check_cancelled()?;
+        // Consecutive steps make one diff, unless somebody else changed the file between them.
+        for run in steps.chunk_by(|(_, left), (found, _)| is_same(*left, *found)) {
             let (from, to) = (run[0].0, run[run.len() - 1].1);
-            text += &describe(job, &one_line(&path), from, to)?;
+            text += &describe(operation, &one_line(&path), from, to)?;
         }
     }
     if text.len() >= MAX_DIFF_BYTES {
@@ -36,9 +36,9 @@ pub(super) fn diff(job: &Job, steps: &[(Snapshot, Snapshot)]) -> io::Result<Stri
     Ok(text)
 }
 
-fn describe(job: &Job, name: &str, from: State, to: State) -> io::Result<String> {
+fn describe(operation: &Operation, name: &str, from: State, to: State) -> io::Result<String> {
     let mut text = match (from, to) {
-        _ if is_alike(from, to) => return Ok(String::new()),
+        _ if is_same(from, to) => return Ok(String::new()),
         (Some(Node::LeftOut { reason, .. }), _) | (_, Some(Node::LeftOut { reason, .. })) => {
             return Ok(format!("{name} cannot be compared ({reason})\n"));
         }
@@ -50,7 +50,7 @@ fn describe(job: &Job, name: &str, from: State, to: State) -> io::Result<String>
         }
         _ => String::new(),
     };
-    let (old, new) = (content(job, from)?, content(job, to)?);
+    let (old, new) = (content(operation, from)?, content(operation, to)?);
     if old == new {
         return Ok(text);
     }
@@ -71,11 +71,11 @@ fn describe(job: &Job, name: &str, from: State, to: State) -> io::Result<String>
     Ok(text + &lines.unified_diff().to_string())
 }
 
-fn content(job: &Job, state: State) -> io::Result<Option<Vec<u8>>> {
+fn content(operation: &Operation, state: State) -> io::Result<Option<Vec<u8>>> {
     Ok(match state {
-        Some(Node::File { content, .. }) => Some(job.objects.get(content)?),
+        Some(Node::File { content, .. }) => Some(operation.objects.get(content)?),
         Some(Node::Link { target }) => {
-            Some([b"link to ", &*job.objects.get(target)?, b"\n"].concat())
+            Some([b"link to ", &*operation.objects.get(target)?, b"\n"].concat())
         }
         _ => None,
     })

@@ -15,15 +15,15 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::notes::{Note, end_killed_run};
-use super::objects::InUse;
+use super::objects::StorageLock;
 use super::{Checkpoints, Snapshot, changes};
 use crate::journal::Journal;
 
 /// The user is told of a snapshot that takes longer than this.
-const NOTICEABLE: Duration = Duration::from_millis(300);
-/// How long an aborted turn waits for its last snapshot. Without it, the turn counts as cut off.
+const ANNOUNCE_AFTER: Duration = Duration::from_millis(300);
+/// How long an aborted turn waits for its last snapshot. Past that, it counts as cut off.
 const TIME_AFTER_ABORT: Duration = Duration::from_millis(500);
-/// The most written files that are checked for lying beyond the checkpoint.
+/// For how many written files it is checked whether the snapshot holds them.
 const MAX_WRITTEN_PATHS: usize = 1000;
 
 /// Watches one run.
@@ -35,10 +35,10 @@ pub(crate) struct Checkpointer {
 
 #[derive(Default)]
 struct State {
-    has_tried: bool,
+    has_tried_snapshot: bool,
     start: Option<Snapshot>,
     /// Held to the end of the run, so that no snapshot is pruned before the log names it.
-    in_use: Option<InUse>,
+    in_use: Option<StorageLock>,
     written: BTreeSet<PathBuf>,
 }
 
@@ -82,8 +82,9 @@ impl Checkpointer {
     async fn finish(&self, turn: &Turn, start: Snapshot) -> io::Result<Note> {
         let snapshot = self.snapshot(turn, Some(start)).await?;
         let written = std::mem::take(&mut self.state.lock().written);
-        let checking = self.checkpoints.run(move |job| {
-            let unsaved = |path: &PathBuf| changes::beyond(job, snapshot, path).transpose();
+        let checking = self.checkpoints.run(move |operation| {
+            let unsaved =
+                |path: &PathBuf| changes::why_not_saved(operation, snapshot, path).transpose();
             written.iter().filter_map(unsaved).collect()
         });
         Ok(Note::End { snapshot, unsaved: checking.await? })
@@ -91,11 +92,11 @@ impl Checkpointer {
 
     async fn snapshot(&self, turn: &Turn, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
         let mut taking = pin!(async {
-            let in_use = self.checkpoints.run(|job| job.objects.start_using()).await?;
+            let in_use = self.checkpoints.run(|operation| operation.objects.lock_shared()).await?;
             self.state.lock().in_use = Some(in_use);
             self.checkpoints.snapshot(earlier).await
         });
-        if let Ok(taken) = timeout(NOTICEABLE, &mut taking).await {
+        if let Ok(taken) = timeout(ANNOUNCE_AFTER, &mut taking).await {
             return taken;
         }
         turn.waiting_for("checkpoint").await;
@@ -119,9 +120,9 @@ impl Hook for Checkpointer {
         turn.set_for_call(&call.call().id, DeclaredWrites(writes.collect()));
         let is_first = {
             let mut state = self.state.lock();
-            let is_first =
-                !state.has_tried && call.effects().iter().any(|it| self.may_change_files(it));
-            state.has_tried |= is_first;
+            let is_first = !state.has_tried_snapshot
+                && call.effects().iter().any(|it| self.may_change_files(it));
+            state.has_tried_snapshot |= is_first;
             is_first
         };
         if is_first {

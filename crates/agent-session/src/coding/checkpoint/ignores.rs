@@ -15,8 +15,8 @@ pub(super) struct Ignores<'a> {
 }
 
 impl Ignores<'_> {
-    /// What the repository around `root` says, if there is one. A folder that it ignores as a whole
-    /// is no part of it.
+    /// The rules from the folders above `root`, up to the top of its repository. If they ignore
+    /// `root` itself, it is not part of that repository and none apply.
     pub(super) fn above(root: &Path) -> Self {
         let folders: Vec<_> = root.ancestors().collect();
         let top = folders.iter().position(|folder| folder.join(".git").exists()).unwrap_or(0);

@@ -18,7 +18,7 @@ use super::objects::{ObjectId, Objects};
 /// A longer listing is stored in parts of about this many records, so that a change to one file of
 /// a huge folder stores one part anew and not all of them.
 const PART_RECORDS: usize = 256;
-/// How far a folder that is left out is looked into, to be able to tell the user that it changed.
+/// How many entries of a folder that is left out go into its stamp, which shows that it changed.
 const STAMPED_ENTRIES: usize = 100;
 const HEADER_BYTES: usize = 45;
 
@@ -126,7 +126,7 @@ pub(super) fn stamp_of(path: &Path, metadata: &Metadata) -> u64 {
         let time = of.mtime().wrapping_mul(1_000_000_000).wrapping_add(of.mtime_nsec());
         time.cast_unsigned() ^ of.len().rotate_left(32)
     };
-    // Even `git status` writes there. These two change with a commit or a switch of branch.
+    // Even `git status` writes in `.git`, so look only at what a commit or a checkout changes.
     if path.ends_with(".git") {
         let heads = ["HEAD", "logs/HEAD"].into_iter().flat_map(|name| path.join(name).metadata());
         return heads.fold(0, |stamp, head| stamp.wrapping_add(own_stamp(&head)));
@@ -183,9 +183,9 @@ fn push_record(bytes: &mut Vec<u8>, (kind, mode, number, id): Header, name: &[u8
     }
 }
 
-/// Adds the listing `id` and all that it leads to, as far as that is stored, to `found`. `seen` is
-/// for the listings alone, since a file may have the same bytes as one.
-pub(super) fn reach(
+/// Adds the listing `id`, and every stored object below it, to `found`. Visited listings are
+/// tracked separately in `seen`, since a file with the same bytes as a listing has the same id.
+pub(super) fn collect_reachable(
     objects: &Objects,
     id: ObjectId,
     seen: &mut HashSet<ObjectId>,
@@ -198,7 +198,7 @@ pub(super) fn reach(
     let mut rest = &objects.get(id)?[..];
     while !rest.is_empty() {
         match take_record(&mut rest).ok_or_else(|| unknown_format(id))?.0 {
-            (FOLDER | PART, .., inner) => reach(objects, inner, seen, found)?,
+            (FOLDER | PART, .., inner) => collect_reachable(objects, inner, seen, found)?,
             (FILE | LINK, .., content) => _ = found.insert(content),
             (LEFT_OUT, ..) => {}
             _ => return Err(unknown_format(id)),

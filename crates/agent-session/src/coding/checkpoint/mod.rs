@@ -115,8 +115,8 @@ impl Checkpoints {
         self.capture(Scope { earlier: earlier.map(|it| it.0), until: None }).await
     }
 
-    /// What it would take to make the change of each `(from, to)` step, one after another. A path
-    /// that does not hold what a step starts from is left alone by that step, and named.
+    /// Plans the change of each `(from, to)` step, in order. A step skips a path whose content is
+    /// not what `from` holds, and the plan lists that path as left alone.
     ///
     /// # Errors
     ///
@@ -124,7 +124,7 @@ impl Checkpoints {
     #[doc(hidden)]
     pub async fn plan(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<Restore> {
         let steps = steps.to_vec();
-        self.run(move |job| restore::plan(job, &steps)).await
+        self.run(move |operation| restore::plan(operation, &steps)).await
     }
 
     /// Carries out a plan, to its end even if this future is dropped, and returns what was done.
@@ -135,7 +135,7 @@ impl Checkpoints {
     /// If the workspace is gone.
     #[doc(hidden)]
     pub async fn apply(&self, plan: Restore) -> io::Result<Restore> {
-        self.run(move |job| Ok(apply::apply(job, plan))).await
+        self.run(move |operation| Ok(apply::apply(operation, plan))).await
     }
 
     /// The changes of all the `(from, to)` steps together, as a unified diff.
@@ -146,16 +146,16 @@ impl Checkpoints {
     #[doc(hidden)]
     pub async fn diff(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
         let steps = steps.to_vec();
-        self.run(move |job| diff::diff(job, &steps)).await
+        self.run(move |operation| diff::diff(operation, &steps)).await
     }
 
     async fn capture(&self, scope: Scope) -> io::Result<Snapshot> {
-        self.run(move |job| capture::capture(job, scope).map(Snapshot)).await
+        self.run(move |operation| capture::capture(operation, scope).map(Snapshot)).await
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Job) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&Operation) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let Self { workspace, storage, excluded, .. } = self.clone();
         let dropped = CancellationToken::new();
@@ -164,22 +164,23 @@ impl Checkpoints {
             let root = workspace.canonicalize()?;
             let name = ObjectId::of(root.as_os_str().as_bytes()).to_string();
             let objects = Objects::new(storage.join(&name[..16]));
-            work(&Job { root, objects, excluded, dropped })
+            work(&Operation { root, objects, excluded, dropped })
         });
         working.await?
     }
 }
 
 /// One operation, on a thread that may block.
-struct Job {
+struct Operation {
     root: PathBuf,
     objects: Objects,
     excluded: Vec<PathBuf>,
+    /// Fires when the future that waits for the operation is dropped.
     dropped: CancellationToken,
 }
 
-impl Job {
-    fn check_is_wanted(&self) -> io::Result<()> {
+impl Operation {
+    fn check_cancelled(&self) -> io::Result<()> {
         match self.dropped.is_cancelled() {
             true => Err(io::ErrorKind::Interrupted.into()),
             false => Ok(()),

@@ -12,7 +12,7 @@ use crate::store::{Body, Log, StoreError};
 use crate::{SessionError, TurnInfo};
 
 const KIND: &str = "checkpoint";
-/// How long a call that never ended is taken to have gone on changing files.
+/// How long the call of a killed run is assumed to have gone on changing files.
 const KILLED_CALL_MILLIS: u64 = 10 * 60 * 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -47,14 +47,14 @@ pub(super) fn snapshots(log: &Log) -> impl Iterator<Item = Snapshot> + use<> {
         .filter_map(|(_, data)| Snapshot::deserialize(&data["snapshot"]).ok())
 }
 
-/// Gives an end to the last run, if it was killed before it could take its own snapshot. Files that
-/// changed later than the run can have changed them are left out, so that an undo spares them.
+/// Takes the closing snapshot of the last run, if that was killed before it could. A file that
+/// changed after the run must have ended is left out, so that an undo does not touch it.
 pub(super) async fn end_killed_run(
     checkpoints: &Checkpoints,
     journal: &Journal,
 ) -> Result<(), SessionError> {
     let Some(scope) = journal.with_log(|log| killed_run(log)) else { return Ok(()) };
-    let using = checkpoints.run(|job| job.objects.start_using());
+    let using = checkpoints.run(|operation| operation.objects.lock_shared());
     let _in_use = using.await.map_err(SessionError::Checkpoint)?;
     let snapshot = checkpoints.capture(scope).await.map_err(SessionError::Checkpoint)?;
     Ok(Note::Late { snapshot }.save(journal).await?)
@@ -74,7 +74,7 @@ fn killed_run(log: &Log) -> Option<Scope> {
     Some(Scope { earlier: Some(snapshot.0), until: Some(until) })
 }
 
-/// What lies between the ends of two turns.
+/// The changes to files that lead from the end of one turn to the end of another.
 #[derive(Default)]
 pub(super) struct Route {
     pub(super) steps: Vec<(Snapshot, Snapshot)>,
@@ -86,10 +86,10 @@ impl Route {
     /// Back from turn `from` to where the branches meet, and on to turn `to`.
     pub(super) fn between(log: &Log, from: u32, to: u32) -> Self {
         let turns = log.turns();
-        let (mut back, mut forth) = (lineage(&turns, from), lineage(&turns, to));
-        while !back.is_empty() && back.last() == forth.last() {
+        let (mut back, mut forward) = (lineage(&turns, from), lineage(&turns, to));
+        while !back.is_empty() && back.last() == forward.last() {
             back.pop();
-            forth.pop();
+            forward.pop();
         }
         let mut by_turn = Self::of_each_turn(log, turns.len());
         let mut route = Self::default();
@@ -98,7 +98,7 @@ impl Route {
             part.steps = part.steps.into_iter().rev().map(|(start, end)| (end, start)).collect();
             route.append(part);
         }
-        for turn in forth.into_iter().rev() {
+        for turn in forward.into_iter().rev() {
             route.append(std::mem::take(&mut by_turn[turn as usize]));
         }
         route

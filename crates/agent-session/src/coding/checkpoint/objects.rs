@@ -1,5 +1,5 @@
 //! Stored bytes, named by their SHA-256. Objects never change, so any number of processes can add
-//! them at once. Only taking them away needs the storage to oneself.
+//! them at once. Only deleting them needs an exclusive lock.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 pub(super) struct ObjectId(pub(super) [u8; 32]);
 
 impl ObjectId {
-    /// Stands where there is no object to name.
+    /// A placeholder, for a record that has no object.
     pub(super) const NONE: Self = Self([0; 32]);
 
     pub(super) fn of(bytes: &[u8]) -> Self {
@@ -36,9 +36,9 @@ impl fmt::Display for ObjectId {
 }
 
 /// A lock on a storage folder, which ends when this is dropped.
-pub(super) struct InUse(File);
+pub(super) struct StorageLock(File);
 
-impl Drop for InUse {
+impl Drop for StorageLock {
     fn drop(&mut self) {
         // Closing is not enough: a child process that is just starting shares the handle.
         _ = self.0.unlock();
@@ -56,18 +56,18 @@ impl Objects {
     }
 
     /// Keeps the storage from being pruned, after waiting for a pruning that has begun.
-    pub(super) fn start_using(&self) -> io::Result<InUse> {
+    pub(super) fn lock_shared(&self) -> io::Result<StorageLock> {
         let file = self.lock_file()?;
-        // Where there are no locks, there is no pruning either.
+        // If the file system has no locks, pruning fails too, so there is nothing to guard against.
         _ = file.lock_shared();
-        Ok(InUse(file))
+        Ok(StorageLock(file))
     }
 
     /// Takes the storage for a pruning, unless it is in use.
-    pub(super) fn try_use_alone(&self) -> io::Result<Option<InUse>> {
+    pub(super) fn try_lock_exclusive(&self) -> io::Result<Option<StorageLock>> {
         let file = self.lock_file()?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(InUse(file))),
+            Ok(()) => Ok(Some(StorageLock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -124,7 +124,7 @@ impl Objects {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        // Without these two, the next snapshot stores the content afresh.
+        // Remove the bad copy and the cache, so that the next snapshot stores the content again.
         _ = fs::remove_file(&path);
         _ = fs::remove_file(self.stat_cache_path());
         Err(io::Error::other(format!("its saved copy {} is missing or damaged", path.display())))

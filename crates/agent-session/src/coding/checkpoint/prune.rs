@@ -1,4 +1,4 @@
-//! Deleting the saved files that no session names any more.
+//! Deleting the saved files that no session refers to any more.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -43,15 +43,15 @@ async fn prune_workspace(
         return Ok(());
     }
     let in_use = || io::Error::new(io::ErrorKind::ResourceBusy, "a running turn is using them");
-    let alone = objects.try_use_alone()?.ok_or_else(in_use)?;
+    let lock = objects.try_lock_exclusive()?.ok_or_else(in_use)?;
     let files = unneeded(objects.clone(), named_snapshots(store).await?).await?;
     let deleting = spawn_blocking(move || {
-        let _alone = alone;
+        let _lock = lock;
         let remove = |path| match fs::remove_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed,
         };
-        // The cache goes first: it vouches for objects without looking at them.
+        // Delete the cache first: a snapshot assumes that every object it names is stored.
         [objects.stat_cache_path()].into_iter().chain(files).try_for_each(remove)
     });
     deleting.await?
@@ -74,7 +74,7 @@ async fn unneeded(objects: Arc<Objects>, named: Vec<ObjectId>) -> io::Result<Vec
     let searching = spawn_blocking(move || {
         let (mut seen, mut needed) = (HashSet::new(), HashSet::new());
         for id in named {
-            listing::reach(&objects, id, &mut seen, &mut needed)?;
+            listing::collect_reachable(&objects, id, &mut seen, &mut needed)?;
         }
         objects.files_except(&needed)
     });

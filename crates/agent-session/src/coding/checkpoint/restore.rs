@@ -4,9 +4,9 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::changes::{State, changes, is_alike, present};
+use super::changes::{State, changes, is_same, on_disk};
 use super::listing::{Node, stamp_of};
-use super::{Job, Snapshot};
+use super::{Operation, Snapshot};
 
 /// The most paths that are shown of each kind: those that change, and those left alone.
 const MAX_SHOWN_PATHS: usize = 50;
@@ -16,13 +16,13 @@ pub(super) const CHANGED_SINCE: &str = "changed since";
 #[derive(Clone, Debug, Default)]
 pub struct Restore {
     /// In order of path.
-    pub(super) moves: Vec<Move>,
+    pub(super) changes: Vec<PathChange>,
     pub(super) left_alone: Vec<(PathBuf, String)>,
     pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Move {
+pub(super) struct PathChange {
     pub(super) path: PathBuf,
     pub(super) from: State,
     pub(super) to: State,
@@ -31,7 +31,7 @@ pub(super) struct Move {
 impl Restore {
     /// The files, links and folders that change, relative to the workspace.
     pub fn changed(&self) -> impl Iterator<Item = &Path> {
-        self.moves.iter().map(|one| &*one.path)
+        self.changes.iter().map(|change| &*change.path)
     }
 
     /// The paths that cannot be restored, each with the reason.
@@ -40,42 +40,46 @@ impl Restore {
     }
 }
 
-/// Each path goes through the steps by itself, starting from what it holds now. A step that does not
-/// find what it expects passes it by, so a change made between two turns survives undoing both.
-pub(super) fn plan(job: &Job, steps: &[(Snapshot, Snapshot)]) -> io::Result<Restore> {
+/// Applies the steps to each path separately, starting from what it holds now. A step skips a path
+/// that is not as it expects, so the user's change between two turns survives undoing both.
+pub(super) fn plan(operation: &Operation, steps: &[(Snapshot, Snapshot)]) -> io::Result<Restore> {
     let mut restore = Restore::default();
-    for (path, steps) in changes(job, steps)? {
-        job.check_is_wanted()?;
-        let now = present(&job.root, &path);
+    for (path, steps) in changes(operation, steps)? {
+        operation.check_cancelled()?;
+        let now = on_disk(&operation.root, &path);
         let (mut state, mut problem) = (now, None);
         for (from, to) in steps {
             match (from, to) {
-                _ if is_alike(state, to) || still_is(&job.root.join(&path), to) => problem = None,
+                _ if is_same(state, to)
+                    || is_left_out_and_unchanged(&operation.root.join(&path), to) =>
+                {
+                    problem = None
+                }
                 (Some(Node::LeftOut { reason, .. }), _)
                 | (_, Some(Node::LeftOut { reason, .. })) => {
                     problem = Some(reason.to_string());
                 }
-                _ if is_alike(state, from) => state = to,
+                _ if is_same(state, from) => state = to,
                 _ => problem = Some(CHANGED_SINCE.into()),
             }
         }
         restore.left_alone.extend(problem.map(|why| (path.clone(), why)));
-        if !is_alike(now, state) {
-            restore.moves.push(Move { path, from: now, to: state });
+        if !is_same(now, state) {
+            restore.changes.push(PathChange { path, from: now, to: state });
         }
     }
     Ok(restore)
 }
 
 /// Whether something that was left out has not changed since.
-fn still_is(path: &Path, state: State) -> bool {
+fn is_left_out_and_unchanged(path: &Path, state: State) -> bool {
     let Some(Node::LeftOut { stamp, .. }) = state else { return false };
     path.symlink_metadata().is_ok_and(|now| stamp_of(path, &now) == stamp)
 }
 
 impl fmt::Display for Restore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Move { path, from, to } in self.moves.iter().take(MAX_SHOWN_PATHS) {
+        for PathChange { path, from, to } in self.changes.iter().take(MAX_SHOWN_PATHS) {
             let verb = match (from, to) {
                 (_, None) => "delete",
                 (None, _) => "recreate",
@@ -84,7 +88,7 @@ impl fmt::Display for Restore {
             let slash = if to.or(*from).and_then(Node::listing).is_some() { "/" } else { "" };
             writeln!(f, "  {verb:<12} {}{slash}", one_line(path))?;
         }
-        write_rest(f, self.moves.len())?;
+        write_rest(f, self.changes.len())?;
         for (path, why) in self.left_alone().take(MAX_SHOWN_PATHS) {
             writeln!(f, "  not restored {} ({why})", one_line(path))?;
         }
@@ -100,7 +104,7 @@ fn write_rest(f: &mut fmt::Formatter<'_>, count: usize) -> fmt::Result {
     }
 }
 
-/// A name may hold a line break, and must not pass for two.
+/// The path without control characters, so that a line break in it cannot fake a second entry.
 pub(super) fn one_line(path: &Path) -> String {
     path.to_string_lossy().replace(char::is_control, "?")
 }

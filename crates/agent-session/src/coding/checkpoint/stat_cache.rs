@@ -25,7 +25,7 @@ pub(super) struct StatCache {
     known: HashMap<u64, ObjectId>,
     /// The records of the files that are there now.
     next: Vec<u8>,
-    has_news: bool,
+    has_new_entries: bool,
     loaded_at: Duration,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct StatCache {
 #[derive(Clone, Copy)]
 pub(super) struct Key {
     hash: u64,
-    is_settled: bool,
+    is_cacheable: bool,
 }
 
 impl StatCache {
@@ -46,7 +46,13 @@ impl StatCache {
             let (hash, id) = record.split_first_chunk()?;
             Some((u64::from_le_bytes(*hash), ObjectId(id.try_into().ok()?)))
         }));
-        Self { path, known, next: Vec::with_capacity(bytes.len()), has_news: false, loaded_at }
+        Self {
+            path,
+            known,
+            next: Vec::with_capacity(bytes.len()),
+            has_new_entries: false,
+            loaded_at,
+        }
     }
 
     pub(super) fn key(&self, path: &Path, of: &Metadata) -> Key {
@@ -59,7 +65,7 @@ impl StatCache {
         let tick = if of.ctime_nsec() == 0 { COARSE_TICK } else { FINE_TICK };
         let settled = self.loaded_at.saturating_sub(tick);
         let settled = (settled.as_secs().cast_signed(), settled.subsec_nanos().into());
-        Key { hash: hasher.finish(), is_settled: changed < settled }
+        Key { hash: hasher.finish(), is_cacheable: changed < settled }
     }
 
     pub(super) fn get(&self, key: Key) -> Option<ObjectId> {
@@ -67,14 +73,14 @@ impl StatCache {
     }
 
     pub(super) fn keep(&mut self, key: Key, content: ObjectId) {
-        if key.is_settled {
-            self.has_news = self.has_news || !self.known.contains_key(&key.hash);
+        if key.is_cacheable {
+            self.has_new_entries = self.has_new_entries || !self.known.contains_key(&key.hash);
             self.next.extend_from_slice(&key.hash.to_le_bytes());
             self.next.extend_from_slice(&content.0);
         }
     }
 
     pub(super) fn save(self) -> io::Result<()> {
-        if self.has_news { write_private(&self.path, &self.next) } else { Ok(()) }
+        if self.has_new_entries { write_private(&self.path, &self.next) } else { Ok(()) }
     }
 }

@@ -11,7 +11,7 @@ use super::ignores::Ignores;
 use super::listing::{self, Listing, Node, Reason, mode_of};
 use super::objects::ObjectId;
 use super::stat_cache::{Key, StatCache};
-use super::{Job, MAX_FILE_BYTES};
+use super::{MAX_FILE_BYTES, Operation};
 
 /// The most files and folders that a workspace may have, not counting those in ignored folders.
 const MAX_ENTRIES: usize = 200_000;
@@ -32,7 +32,7 @@ pub(super) enum Found {
 }
 
 pub(super) struct Survey<'a> {
-    job: &'a Job,
+    operation: &'a Operation,
     cache: &'a StatCache,
     /// The device and inode of each folder that is no part of the workspace.
     excluded: Vec<(u64, u64)>,
@@ -50,7 +50,7 @@ pub(super) struct Scope {
 }
 
 /// A folder that is being listed.
-struct Place<'a> {
+struct Folder<'a> {
     path: &'a Path,
     depth: usize,
     is_ignored: bool,
@@ -61,22 +61,22 @@ struct Place<'a> {
 impl<'a> Survey<'a> {
     /// The entries of the workspace, and the size of the largest file that is to be saved.
     pub(super) fn run(
-        job: &'a Job,
+        operation: &'a Operation,
         cache: &'a StatCache,
         Scope { earlier, until }: Scope,
     ) -> io::Result<(Vec<(OsString, Found)>, u64)> {
-        let excluded = job.excluded.iter().filter_map(|folder| fs::metadata(folder).ok());
+        let excluded = operation.excluded.iter().filter_map(|folder| fs::metadata(folder).ok());
         let excluded = excluded.map(|folder| (folder.dev(), folder.ino())).collect();
-        let mut survey = Self { job, cache, excluded, until, entries: 0, sizes: Vec::new() };
-        let root = Place { path: &job.root, depth: 0, is_ignored: false, earlier };
-        let listed = list(&job.root)?;
-        let entries = survey.entries_of(&root, listed, &Ignores::above(&job.root))?;
+        let mut survey = Self { operation, cache, excluded, until, entries: 0, sizes: Vec::new() };
+        let root = Folder { path: &operation.root, depth: 0, is_ignored: false, earlier };
+        let listed = list(&operation.root)?;
+        let entries = survey.entries_of(&root, listed, &Ignores::above(&operation.root))?;
         Ok((entries, largest_that_fits(survey.sizes, MAX_TOTAL_BYTES)))
     }
 
     fn entries_of(
         &mut self,
-        folder: &Place,
+        folder: &Folder,
         listed: Vec<(OsString, Metadata)>,
         above: &Ignores,
     ) -> io::Result<Vec<(OsString, Found)>> {
@@ -87,16 +87,17 @@ impl<'a> Survey<'a> {
             return Err(io::Error::new(io::ErrorKind::QuotaExceeded, why));
         }
         let rules = above.within(folder.path, |name| find(&listed, name.as_ref()).is_some());
-        let mut earlier = Earlier { id: folder.earlier, listing: None };
+        let mut earlier = EarlierListing { id: folder.earlier, listing: None };
         let mut entries = Vec::with_capacity(listed.len());
         for (name, metadata) in listed {
-            self.job.check_is_wanted()?;
+            self.operation.check_cancelled()?;
             if metadata.is_dir() && self.excluded.contains(&(metadata.dev(), metadata.ino())) {
                 continue;
             }
             let path = folder.path.join(&name);
             let is_ignored = folder.is_ignored || rules.ignores(&path, metadata.is_dir());
-            let saved = (is_ignored || metadata.is_dir()).then(|| earlier.saved(self.job, &name));
+            let saved =
+                (is_ignored || metadata.is_dir()).then(|| earlier.saved(self.operation, &name));
             let found = match saved.flatten() {
                 _ if VERSION_CONTROL.iter().any(|known| name == *known) => {
                     left_out(Reason::VersionControl, &path, &metadata)
@@ -104,8 +105,9 @@ impl<'a> Survey<'a> {
                 None if is_ignored => left_out(Reason::Ignored, &path, &metadata),
                 saved if metadata.is_dir() => {
                     let earlier = saved.and_then(Node::listing);
-                    let place = Place { path: &path, depth: folder.depth + 1, is_ignored, earlier };
-                    self.folder(&place, &metadata, &rules)?
+                    let folder =
+                        Folder { path: &path, depth: folder.depth + 1, is_ignored, earlier };
+                    self.folder(&folder, &metadata, &rules)?
                 }
                 _ => self.leaf(&path, metadata),
             };
@@ -114,19 +116,24 @@ impl<'a> Survey<'a> {
         Ok(entries)
     }
 
-    fn folder(&mut self, place: &Place, metadata: &Metadata, above: &Ignores) -> io::Result<Found> {
-        if place.depth > MAX_DEPTH {
-            return Ok(left_out(Reason::TooLarge, place.path, metadata));
+    fn folder(
+        &mut self,
+        folder: &Folder,
+        metadata: &Metadata,
+        above: &Ignores,
+    ) -> io::Result<Found> {
+        if folder.depth > MAX_DEPTH {
+            return Ok(left_out(Reason::TooLarge, folder.path, metadata));
         }
-        let Ok(listed) = list(place.path) else {
-            return Ok(left_out(Reason::Unreadable, place.path, metadata));
+        let Ok(listed) = list(folder.path) else {
+            return Ok(left_out(Reason::Unreadable, folder.path, metadata));
         };
-        if place.earlier.is_none() && find(&listed, CACHE_MARKER.as_ref()).is_some() {
-            return Ok(left_out(Reason::Ignored, place.path, metadata));
+        if folder.earlier.is_none() && find(&listed, CACHE_MARKER.as_ref()).is_some() {
+            return Ok(left_out(Reason::Ignored, folder.path, metadata));
         }
         Ok(Found::Folder {
             mode: mode_of(metadata),
-            entries: self.entries_of(place, listed, above)?,
+            entries: self.entries_of(folder, listed, above)?,
         })
     }
 
@@ -148,15 +155,15 @@ impl<'a> Survey<'a> {
 }
 
 /// A folder's listing in the earlier snapshot, which is loaded only if it is needed.
-struct Earlier {
+struct EarlierListing {
     id: Option<ObjectId>,
     listing: Option<Listing>,
 }
 
-impl Earlier {
-    fn saved(&mut self, job: &Job, name: &OsStr) -> Option<Node> {
+impl EarlierListing {
+    fn saved(&mut self, operation: &Operation, name: &OsStr) -> Option<Node> {
         let id = self.id?;
-        let load = || listing::load(&job.objects, id).unwrap_or_default();
+        let load = || listing::load(&operation.objects, id).unwrap_or_default();
         let node = *find(self.listing.get_or_insert_with(load), name)?;
         (!matches!(node, Node::LeftOut { .. })).then_some(node)
     }

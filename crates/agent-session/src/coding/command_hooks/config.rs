@@ -50,7 +50,7 @@ struct Group {
 #[serde(try_from = "RawHandler")]
 enum Handler {
     Script(Script),
-    /// What it uses that is not supported.
+    /// Names the feature that it uses and that is not supported.
     Unsupported(String),
 }
 
@@ -78,7 +78,7 @@ impl TryFrom<RawHandler> for Handler {
         if let Some(kind) = raw.kind.filter(|kind| kind != "command") {
             return Ok(Self::Unsupported(format!("the type `{kind}`")));
         }
-        // Run without these, the command would decide calls that it was not written for.
+        // If these fields were ignored, the command would judge calls that it was not written for.
         if raw.condition.is_some() || raw.args.is_some() {
             return Ok(Self::Unsupported("the field `if` or `args`".into()));
         }

@@ -1,4 +1,4 @@
-//! Our calls under the names that scripts written for Claude Code look for, and back.
+//! Translates our tool names and arguments to and from those that Claude Code's scripts expect.
 
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ pub(super) fn mode_name(mode: Mode) -> &'static str {
 }
 
 /// The arguments that go by two names: ours, then theirs.
-fn twin_fields(tool: &str) -> &'static [(&'static str, &'static str)] {
+fn renamed_fields(tool: &str) -> &'static [(&'static str, &'static str)] {
     match tool {
         "read" | "write" | "edit" => &[("path", "file_path")],
         "bash" => &[("timeout_s", "timeout"), ("background", "run_in_background")],
@@ -44,8 +44,9 @@ fn twin_fields(tool: &str) -> &'static [(&'static str, &'static str)] {
 /// The arguments of `call` under both names.
 pub(super) fn tool_input(call: &ToolCall, folder: &Path) -> Value {
     let mut input = call.arguments.as_object().cloned().unwrap_or_default();
-    for &(ours, theirs) in twin_fields(&call.name) {
-        // The tool would ignore this field, so the model must not get to show it to a guard.
+    for &(ours, theirs) in renamed_fields(&call.name) {
+        // The tool ignores this field, so the model could use it to mislead a script that guards
+        // the call.
         input.shift_remove(theirs);
         let value = match (theirs, input.get(ours)) {
             (_, None | Some(Value::Null)) => continue,
@@ -63,7 +64,7 @@ pub(super) fn tool_input(call: &ToolCall, folder: &Path) -> Value {
 /// The arguments that `updated` stands for. Of two names, the one that the script changed counts.
 pub(super) fn arguments(call: &ToolCall, folder: &Path, mut updated: Map<String, Value>) -> Value {
     let shown = tool_input(call, folder);
-    for &(ours, theirs) in twin_fields(&call.name) {
+    for &(ours, theirs) in renamed_fields(&call.name) {
         let Some(value) = updated.shift_remove(theirs) else { continue };
         if value != shown[theirs] || !updated.contains_key(ours) {
             let in_seconds = || json!(value.as_f64().map(|millis| millis / 1000.0));

@@ -47,7 +47,7 @@ const MAX_OUTPUT_BYTES: usize = 4 * 1024 * 1024;
 /// How often in a row `Stop` commands can send the model back to work.
 const MAX_STOP_BLOCKS: usize = 8;
 /// The user is told of commands that take longer than this.
-const NOTICEABLE: Duration = Duration::from_millis(500);
+const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 const STOP_TOPIC: &str = "stop_hook";
 
 /// The hook that runs the commands. Add it before [`Permissions`], so that nobody is asked about a
@@ -278,7 +278,7 @@ impl fmt::Debug for CommandHooks {
 
 async fn announce_if_slow<T>(turn: &Turn, event: &str, work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    if let Ok(done) = timeout(NOTICEABLE, &mut work).await {
+    if let Ok(done) = timeout(ANNOUNCE_AFTER, &mut work).await {
         return done;
     }
     turn.waiting_for(format!("a {event} hook")).await;

@@ -41,7 +41,7 @@ pub(super) struct Replies {
 #[serde(rename_all = "camelCase")]
 struct Output {
     #[serde(rename = "continue")]
-    go_on: Option<bool>,
+    should_continue: Option<bool>,
     stop_reason: Option<String>,
     system_message: Option<String>,
     decision: Option<Decision>,
@@ -108,7 +108,7 @@ impl Replies {
         let or_default = |reason: Option<String>, verb| {
             capped(&reason.filter(|it| !it.trim().is_empty()).unwrap_or(format!("{name} {verb}")))
         };
-        if output.go_on == Some(false) {
+        if output.should_continue == Some(false) {
             self.halt = Some(or_default(output.stop_reason, "ends the turn"));
         }
         let reason = specific.permission_decision_reason.or(output.reason);

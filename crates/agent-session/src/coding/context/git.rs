@@ -1,4 +1,4 @@
-//! The branch, the short status and the last commits, in whatever state git is.
+//! The branch, the short status and the last commits. If git fails or hangs, they are left out.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -31,7 +31,7 @@ async fn run(
 ) -> Option<String> {
     let mut command = Command::new("git");
     command.current_dir(folder).envs(environment.iter().cloned());
-    // Looking must neither take the index's lock nor start a monitor that the repository names.
+    // Git must neither take the index's lock nor start a monitor that the repository names.
     command.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]);
     command.args(["-c", "core.quotePath=false", "-c", "color.status=false"]).args(arguments);
     let finished = process::run(command, b"", TIME_LIMIT, MAX_OUTPUT_BYTES).await.ok()?;

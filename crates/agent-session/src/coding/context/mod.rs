@@ -109,7 +109,7 @@ impl Context {
         );
         let (mut git, mut rules) = (None, rules::Rules::default());
         if self.project {
-            let root = root_of(&self.folder);
+            let root = repository_root(&self.folder);
             let reading =
                 rules::gather(self.user_rules.clone(), root.unwrap_or(&self.folder), &self.folder);
             let asking = async {
@@ -128,8 +128,8 @@ impl Context {
     fn updates(&self, history: &History, sections: &[Section]) -> Vec<Entry> {
         let base = [Some(self.base.as_deref().unwrap_or(BASE_PROMPT)), self.appended.as_deref()];
         let base: String = base.into_iter().flatten().map(|text| format!("{text}\n\n")).collect();
-        let chosen = self.base.is_some() || self.appended.is_some();
-        let outdated = chosen && !history.system().starts_with(&format!("{base}<environment>"));
+        let is_custom = self.base.is_some() || self.appended.is_some();
+        let outdated = is_custom && !history.system().starts_with(&format!("{base}<environment>"));
 
         let mut system = history.system().to_owned();
         let mut entries = Vec::new();
@@ -195,6 +195,6 @@ impl fmt::Debug for Context {
 }
 
 /// The top of the repository that `folder` is in, if it is in one.
-pub(super) fn root_of(folder: &Path) -> Option<&Path> {
+pub(super) fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
 }

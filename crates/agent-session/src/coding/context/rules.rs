@@ -38,7 +38,7 @@ fn read_all(user_rules: Option<PathBuf>, root: &Path, folder: &Path) -> Rules {
     let mut files: Vec<(PathBuf, String)> = Vec::new();
     let mut room = MAX_TOTAL_BYTES;
     for path in user_rules.iter().cloned().chain(project_files) {
-        if Some(&path) != user_rules.as_ref() && leads_to_a_foreign_file(&path, root) {
+        if Some(&path) != user_rules.as_ref() && is_unsafe_link(&path, root) {
             warnings.push(format!(
                 "{} was skipped: it links outside the project, and not to a .md file",
                 path.display()
@@ -60,8 +60,10 @@ fn read_all(user_rules: Option<PathBuf>, root: &Path, folder: &Path) -> Rules {
     Rules { text, warnings }
 }
 
+/// Whether `path` links outside the project, to something other than Markdown.
+///
 /// A cloned repository could otherwise link its rules to a key file, and have that sent.
-fn leads_to_a_foreign_file(path: &Path, root: &Path) -> bool {
+fn is_unsafe_link(path: &Path, root: &Path) -> bool {
     let (true, Ok(target), Ok(root)) =
         (path.is_symlink(), path.canonicalize(), root.canonicalize())
     else {

@@ -2,40 +2,40 @@
 
 use agent_mcp::{Prompt, ServerState, ServerStatus, Servers};
 
-use super::Patience;
+use super::StartupWait;
 use crate::commands::{Action, Command, CommandError, Commands};
 use crate::excerpt;
 
-pub(super) fn install(commands: &Commands, patience: &Patience) {
-    let shown = patience.clone();
+pub(super) fn install(commands: &Commands, startup: &StartupWait) {
+    let shown = startup.clone();
     commands.add(Command::new("mcp [restart NAME]", "Show the MCP servers", move |it| {
         show(shown.clone(), it.arguments, it.commands)
     }));
     // A prompt can be typed before its server has said that it exists.
-    let patience = patience.clone();
-    commands.find_late(move |name, commands| {
-        let patience = patience.clone();
+    let startup = startup.clone();
+    commands.on_unknown_name(move |name, commands| {
+        let startup = startup.clone();
         async move {
             if name.starts_with("mcp__") {
-                patience.catch_up().await;
-                add_prompts(&commands, &patience.servers);
+                startup.wait_for_servers().await;
+                add_prompts(&commands, &startup.servers);
             }
         }
     });
 }
 
 async fn show(
-    patience: Patience,
+    startup: StartupWait,
     arguments: String,
     commands: Commands,
 ) -> Result<Action, CommandError> {
-    let servers = &patience.servers;
+    let servers = &startup.servers;
     if servers.is_empty() {
         return Ok(Action::Show("No MCP server is set up. Name them in .mcp.json.".into()));
     }
     match arguments.strip_prefix("restart ") {
         Some(name) => servers.restart(name.trim()).await?,
-        None if arguments.is_empty() => patience.catch_up().await,
+        None if arguments.is_empty() => startup.wait_for_servers().await,
         None => return Err("use /mcp, or /mcp restart NAME".into()),
     }
     add_prompts(&commands, servers);

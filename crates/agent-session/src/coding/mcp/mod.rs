@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::commands::Commands;
 
-/// How long servers that are starting are waited for, once, when they are first needed.
+/// How long servers that are starting are waited for, from when they are first needed.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 /// How long a later turn waits for a server that has announced other tools.
 const REFRESH_WAIT: Duration = Duration::from_secs(2);
@@ -24,22 +24,24 @@ const REFRESH_WAIT: Duration = Duration::from_secs(2);
 /// The hook that offers the servers' tools to each turn. A server that comes up late joins at the
 /// next turn, which the loop logs as a rebase.
 pub struct Mcp {
-    patience: Patience,
+    startup: StartupWait,
     commands: Commands,
     keep: Box<dyn Fn(&str) -> bool + Send + Sync>,
-    has_named_the_late: AtomicBool,
+    has_warned_still_starting: AtomicBool,
     _adding_prompts: JoinSet<()>,
 }
 
-/// The servers, with the one wait that turns and commands share.
+/// The servers, and the deadline for their start. Turns and commands share the deadline, so the
+/// user waits for a slow server only once.
 #[derive(Clone)]
-struct Patience {
+struct StartupWait {
     servers: Servers,
     deadline: Arc<OnceLock<Instant>>,
 }
 
-impl Patience {
-    async fn catch_up(&self) {
+impl StartupWait {
+    /// Waits, within the limits, for servers to start and for changed lists of tools.
+    async fn wait_for_servers(&self) {
         let now = Instant::now();
         let deadline = *self.deadline.get_or_init(|| now + FIRST_WAIT);
         let _ = timeout_at(deadline, self.servers.wait()).await;
@@ -50,8 +52,8 @@ impl Patience {
 impl Mcp {
     /// Also adds `/mcp` to `commands`, and a command for each prompt as the servers come up.
     pub fn new(servers: Servers, commands: &Commands) -> Self {
-        let patience = Patience { servers: servers.clone(), deadline: Arc::default() };
-        commands::install(commands, &patience);
+        let startup = StartupWait { servers: servers.clone(), deadline: Arc::default() };
+        commands::install(commands, &startup);
         let mut adding_prompts = JoinSet::new();
         if !servers.is_empty() {
             let commands = commands.clone();
@@ -61,10 +63,10 @@ impl Mcp {
             });
         }
         Self {
-            patience,
+            startup,
             commands: commands.clone(),
             keep: Box::new(|_| true),
-            has_named_the_late: AtomicBool::new(false),
+            has_warned_still_starting: AtomicBool::new(false),
             _adding_prompts: adding_prompts,
         }
     }
@@ -76,13 +78,13 @@ impl Mcp {
     }
 
     async fn pass_on_warnings(&self, turn: &Turn) {
-        for warning in self.patience.servers.take_warnings() {
+        for warning in self.startup.servers.take_warnings() {
             turn.notify(warning).await;
         }
     }
 
-    async fn name_the_late(&self, turn: &Turn) {
-        for status in self.patience.servers.status().await {
+    async fn warn_still_starting(&self, turn: &Turn) {
+        for status in self.startup.servers.status().await {
             if status.state == ServerState::Starting {
                 let name = status.name;
                 turn.notify(format!(
@@ -97,16 +99,16 @@ impl Mcp {
 #[async_trait]
 impl Hook for Mcp {
     async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
-        let servers = &self.patience.servers;
+        let servers = &self.startup.servers;
         if servers.is_empty() {
             return Ok(Toolset::new());
         }
-        if self.patience.deadline.get().is_none() && servers.wait().now_or_never().is_none() {
+        if self.startup.deadline.get().is_none() && servers.wait().now_or_never().is_none() {
             turn.waiting_for("MCP servers").await;
         }
-        self.patience.catch_up().await;
-        if !self.has_named_the_late.swap(true, Ordering::Relaxed) {
-            self.name_the_late(turn).await;
+        self.startup.wait_for_servers().await;
+        if !self.has_warned_still_starting.swap(true, Ordering::Relaxed) {
+            self.warn_still_starting(turn).await;
         }
         commands::add_prompts(&self.commands, servers);
         let tools = servers.tools().filter(|spec| (self.keep)(&spec.name));
@@ -122,6 +124,6 @@ impl Hook for Mcp {
 
 impl fmt::Debug for Mcp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Mcp").field(&self.patience.servers).finish()
+        f.debug_tuple("Mcp").field(&self.startup.servers).finish()
     }
 }

@@ -91,7 +91,7 @@ impl Skills {
         &self.warnings
     }
 
-    /// The folder of each skill. The model needs leave to read the files in them.
+    /// The folder of each skill. The model needs permission to read the files in them.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.skills.iter().map(|skill| skill.folder.as_path())
     }
@@ -150,7 +150,7 @@ impl Skills {
 /// The skill files one level below `folder`, in a stable order.
 fn skill_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let file_in = |folder: PathBuf| {
-        // A dangling link counts, so that it earns a warning.
+        // A dangling link counts, so that the user is warned of it.
         FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.symlink_metadata().is_ok())
     };
     let mut files: Vec<_> =

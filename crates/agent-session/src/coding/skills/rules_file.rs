@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use agent_builtins::decode_text;
 
-use crate::coding::context::root_of;
+use crate::coding::context::repository_root;
 use crate::commands::{Action, Command};
 
 const FILE_NAME: &str = "AGENTS.md";
@@ -55,7 +55,7 @@ pub fn remember_command(folder: impl AsRef<Path>) -> Command {
 
 /// The nearest one from `folder` up to the top of its repository, or else a new one at the top.
 fn rules_file(folder: &Path) -> PathBuf {
-    let root = root_of(folder).unwrap_or(folder);
+    let root = repository_root(folder).unwrap_or(folder);
     let mut upward = folder.ancestors().take_while(|above| above.starts_with(root));
     upward.find(|above| above.join(FILE_NAME).exists()).unwrap_or(root).join(FILE_NAME)
 }

@@ -19,7 +19,7 @@ const LOST: &str = "[Lost: the file that held this part of the session is missin
 
 /// The line to write for `record`, after saving its large parts in `folder`. The paths that now
 /// need a sync are added to `unsynced`.
-pub(super) fn move_out(
+pub(super) fn extract(
     record: &Record,
     folder: &Path,
     unsynced: &mut Vec<PathBuf>,
@@ -39,7 +39,7 @@ pub(super) fn move_out(
 
 /// Puts the blobs back into a record. One that is lost becomes a text that says so, which any
 /// provider accepts. Returns how many were lost.
-pub(super) fn move_in(record: &mut Value, folder: &Path) -> usize {
+pub(super) fn restore(record: &mut Value, folder: &Path) -> usize {
     let mut lost = 0;
     for part in parts(record) {
         let Some(payload) = payload(part) else { continue };
@@ -54,7 +54,7 @@ pub(super) fn move_in(record: &mut Value, folder: &Path) -> usize {
     lost
 }
 
-/// What the model writes is never repeated and is wanted in the file, so it stays there.
+/// The model's messages stay in the session file: they never repeat, and readers want them there.
 fn may_hold_blobs(record: &Record) -> bool {
     match &record.body {
         Body::Entry(Entry::Message(message)) => message.role() == Role::User,

@@ -1,4 +1,4 @@
-//! Where one session's files are, and how to open them: privately, and without ever waiting.
+//! Where one session's files are, and how to open them: for their owner alone, without blocking.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -14,32 +14,32 @@ use crate::store::{SessionId, StoreError};
 pub(super) const MAX_HEADER_BYTES: u64 = 16 * 1024;
 /// The longest record. The bound keeps a damaged file from filling the memory.
 pub(super) const MAX_RECORD_BYTES: u64 = 256 * 1024 * 1024;
-const NO_WAITING: i32 = OFlags::NONBLOCK.union(OFlags::NOCTTY).bits() as i32;
+const NON_BLOCKING: i32 = OFlags::NONBLOCK.union(OFlags::NOCTTY).bits() as i32;
 
 /// The paths of one session.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct SessionPaths {
     pub(super) id: SessionId,
     /// The store's folder.
     pub(super) folder: PathBuf,
     pub(super) file: PathBuf,
-    /// The folder for all that is kept beside the file.
-    pub(super) beside: PathBuf,
+    /// The folder `ID.files`, for blobs, a changed title and any torn end of the file.
+    pub(super) extras: PathBuf,
 }
 
-impl Place {
+impl SessionPaths {
     pub(super) fn new(folder: &Path, id: &SessionId) -> Self {
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
         Self {
             id: id.clone(),
             folder: folder.into(),
             file: folder.join(format!("{id}.jsonl")),
-            beside: folder.join(format!("{id}.files")),
+            extras: folder.join(format!("{id}.files")),
         }
     }
 
     pub(super) fn title(&self) -> PathBuf {
-        self.beside.join("title")
+        self.extras.join("title")
     }
 
     pub(super) fn open_to_read(&self) -> Result<File, StoreError> {
@@ -55,7 +55,7 @@ impl Place {
 
     pub(super) fn lock(&self, file: File) -> Result<Locked, StoreError> {
         match file.try_lock() {
-            Ok(()) if self.names(&file) => Ok(Locked(file)),
+            Ok(()) if self.leads_to(&file) => Ok(Locked(file)),
             // It was deleted between our opening it and our locking it.
             Ok(()) => Err(StoreError::NotFound(self.id.to_string())),
             Err(TryLockError::WouldBlock) => Err(StoreError::Locked(self.id.clone())),
@@ -64,7 +64,7 @@ impl Place {
     }
 
     /// Whether the session's path still leads to `file`.
-    pub(super) fn names(&self, file: &File) -> bool {
+    pub(super) fn leads_to(&self, file: &File) -> bool {
         let (Ok(named), Ok(open)) = (fs::metadata(&self.file), file.metadata()) else {
             return false;
         };
@@ -92,7 +92,7 @@ impl Drop for Locked {
 
 /// Opens a regular file, or makes one that only its owner can read. A FIFO is an error, not a wait.
 pub(super) fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    let file = options.mode(0o600).custom_flags(NO_WAITING).open(path)?;
+    let file = options.mode(0o600).custom_flags(NON_BLOCKING).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
@@ -114,7 +114,7 @@ pub(super) fn make_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// Flushes a file or a folder to the disk.
 pub(super) fn sync_path(path: &Path) -> io::Result<()> {
-    let file = File::options().read(true).custom_flags(NO_WAITING).open(path)?;
+    let file = File::options().read(true).custom_flags(NON_BLOCKING).open(path)?;
     match file.sync_all() {
         // Some network and shared file systems cannot sync a folder, and have no need to.
         Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {

@@ -9,17 +9,19 @@ use agent_loop::Timestamp;
 use async_trait::async_trait;
 
 use super::blobs;
-use super::disk::{self, Locked, MAX_HEADER_BYTES, MAX_RECORD_BYTES, Place, blocking, failed};
+use super::disk::{
+    self, Locked, MAX_HEADER_BYTES, MAX_RECORD_BYTES, SessionPaths, blocking, failed,
+};
 use super::read;
 use crate::store::{Header, Lease, Log, Record, StoreError};
 
 pub(super) struct FileLease {
-    place: Place,
+    paths: SessionPaths,
     file: Locked,
     records: u64,
     /// The length of the file after our last good write.
     length: u64,
-    /// A write failed, and what it left could not be cut off yet.
+    /// A failed write left part of a line, which could not be truncated yet.
     is_torn: bool,
     is_synced: bool,
     /// Other files and folders that changed since the last sync.
@@ -27,64 +29,64 @@ pub(super) struct FileLease {
 }
 
 impl FileLease {
-    pub(super) fn create(place: Place, header: &Header) -> Result<Self, StoreError> {
+    pub(super) fn create(paths: SessionPaths, header: &Header) -> Result<Self, StoreError> {
         let line = header.to_line() + "\n";
-        let cannot_save = failed("save the session to", &place.file);
+        let cannot_save = failed("save the session to", &paths.file);
         check_size("its header", &line, MAX_HEADER_BYTES).map_err(&cannot_save)?;
-        let changed_folders = disk::make_folder(&place.folder).map_err(&cannot_save)?;
-        let file = match disk::open(&place.file, File::options().append(true).create_new(true)) {
+        let changed_folders = disk::make_folder(&paths.folder).map_err(&cannot_save)?;
+        let file = match disk::open(&paths.file, File::options().append(true).create_new(true)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(StoreError::Conflict(header.id.clone()));
             }
             file => file.map_err(&cannot_save)?,
         };
-        let created = place.lock(file).and_then(|file| {
-            let mut lease = Self::new(place.clone(), file, 0);
+        let created = paths.lock(file).and_then(|file| {
+            let mut lease = Self::new(paths.clone(), file, 0);
             lease.unsynced.extend(changed_folders);
             lease.write(&line).map_err(&cannot_save)?;
             Ok(lease)
         });
         // An empty file left here would stand in the way of the next try.
         if let Err(StoreError::Failed(_)) = created {
-            let _ = fs::remove_file(&place.file);
+            let _ = fs::remove_file(&paths.file);
         }
         created
     }
 
-    /// Locks and reads a file, and mends its end so that it can be added to.
-    pub(super) fn open(place: Place) -> Result<(Self, Log), StoreError> {
-        let file = place.lock(place.open(File::options().read(true).append(true))?)?;
-        let contents = read::whole(&place, &file)?;
-        let mut lease = Self::new(place.clone(), file, contents.good_bytes);
-        let cannot_mend = failed("mend the end of", &place.file);
+    /// Locks and reads a file, and repairs its end so that it can be added to.
+    pub(super) fn open(paths: SessionPaths) -> Result<(Self, Log), StoreError> {
+        let file = paths.lock(paths.open(File::options().read(true).append(true))?)?;
+        let contents = read::contents(&paths, &file)?;
+        let mut lease = Self::new(paths.clone(), file, contents.good_bytes);
+        let cannot_repair = failed("mend the end of", &paths.file);
         let tail = (contents.tail_bytes > 0).then(|| lease.set_tail_aside());
-        let tail = tail.transpose().map_err(&cannot_mend)?;
+        let tail = tail.transpose().map_err(&cannot_repair)?;
         if contents.good_bytes == 0 {
-            lease.write(&(contents.header.to_line() + "\n")).map_err(&cannot_mend)?;
+            lease.write(&(contents.header.to_line() + "\n")).map_err(&cannot_repair)?;
         } else if contents.lacks_line_break {
-            lease.write("\n").map_err(&cannot_mend)?;
+            lease.write("\n").map_err(&cannot_repair)?;
         }
         let log = contents.into_log(tail.as_deref());
         lease.records = log.records.len() as u64;
         Ok((lease, log))
     }
 
-    fn new(place: Place, file: Locked, length: u64) -> Self {
+    fn new(paths: SessionPaths, file: Locked, length: u64) -> Self {
         // Whoever made the file may have died before syncing its name.
-        let unsynced = vec![place.folder.clone()];
-        Self { place, file, records: 0, length, is_torn: false, is_synced: true, unsynced }
+        let unsynced = vec![paths.folder.clone()];
+        Self { paths, file, records: 0, length, is_torn: false, is_synced: true, unsynced }
     }
 
     /// Moves what follows the last good line to a file of its own, and returns that file's path.
     fn set_tail_aside(&mut self) -> io::Result<PathBuf> {
         let name = format!("dropped-{}-{:04x}", Timestamp::now().as_millis(), fastrand::u16(..));
-        let path = self.place.beside.join(name);
-        let changed_folders = disk::make_folder(&self.place.beside)?;
+        let path = self.paths.extras.join(name);
+        let changed_folders = disk::make_folder(&self.paths.extras)?;
         let mut aside = disk::open(&path, File::options().write(true).create_new(true))?;
         let mut file: &File = &self.file;
         file.seek(SeekFrom::Start(self.length))?;
         io::copy(&mut file, &mut aside)?;
-        for changed in [&path, &self.place.beside].into_iter().chain(&changed_folders) {
+        for changed in [&path, &self.paths.extras].into_iter().chain(&changed_folders) {
             disk::sync_path(changed)?;
         }
         file.set_len(self.length)?;
@@ -103,22 +105,26 @@ impl FileLease {
         Ok(())
     }
 
-    /// The lock binds only those who ask for it. After an editor or `rm`, a write would succeed
-    /// and save nothing.
+    /// The lock is advisory, so an editor or `rm` can replace the file. A write to the old handle
+    /// would then succeed and save nothing.
     fn check_untouched(&mut self) -> io::Result<()> {
         if self.is_torn {
             self.file.set_len(self.length)?;
             self.is_torn = false;
         }
         let now = self.file.metadata()?;
-        if now.nlink() == 0 || now.len() != self.length { Err(tampered()) } else { Ok(()) }
+        if now.nlink() == 0 || now.len() != self.length {
+            Err(changed_by_another_program())
+        } else {
+            Ok(())
+        }
     }
 
     fn add(&mut self, records: &[Record]) -> io::Result<()> {
         self.check_untouched()?;
         let mut lines = String::new();
         for record in records {
-            let line = blobs::move_out(record, &self.place.beside, &mut self.unsynced)? + "\n";
+            let line = blobs::extract(record, &self.paths.extras, &mut self.unsynced)? + "\n";
             check_size("an entry", &line, MAX_RECORD_BYTES)?;
             if lines.is_empty() {
                 lines = line;
@@ -138,9 +144,9 @@ impl Lease for FileLease {
     /// could be woken.
     async fn append(&mut self, records: &[Record]) -> Result<(), StoreError> {
         if !Record::continue_from(self.records, records) {
-            return Err(StoreError::Conflict(self.place.id.clone()));
+            return Err(StoreError::Conflict(self.paths.id.clone()));
         }
-        self.add(records).map_err(failed("save the session to", &self.place.file))
+        self.add(records).map_err(failed("save the session to", &self.paths.file))
     }
 
     async fn sync(&mut self) -> Result<(), StoreError> {
@@ -149,15 +155,19 @@ impl Lease for FileLease {
         }
         self.unsynced.sort();
         self.unsynced.dedup();
-        let (place, others) = (self.place.clone(), self.unsynced.clone());
-        // A handle of its own, so that a sync that nobody waits for does not keep the lease.
-        let file = self.file.try_clone().map_err(failed("sync", &place.file))?;
+        let (paths, others) = (self.paths.clone(), self.unsynced.clone());
+        // The thread gets its own handle, so the lease can end while an abandoned sync goes on.
+        let file = self.file.try_clone().map_err(failed("sync", &paths.file))?;
         blocking(move || {
-            let synced = if place.names(&file) { file.sync_data() } else { Err(tampered()) };
-            synced.map_err(failed("save the session to", &place.file))?;
+            let synced = if paths.leads_to(&file) {
+                file.sync_data()
+            } else {
+                Err(changed_by_another_program())
+            };
+            synced.map_err(failed("save the session to", &paths.file))?;
             others.iter().try_for_each(|path| match disk::sync_path(path) {
                 // A folder above ours may be closed to reading, and a blob may have been deleted.
-                Err(error) if is_out_of_reach(&error) => Ok(()),
+                Err(error) if is_missing_or_forbidden(&error) => Ok(()),
                 synced => synced.map_err(failed("sync", path)),
             })
         })
@@ -169,8 +179,8 @@ impl Lease for FileLease {
 
     /// The file only grows, and a list reads only its start, so a new title goes beside it.
     async fn set_title(&mut self, title: &str) -> Result<(), StoreError> {
-        let (place, title) = (self.place.clone(), title.to_owned());
-        blocking(move || save_title(&place, &title).map_err(failed("write", &place.title()))).await
+        let (paths, title) = (self.paths.clone(), title.to_owned());
+        blocking(move || save_title(&paths, &title).map_err(failed("write", &paths.title()))).await
     }
 
     async fn release(self: Box<Self>) -> Result<(), StoreError> {
@@ -178,15 +188,15 @@ impl Lease for FileLease {
     }
 }
 
-fn save_title(place: &Place, title: &str) -> io::Result<()> {
+fn save_title(paths: &SessionPaths, title: &str) -> io::Result<()> {
     check_size("the title", title, MAX_HEADER_BYTES)?;
-    let changed_folders = disk::make_folder(&place.beside)?;
-    let draft = place.title().with_extension("new");
+    let changed_folders = disk::make_folder(&paths.extras)?;
+    let draft = paths.title().with_extension("new");
     let mut file = disk::replace(&draft)?;
     file.write_all(title.as_bytes())?;
     file.sync_data()?;
-    fs::rename(draft, place.title())?;
-    changed_folders.iter().chain([&place.beside]).try_for_each(|folder| disk::sync_path(folder))
+    fs::rename(draft, paths.title())?;
+    changed_folders.iter().chain([&paths.extras]).try_for_each(|folder| disk::sync_path(folder))
 }
 
 fn check_size(what: &str, text: &str, limit: u64) -> io::Result<()> {
@@ -196,10 +206,10 @@ fn check_size(what: &str, text: &str, limit: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn is_out_of_reach(error: &io::Error) -> bool {
+fn is_missing_or_forbidden(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
 }
 
-fn tampered() -> io::Error {
+fn changed_by_another_program() -> io::Error {
     io::Error::other("another program changed, moved or deleted the file; open the session again")
 }

@@ -12,7 +12,7 @@ use std::{fs, io};
 use agent_loop::Timestamp;
 use async_trait::async_trait;
 
-use self::disk::{Place, blocking, failed};
+use self::disk::{SessionPaths, blocking, failed};
 use self::lease::FileLease;
 use super::{Header, Lease, ListQuery, Log, SessionId, Store, StoreError, Summary};
 
@@ -34,11 +34,11 @@ impl FileStore {
 
     /// The file that holds this session, or would.
     pub fn path_of(&self, id: &SessionId) -> PathBuf {
-        self.place(id).file
+        self.paths(id).file
     }
 
-    fn place(&self, id: &SessionId) -> Place {
-        Place::new(&self.folder, id)
+    fn paths(&self, id: &SessionId) -> SessionPaths {
+        SessionPaths::new(&self.folder, id)
     }
 
     /// File names and times give the order, so only as many headers are read as fill the page.
@@ -55,7 +55,7 @@ impl FileStore {
         candidates.retain(|key| query.after.as_ref().is_none_or(|after| key < after));
         candidates.sort_unstable_by(|a, b| b.cmp(a));
         let summarise = |(updated, id)| {
-            let header = read::summary(&self.place(&id)).ok()?.header;
+            let header = read::summary(&self.paths(&id)).ok()?.header;
             let is_wanted = query.owner.as_ref().is_none_or(|owner| *owner == header.owner);
             is_wanted.then(|| Summary::new(header, updated))
         };
@@ -70,22 +70,22 @@ fn id_of(path: &Path) -> Option<SessionId> {
 #[async_trait]
 impl Store for FileStore {
     async fn create(&self, header: &Header) -> Result<Box<dyn Lease>, StoreError> {
-        Ok(Box::new(FileLease::create(self.place(&header.id), header)?))
+        Ok(Box::new(FileLease::create(self.paths(&header.id), header)?))
     }
 
     async fn open(&self, id: &SessionId) -> Result<(Box<dyn Lease>, Log), StoreError> {
-        let place = self.place(id);
-        let (lease, log) = blocking(move || FileLease::open(place)).await?;
+        let paths = self.paths(id);
+        let (lease, log) = blocking(move || FileLease::open(paths)).await?;
         Ok((Box::new(lease), log))
     }
 
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError> {
-        let place = self.place(id);
-        blocking(move || Ok(read::whole(&place, &place.open_to_read()?)?.into_log(None))).await
+        let paths = self.paths(id);
+        blocking(move || Ok(read::contents(&paths, &paths.open_to_read()?)?.into_log(None))).await
     }
 
     async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {
-        read::summary(&self.place(id))
+        read::summary(&self.paths(id))
     }
 
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError> {
@@ -98,15 +98,15 @@ impl Store for FileStore {
     }
 
     async fn delete(&self, id: &SessionId) -> Result<(), StoreError> {
-        let place = self.place(id);
+        let paths = self.paths(id);
         blocking(move || {
             // Whatever else has such a name is not ours to delete.
-            read::summary(&place)?;
-            let _locked = place.lock(place.open_to_read()?)?;
-            fs::remove_file(&place.file).map_err(failed("delete", &place.file))?;
-            match fs::remove_dir_all(&place.beside) {
+            read::summary(&paths)?;
+            let _locked = paths.lock(paths.open_to_read()?)?;
+            fs::remove_file(&paths.file).map_err(failed("delete", &paths.file))?;
+            match fs::remove_dir_all(&paths.extras) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-                removed => removed.map_err(failed("delete", &place.beside)),
+                removed => removed.map_err(failed("delete", &paths.extras)),
             }
         })
         .await

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::blobs;
-use super::disk::{self, MAX_HEADER_BYTES, MAX_RECORD_BYTES, Place, failed};
+use super::disk::{self, MAX_HEADER_BYTES, MAX_RECORD_BYTES, SessionPaths, failed};
 use super::salvage::Salvage;
 use crate::store::line::{HEADER_START, LineError};
 use crate::store::{Header, Log, Record, StoreError, Summary};
@@ -16,7 +16,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(super) struct Contents {
     pub(super) header: Header,
     salvage: Salvage,
-    place: Place,
+    paths: SessionPaths,
     /// Where the last good line ends; 0 if even the header is cut.
     pub(super) good_bytes: u64,
     /// How many bytes follow it.
@@ -25,62 +25,66 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    /// The log, with a word on all that is missing. `tail_kept_in` is where the tail went.
+    /// The log, with a description of what is missing. `tail_kept_in` is the file to which a torn
+    /// last line was moved.
     pub(super) fn into_log(self, tail_kept_in: Option<&Path>) -> Log {
         let (records, mut losses) = self.salvage.finish();
-        let has_holes = !losses.is_empty();
+        let has_gaps = !losses.is_empty();
         if self.good_bytes == 0 {
             losses.push("the file was cut inside its header, so the session is empty".into());
         }
         if self.tail_bytes > 0 {
-            let fate = tail_kept_in.map(|path| format!(" (kept in {})", path.display()));
-            let (bytes, fate) = (self.tail_bytes, fate.unwrap_or_default());
-            losses.push(format!("dropped a torn last entry of {bytes} bytes{fate}"));
+            let kept_in = tail_kept_in.map(|path| format!(" (kept in {})", path.display()));
+            let (bytes, kept_in) = (self.tail_bytes, kept_in.unwrap_or_default());
+            losses.push(format!("dropped a torn last entry of {bytes} bytes{kept_in}"));
         }
-        let path = self.place.file.display();
+        let path = self.paths.file.display();
         let dropped = (!losses.is_empty()).then(|| format!("{path}: {}.", losses.join("; ")));
-        Log { dropped, has_holes, ..Log::new(self.header, records) }
+        Log { dropped, has_gaps, ..Log::new(self.header, records) }
     }
 }
 
 /// Reads the header alone.
-pub(super) fn summary(place: &Place) -> Result<Summary, StoreError> {
-    let file = place.open_to_read()?;
-    let line = first_line(place, &mut BufReader::with_capacity(1024, &file))?;
+pub(super) fn summary(paths: &SessionPaths) -> Result<Summary, StoreError> {
+    let file = paths.open_to_read()?;
+    let line = first_line(paths, &mut BufReader::with_capacity(1024, &file))?;
     let header = match Header::parse_any_version(text_of(&line)) {
         Some(header) => header,
-        None => parse_header(place, &line)?.unwrap_or_else(|| Header::new("")),
+        None => parse_header(paths, &line)?.unwrap_or_else(|| Header::new("")),
     };
     let changed = file.metadata().and_then(|it| it.modified());
-    Ok(Summary::new(as_placed(header, place), changed.map_err(failed("read", &place.file))?.into()))
+    Ok(Summary::new(
+        with_current_id_and_title(header, paths),
+        changed.map_err(failed("read", &paths.file))?.into(),
+    ))
 }
 
-/// Reads all of it.
-pub(super) fn whole(place: &Place, file: &File) -> Result<Contents, StoreError> {
+/// Reads the whole file.
+pub(super) fn contents(paths: &SessionPaths, file: &File) -> Result<Contents, StoreError> {
     let mut reader = BufReader::with_capacity(64 * 1024, file);
-    let mut line = first_line(place, &mut reader)?;
-    let header = parse_header(place, &line)?;
+    let mut line = first_line(paths, &mut reader)?;
+    let header = parse_header(paths, &line)?;
     let has_header = header.is_some();
     let mut contents = Contents {
-        header: as_placed(header.unwrap_or_else(|| Header::new("")), place),
+        header: with_current_id_and_title(header.unwrap_or_else(|| Header::new("")), paths),
         salvage: Salvage::default(),
-        place: place.clone(),
+        paths: paths.clone(),
         good_bytes: 0,
         tail_bytes: 0,
         lacks_line_break: false,
     };
-    contents.pass(&line, has_header);
+    contents.advance(&line, has_header);
     for number in 2.. {
         line.clear();
         let read = reader.by_ref().take(MAX_RECORD_BYTES).read_until(b'\n', &mut line);
-        if read.map_err(failed("read", &place.file))? == 0 {
+        if read.map_err(failed("read", &paths.file))? == 0 {
             break;
         }
         if !has_header && !text_of(&line).is_empty() {
-            return Err(refuse(place, LineError::Malformed("it has no header".into())));
+            return Err(unreadable(paths, LineError::Malformed("it has no header".into())));
         }
         let is_good = contents.take_line(number, &line)?;
-        contents.pass(&line, is_good && has_header);
+        contents.advance(&line, is_good && has_header);
     }
     Ok(contents)
 }
@@ -91,9 +95,9 @@ impl Contents {
         if line.trim_ascii().is_empty() {
             return Ok(self.tail_bytes == 0);
         }
-        match parse_record(text_of(line), &self.place) {
+        match parse_record(text_of(line), &self.paths) {
             Ok((record, lost_blobs)) => Ok(self.salvage.add(number, record, lost_blobs)),
-            Err(newer @ LineError::Newer(_)) => Err(refuse(&self.place, newer)),
+            Err(newer @ LineError::Newer(_)) => Err(unreadable(&self.paths, newer)),
             Err(LineError::Malformed(_)) => {
                 self.salvage.skip(number);
                 Ok(false)
@@ -102,7 +106,7 @@ impl Contents {
     }
 
     /// Moves the boundary between the good part of the file and its tail.
-    fn pass(&mut self, line: &[u8], is_good: bool) {
+    fn advance(&mut self, line: &[u8], is_good: bool) {
         if is_good {
             let trailing_nuls = line.iter().rev().take_while(|&&byte| byte == 0).count();
             self.good_bytes += self.tail_bytes + (line.len() - trailing_nuls) as u64;
@@ -115,40 +119,40 @@ impl Contents {
 }
 
 /// The record on a line, and how many of its blobs are lost.
-fn parse_record(line: &[u8], place: &Place) -> Result<(Record, usize), LineError> {
+fn parse_record(line: &[u8], paths: &SessionPaths) -> Result<(Record, usize), LineError> {
     let line = str::from_utf8(line).map_err(|error| LineError::Malformed(error.to_string()))?;
     if let Some(record) = Record::parse_exact(line) {
         return Ok((record, 0));
     }
     let mut value = serde_json::from_str(line)?;
-    let lost_blobs = blobs::move_in(&mut value, &place.beside);
+    let lost_blobs = blobs::restore(&mut value, &paths.extras);
     Ok((Record::from_value(value)?, lost_blobs))
 }
 
-fn first_line(place: &Place, reader: &mut impl BufRead) -> Result<Vec<u8>, StoreError> {
+fn first_line(paths: &SessionPaths, reader: &mut impl BufRead) -> Result<Vec<u8>, StoreError> {
     let mut line = Vec::new();
     let read = reader.take(MAX_HEADER_BYTES).read_until(b'\n', &mut line);
-    read.map(|_| line).map_err(failed("read", &place.file))
+    read.map(|_| line).map_err(failed("read", &paths.file))
 }
 
 /// The header, or `None` if the line is only the start of one.
-fn parse_header(place: &Place, line: &[u8]) -> Result<Option<Header>, StoreError> {
+fn parse_header(paths: &SessionPaths, line: &[u8]) -> Result<Option<Header>, StoreError> {
     let (text, start) = (text_of(line), HEADER_START.as_bytes());
     let is_cut = !line.ends_with(b"\n") && (start.starts_with(text) || text.starts_with(start));
     match Header::parse(text) {
         Ok(header) => Ok(Some(header)),
         Err(LineError::Malformed(_)) if is_cut => Ok(None),
-        Err(error) => Err(refuse(place, error)),
+        Err(error) => Err(unreadable(paths, error)),
     }
 }
 
 /// The file's name decides the id, so that a copy or an export can be put in under any name.
-fn as_placed(header: Header, place: &Place) -> Header {
+fn with_current_id_and_title(header: Header, paths: &SessionPaths) -> Header {
     let mut title = String::new();
-    let renamed = disk::open(&place.title(), File::options().read(true))
+    let renamed = disk::open(&paths.title(), File::options().read(true))
         .and_then(|file| file.take(MAX_HEADER_BYTES).read_to_string(&mut title));
     let title = if renamed.is_ok() { title } else { header.title };
-    Header { id: place.id.clone(), title, ..header }
+    Header { id: paths.id.clone(), title, ..header }
 }
 
 /// A line without what an editor puts around it, or the NULs that a power cut leaves.
@@ -160,7 +164,7 @@ fn text_of(line: &[u8]) -> &[u8] {
     &line[start..end]
 }
 
-fn refuse(place: &Place, why: LineError) -> StoreError {
-    let path = place.file.display();
+fn unreadable(paths: &SessionPaths, why: LineError) -> StoreError {
+    let path = paths.file.display();
     StoreError::Unreadable(format!("cannot open {path}: {why}. It was left untouched"))
 }

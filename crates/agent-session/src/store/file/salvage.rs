@@ -6,7 +6,7 @@ use crate::store::{Body, Record};
 
 /// The kind of the note that stands for a record that could not be read.
 const LOST: &str = "lost";
-/// The most records that one file may lack. A `seq` that implies more is itself the damage.
+/// The most records that one file may lack. A `seq` that implies more counts as damaged.
 const MAX_LOST_RECORDS: u64 = 100_000;
 const MAX_LINES_NAMED: usize = 5;
 
@@ -25,7 +25,7 @@ pub(super) struct Salvage {
 impl Salvage {
     /// Takes a record, unless its `seq` is out of place. Returns whether it was taken.
     pub(super) fn add(&mut self, line: u64, record: Record, lost_blobs: usize) -> bool {
-        if self.last_jumped_over(record.seq) {
+        if self.shows_last_seq_too_high(record.seq) {
             self.records.pop();
             self.skip(self.last_line);
         }
@@ -75,7 +75,7 @@ impl Salvage {
     }
 
     /// Whether `seq` shows that the last record's own `seq` is damaged: too high for its place.
-    fn last_jumped_over(&self, seq: u64) -> bool {
+    fn shows_last_seq_too_high(&self, seq: u64) -> bool {
         match &self.records[..] {
             [.., before, last] => before.seq < seq && seq < last.seq,
             [only] => seq < only.seq,
@@ -84,7 +84,8 @@ impl Salvage {
     }
 }
 
-/// A lost record is taken to have followed the one before it, as all but a rewind do.
+/// Puts a note in place of each lost record. Its parent is assumed to be the record before it,
+/// which is true of every record but a rewind.
 fn fill_gaps(records: Vec<Record>) -> Vec<Record> {
     let mut whole = Vec::new();
     for record in records {
