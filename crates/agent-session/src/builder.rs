@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use agent_loop::{Agent, Provider, RunOptions};
 
-use crate::extension::Extensions;
 use crate::journal::Journal;
+use crate::plugin::Plugins;
 use crate::store::{Header, Log, SessionId, Store, StoreError};
 use crate::{Session, SessionError};
 
@@ -16,7 +16,7 @@ use crate::{Session, SessionError};
 pub struct SessionBuilder {
     provider: Arc<dyn Provider>,
     pub(crate) options: RunOptions,
-    pub(crate) extensions: Extensions,
+    pub(crate) plugins: Plugins,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) owner: Option<String>,
     opens_any_owner: bool,
@@ -28,7 +28,7 @@ impl SessionBuilder {
         Self {
             provider,
             options: RunOptions::new(),
-            extensions: Extensions::default(),
+            plugins: Plugins::default(),
             store: None,
             owner: None,
             opens_any_owner: false,

@@ -4,9 +4,9 @@
 //! each entry to a [`Store`](store::Store), and one compacts the history when the window fills.
 //! [`commands`] handles the lines that are never sent, and [`sub_agent`] hands a job to a child.
 //!
-//! That is the engine, and all that a service needs. The default feature `coding` adds what needs a
-//! workspace: `Context`, `JobNotices`, `approval`, `checkpoint`, `command_hooks` and `skills`. The
-//! feature `mcp` adds the module of that name, and implies `coding`.
+//! That is the engine, and all that a service needs. The default feature `coding` adds what needs
+//! a workspace: `Context`, `JobNotices`, `approval`, `checkpoint`, `command_hooks` and `skills`.
+//! The feature `mcp` adds the module of that name, and implies `coding`.
 //!
 //! ```
 //! use agent_loop::providers::Demo;
@@ -31,8 +31,8 @@ mod coding;
 mod compaction;
 mod default_commands;
 mod error;
-mod extension;
 mod journal;
+mod plugin;
 mod recorder;
 mod session;
 mod tree;

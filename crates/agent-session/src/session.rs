@@ -59,7 +59,7 @@ impl Session {
         // Saving comes first, and compaction last so that it counts what the others add.
         let mut all = RunOptions::new().hook(Recorder::new(journal.clone(), &start));
         all = all.and(settings.options.clone()).and(options);
-        all = settings.extensions.add_hooks(all, &journal);
+        all = settings.plugins.add_hooks(all, &journal);
         if settings.store.is_some() {
             all = all.session_id(journal.id().as_str());
         }

@@ -11,9 +11,9 @@ pub mod mcp;
 pub mod skills;
 
 mod context;
-mod extensions;
 mod hook_state;
 mod jobs;
+mod plugins;
 
 pub use context::Context;
 pub use jobs::JobNotices;

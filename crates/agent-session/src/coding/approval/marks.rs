@@ -22,7 +22,7 @@ pub enum Mark {
     MustAsk(String),
 }
 
-/// A mark holds only for the exact call that it names, since a later hook may change the arguments.
+/// A mark holds only for the exact call that it names: a later hook may change the arguments.
 type Marked = (ToolCall, Mark);
 
 /// The marks that are addressed to one `Permissions` and its clones.

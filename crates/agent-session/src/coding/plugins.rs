@@ -1,4 +1,4 @@
-//! Joins the prompt's context and checkpoints to a session, as extensions of the engine.
+//! Joins the prompt's context and checkpoints to a session, as plugins of the engine.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use agent_loop::RunOptions;
 
 use super::Context;
 use super::checkpoint::{Checkpointer, Checkpoints};
-use crate::extension::Extension;
 use crate::journal::Journal;
+use crate::plugin::Plugin;
 use crate::{Session, SessionBuilder};
 
 /// The workspace. These need the `coding` feature.
@@ -16,13 +16,13 @@ impl SessionBuilder {
     /// Lets `context` write the system prompt. Use this or [`RunOptions::system`], not both.
     /// Typed context for tools goes in [`RunOptions::context`].
     pub fn prompt_context(mut self, context: Context) -> Self {
-        self.extensions.prompt_writer = Some(Arc::new(context));
+        self.plugins.prompt_writer = Some(Arc::new(PromptWriter(context)));
         self
     }
 
     /// Saves the workspace around each turn that may change it, so that a rewind can restore it.
     pub fn checkpoints(mut self, checkpoints: Checkpoints) -> Self {
-        self.extensions.change_tracker = Some(Arc::new(checkpoints));
+        self.plugins.change_tracker = Some(Arc::new(ChangeTracker(checkpoints)));
         self
     }
 }
@@ -30,19 +30,23 @@ impl SessionBuilder {
 impl Session {
     /// What [`SessionBuilder::checkpoints`] was given.
     pub(super) fn checkpoints(&self) -> Option<&Checkpoints> {
-        let tracker: &dyn Any = self.settings().extensions.change_tracker.as_deref()?;
-        tracker.downcast_ref()
+        let tracker: &dyn Any = self.settings().plugins.change_tracker.as_deref()?;
+        tracker.downcast_ref().map(|ChangeTracker(checkpoints)| checkpoints)
     }
 }
 
-impl Extension for Context {
+struct PromptWriter(Context);
+
+impl Plugin for PromptWriter {
     fn add_hook(&self, options: RunOptions, _: &Journal) -> RunOptions {
-        options.hook(self.clone())
+        options.hook(self.0.clone())
     }
 }
 
-impl Extension for Checkpoints {
+struct ChangeTracker(Checkpoints);
+
+impl Plugin for ChangeTracker {
     fn add_hook(&self, options: RunOptions, journal: &Journal) -> RunOptions {
-        options.hook(Checkpointer::new(self.clone(), journal.clone()))
+        options.hook(Checkpointer::new(self.0.clone(), journal.clone()))
     }
 }
