@@ -7,7 +7,8 @@ use crate::os::tty::{self, RawMode};
 use crate::os::{Outbox, Sink, Sinks, Stream};
 use crate::text::Line;
 
-/// A terminal that knows these shows a frame whole, and the rest at least hide the moving cursor.
+/// Synchronised output, so that a frame appears all at once. The cursor is hidden too, for
+/// terminals that lack it.
 const BEGIN_FRAME: &str = "\x1b[?2026h\x1b[?25l";
 const END_FRAME: &str = "\x1b[?25h\x1b[?2026l";
 const ERASE_ROW: &str = "\r\x1b[2K";
@@ -146,11 +147,11 @@ impl Screen {
         self.raw_mode.restore();
     }
 
-    /// Takes the terminal again, after it was released or this process was stopped from outside.
-    /// Says whether that was possible, which in the background it is not.
+    /// Takes the terminal again, after it was released or this process was suspended. Returns false
+    /// if this process is in the background, and so cannot.
     pub(super) fn reclaim(&mut self) -> io::Result<bool> {
-        if !self.raw_mode.holds() {
-            // What the shell has printed since now stands where the live rows did.
+        if !self.raw_mode.is_active() {
+            // The shell has had the terminal, so the live rows are no longer where they were drawn.
             self.shown = Frame::default();
         }
         if tty::is_in_background() {
@@ -160,7 +161,7 @@ impl Screen {
     }
 }
 
-/// Live rows are left only by a panic. Its message goes below them, so the draft can be copied.
+/// Live rows remain only after a panic. Move below them, so that its message spares the draft.
 impl Drop for Screen {
     fn drop(&mut self) {
         let below = self.shown.rows.len().saturating_sub(self.shown.cursor_row);

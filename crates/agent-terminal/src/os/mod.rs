@@ -1,7 +1,7 @@
-//! All that is Unix: the standard streams, signals and terminal modes.
+//! The Unix-specific code: the standard streams, signals and terminal modes.
 //!
-//! The standard streams are shared with other processes, so they are never made non-blocking.
-//! Each read or write first waits until it cannot block, which keeps signals heard with no thread.
+//! The standard streams are shared with other processes, so they are never made non-blocking. Each
+//! read or write first waits until it cannot block, so signals are handled without an extra thread.
 
 mod outbox;
 mod signals;
@@ -31,7 +31,7 @@ async fn ready(fd: BorrowedFd<'_>, interest: Interest) -> std::io::Result<()> {
     // A file is always ready, and would otherwise never let another task or a signal in.
     tokio::task::consume_budget().await;
     while !is_ready(fd, interest) {
-        // The runtime watches a descriptor only once, so each wait has a copy of its own.
+        // A descriptor can be registered with the runtime only once, so each wait uses a duplicate.
         let copy = fd.try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` owns it.
         #[allow(unsafe_code)]

@@ -1,4 +1,4 @@
-//! Output that waits in order for stdout and stderr, so that a slow reader blocks no thread.
+//! One queue of output for stdout and stderr, written so that a slow reader blocks no thread.
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
@@ -16,7 +16,7 @@ const FULL_BYTES: usize = 32 * 1024;
 /// A pipe that has any room takes this much without blocking.
 const PIECE_BYTES: usize = libc::PIPE_BUF;
 /// How long a reader may stall once the user has asked to stop.
-const PATIENCE: Duration = Duration::from_millis(200);
+const STALL_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stream {
@@ -72,7 +72,7 @@ pub(crate) struct Sinks {
 struct Target {
     sink: Sink,
     is_file: bool,
-    /// It ran out of patience once, and is not waited for again.
+    /// A write timed out, so later ones are dropped without waiting.
     is_stalled: bool,
     failure: Option<io::Error>,
 }
@@ -82,7 +82,7 @@ impl Target {
         Self { is_file: sink.is_file(), sink, is_stalled: false, failure: None }
     }
 
-    /// Writes the start of `bytes`, and returns how much of it is dealt with: written or given up.
+    /// Writes the start of `bytes`, and returns how many were written or dropped.
     async fn write_some(&mut self, bytes: &[u8], is_hurried: bool) -> usize {
         if self.is_stalled || self.failure.is_some() {
             return bytes.len();
@@ -99,7 +99,7 @@ impl Target {
             }
         };
         let written = match is_hurried {
-            true => tokio::time::timeout(PATIENCE, write).await,
+            true => tokio::time::timeout(STALL_TIMEOUT, write).await,
             false => Ok(write.await),
         };
         match written {
@@ -144,14 +144,14 @@ impl Outbox {
         self.waiting_bytes >= FULL_BYTES
     }
 
-    /// In a hurry, what a stalled reader does not take is dropped.
+    /// While this is set, output is dropped if its reader stalls for [`STALL_TIMEOUT`].
     pub(crate) fn set_hurried(&mut self, is_hurried: bool) {
         self.is_hurried = is_hurried;
         self.out.is_stalled &= is_hurried;
         self.err.is_stalled &= is_hurried;
     }
 
-    /// Why stdout takes nothing more, if it does not.
+    /// The error that ended writing to stdout, if there was one.
     pub(crate) fn stdout_failure(&self) -> Option<&io::Error> {
         self.out.failure.as_ref()
     }

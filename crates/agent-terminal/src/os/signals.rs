@@ -9,14 +9,14 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Exit;
 
-/// While this lives, its signals are heard here and no longer act by themselves.
+/// Receives a set of signals, in place of their default actions.
 pub(crate) struct Signals(Vec<(c_int, Signal)>);
 
 impl Signals {
     /// Interrupt, terminate and hang up. Under `nohup` a hang-up stays ignored.
     pub(crate) fn stopping() -> Self {
         let mut signals = Self::of(&[libc::SIGINT, libc::SIGTERM]);
-        if action_of(libc::SIGHUP, None).sa_sigaction != libc::SIG_IGN {
+        if sigaction(libc::SIGHUP, None).sa_sigaction != libc::SIG_IGN {
             signals.add(libc::SIGHUP);
         }
         signals
@@ -30,15 +30,16 @@ impl Signals {
 
     /// A signal that cannot be caught keeps its default action.
     pub(crate) fn add(&mut self, number: c_int) {
-        self.0.extend(signal(SignalKind::from_raw(number)).map(|heard| (number, heard)));
+        self.0.extend(signal(SignalKind::from_raw(number)).map(|stream| (number, stream)));
     }
 
     /// The number of the next signal. This is cancel-safe.
     pub(crate) async fn next_number(&mut self) -> c_int {
         poll_fn(|cx| {
             let mut all = self.0.iter_mut();
-            let heard = all.find_map(|(number, it)| it.poll_recv(cx).is_ready().then_some(*number));
-            heard.map_or(Poll::Pending, Poll::Ready)
+            let received =
+                all.find_map(|(number, it)| it.poll_recv(cx).is_ready().then_some(*number));
+            received.map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }
@@ -61,7 +62,7 @@ impl Signals {
 
 /// Returns what a signal does now, and makes it do `new` if that is given.
 #[allow(unsafe_code)]
-pub(super) fn action_of(number: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
+pub(super) fn sigaction(number: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     let mut old = MaybeUninit::zeroed();
     // SAFETY: both pointers are valid or null, and all zeros is a valid `sigaction`. Callers pass
     // only an action that this function returned, or the default or ignoring one.

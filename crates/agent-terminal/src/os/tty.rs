@@ -1,4 +1,4 @@
-//! The terminal on stdin: whose it is, its size and its modes.
+//! The terminal on stdin: which job has it, its size and its modes.
 
 use std::io::{self, IsTerminal};
 
@@ -6,10 +6,10 @@ use rustix::process::{Signal, kill_current_process_group};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 
 use super::Sink;
-use super::signals::action_of;
+use super::signals::sigaction;
 
-const MARK_PASTES: &[u8] = b"\x1b[?2004h";
-/// Unmarked pastes, no frame held back, no style, and a visible cursor.
+const ENABLE_BRACKETED_PASTE: &[u8] = b"\x1b[?2004h";
+/// Turns off bracketed paste, synchronised output and styles, and shows the cursor.
 const RESET_MODES: &[u8] = b"\x1b[?2004l\x1b[?2026l\x1b[0m\x1b[?25h";
 
 /// Whether stdin is a terminal that this process may read. A background job may not.
@@ -56,11 +56,11 @@ impl RawMode {
         // Output is left alone, so that a stray line from a library still starts at the margin.
         raw.output_modes = self.before.output_modes;
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        self.screen.write_now(MARK_PASTES)
+        self.screen.write_now(ENABLE_BRACKETED_PASTE)
     }
 
-    /// Whether the mode still holds. If not, a shell has had the terminal.
-    pub(crate) fn holds(&self) -> bool {
+    /// Whether the terminal is still in raw mode. If not, a shell has had the terminal.
+    pub(crate) fn is_active(&self) -> bool {
         let is_raw = |now: Termios| !now.local_modes.contains(LocalModes::ISIG);
         termios::tcgetattr(io::stdin()).is_ok_and(is_raw)
     }
@@ -87,14 +87,14 @@ impl Drop for RawMode {
 ///
 /// SIGSTOP would be simpler, but it also stops a job that no shell is there to continue.
 pub(crate) fn suspend() {
-    let caught = action_of(libc::SIGTSTP, None);
+    let caught = sigaction(libc::SIGTSTP, None);
     let set = |handler| {
         let mut action = caught;
         action.sa_sigaction = handler;
-        action_of(libc::SIGTSTP, Some(&action));
+        sigaction(libc::SIGTSTP, Some(&action));
     };
-    // The group's signal may reach another thread, while this one runs on and retakes the terminal.
-    // So that one stops only the rest of the job, and this thread sends itself its own.
+    // A signal to the group may reach another thread, while this one runs on and retakes the
+    // terminal. So this process ignores the group's signal, and then this thread raises its own.
     set(libc::SIG_IGN);
     let _ = kill_current_process_group(Signal::TSTP);
     set(libc::SIG_DFL);
@@ -103,5 +103,5 @@ pub(crate) fn suspend() {
     unsafe {
         libc::raise(libc::SIGTSTP);
     }
-    action_of(libc::SIGTSTP, Some(&caught));
+    sigaction(libc::SIGTSTP, Some(&caught));
 }

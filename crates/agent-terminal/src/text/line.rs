@@ -1,4 +1,5 @@
-//! A line of styled text. Whatever is put in is made inert, so a `Line` is always safe to print.
+//! A line of styled text. Control characters are replaced on the way in, so it is always safe to
+//! print.
 
 use std::fmt::{self, Write};
 use std::ops::BitOr;
@@ -59,7 +60,7 @@ impl Line {
     }
 
     pub(crate) fn and_line(mut self, other: &Self) -> Self {
-        other.0.iter().for_each(|(text, style)| self.push_inert(text, *style));
+        other.0.iter().for_each(|(text, style)| self.push_sanitized(text, *style));
         self
     }
 
@@ -69,10 +70,10 @@ impl Line {
     }
 
     pub(crate) fn push(&mut self, text: &str, style: Style) {
-        self.push_inert(&safe::inert(text).replace('\n', "↵"), style);
+        self.push_sanitized(&safe::inert(text).replace('\n', "↵"), style);
     }
 
-    fn push_inert(&mut self, text: &str, style: Style) {
+    fn push_sanitized(&mut self, text: &str, style: Style) {
         match self.0.last_mut() {
             Some((last, last_style)) if *last_style == style => last.push_str(text),
             _ if text.is_empty() => {}
@@ -89,7 +90,7 @@ impl Line {
         self.cells().map(|cell| cell.width).sum()
     }
 
-    /// What the reader takes for characters, each with its style and width. A tab is four spaces.
+    /// Its grapheme clusters, each with its style and width. A tab is four spaces.
     fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.0.iter().flat_map(|(text, style)| {
             text.graphemes(true).map(|text| {
@@ -101,22 +102,23 @@ impl Line {
 
     fn from_cells(cells: &[Cell<'_>]) -> Self {
         let mut line = Self::default();
-        cells.iter().for_each(|cell| line.push_inert(cell.text, cell.style));
+        cells.iter().for_each(|cell| line.push_sanitized(cell.text, cell.style));
         line
     }
 
     /// As much as fits in `width`, with an ellipsis if that is not all.
     pub(crate) fn cut(&self, width: usize) -> Self {
         let cells: Vec<Cell<'_>> = self.cells().take(width.saturating_mul(4) + 1).collect();
-        if fitting(&cells, width) == cells.len() {
+        if count_fitting(&cells, width) == cells.len() {
             return Self::from_cells(&cells);
         }
-        Self::from_cells(&cells[..fitting(&cells, width.saturating_sub(1))]).and("…", Style::DIM)
+        Self::from_cells(&cells[..count_fitting(&cells, width.saturating_sub(1))])
+            .and("…", Style::DIM)
     }
 
     /// Rows of at most `width` cells, broken anywhere, as a terminal would. There is at least one.
     pub(crate) fn rows(&self, width: usize) -> Vec<Self> {
-        self.broken(width, |_, fit| fit.max(1), false)
+        self.break_into_rows(width, |_, fit| fit.max(1), false)
     }
 
     /// Rows broken between words. A word wider than `width` stays whole, so that a long path or
@@ -127,10 +129,11 @@ impl Line {
             let earlier = (1..=fit).rev().find(may_break);
             earlier.or_else(|| (fit + 1..cells.len()).find(may_break)).unwrap_or(cells.len())
         };
-        self.broken(width, word_end, true)
+        self.break_into_rows(width, word_end, true)
     }
 
-    /// Wrapped rows behind `lead`, the later ones indented to match.
+    /// Wraps it with a hanging indent: `lead` starts the first row, and as many spaces start the
+    /// others.
     pub(crate) fn hung(&self, lead: &Self, width: usize) -> Vec<Self> {
         let indent = Self::new(&" ".repeat(lead.width()), Style::PLAIN);
         let rows = self.wrapped(width.saturating_sub(lead.width()));
@@ -139,7 +142,7 @@ impl Line {
     }
 
     /// `row_end` is given cells that do not all fit and the count that do, and says where to break.
-    fn broken(
+    fn break_into_rows(
         &self,
         width: usize,
         row_end: impl Fn(&[Cell<'_>], usize) -> usize,
@@ -148,7 +151,7 @@ impl Line {
         let cells: Vec<Cell<'_>> = self.cells().collect();
         let (mut rest, mut rows) = (&cells[..], Vec::new());
         loop {
-            let fit = fitting(rest, width);
+            let fit = count_fitting(rest, width);
             let end = if fit == rest.len() { fit } else { row_end(rest, fit) };
             let (mut row, after) = rest.split_at(end);
             let is_last = after.is_empty();
@@ -204,7 +207,7 @@ impl Cell<'_> {
 }
 
 /// How many of `cells` fit in `width`.
-fn fitting(cells: &[Cell<'_>], width: usize) -> usize {
+fn count_fitting(cells: &[Cell<'_>], width: usize) -> usize {
     let mut used = 0;
     let fits = |cell: &&Cell<'_>| {
         used += cell.width;

@@ -1,18 +1,19 @@
-//! Shows the characters that a terminal would obey, or that a reader would miss.
+//! Replaces control characters and invisible ones with visible symbols.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// `text` with nothing in it that a terminal acts on but line feeds and tabs. Each character is
-/// judged alone, so a sequence that is split between two deltas is no different.
+/// `text` with each control character made visible, except line feeds and tabs. Each is replaced on
+/// its own, so it does not matter if an escape sequence is split between two deltas.
 pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let acts = |one: char| (one.is_control() && !matches!(one, '\n' | '\t')) || reorders(one);
-    if !text.contains(acts) {
+    let is_unsafe =
+        |one: char| (one.is_control() && !matches!(one, '\n' | '\t')) || is_bidi_control(one);
+    if !text.contains(is_unsafe) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
     for one in text.chars().filter(|&one| one != '\r') {
-        if acts(one) { spell(one, &mut shown) } else { shown.push(one) }
+        if is_unsafe(one) { push_visible(one, &mut shown) } else { shown.push(one) }
     }
     shown.into()
 }
@@ -24,7 +25,7 @@ pub(crate) fn exact(line: &str) -> String {
         match one {
             ' ' => shown.push(' '),
             '\t' => shown.push_str("→   "),
-            _ if is_invisible(one) => spell(one, &mut shown),
+            _ if is_invisible(one) => push_visible(one, &mut shown),
             _ => shown.push(one),
         }
     }
@@ -35,7 +36,7 @@ pub(crate) fn exact(line: &str) -> String {
 pub(crate) fn json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for one in json.chars() {
-        if one.is_control() || reorders(one) {
+        if one.is_control() || is_bidi_control(one) {
             let _ = write!(shown, "\\u{:04x}", u32::from(one));
         } else {
             shown.push(one);
@@ -45,7 +46,7 @@ pub(crate) fn json(json: &str) -> String {
 }
 
 /// The overrides and isolates of direction, which make text read as other text.
-fn reorders(one: char) -> bool {
+fn is_bidi_control(one: char) -> bool {
     matches!(one, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -62,7 +63,7 @@ fn is_invisible(one: char) -> bool {
 }
 
 /// Unicode has a picture of each ASCII control, such as ␛. The others are given by number.
-fn spell(one: char, shown: &mut String) {
+fn push_visible(one: char, shown: &mut String) {
     match u32::from(one) {
         code @ 0..0x20 => shown.extend(char::from_u32(0x2400 + code)),
         0x7f => shown.push('␡'),

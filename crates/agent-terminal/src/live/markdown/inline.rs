@@ -5,8 +5,8 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use crate::text::{Line, Style};
 
 /// Put in front of the text, this keeps the parser from seeing any kind of block in it.
-const GUARD: &str = "x ";
-/// No character at all to Unicode, and a letter to the parser. It is never shown.
+const INLINE_PREFIX: &str = "x ";
+/// A Unicode noncharacter that the parser treats as a letter. It is removed before display.
 const FILLER: char = '\u{fdd0}';
 
 /// `text` with its marks turned into styles, on top of `base`.
@@ -14,26 +14,26 @@ pub(super) fn render(text: &str, base: Style) -> Line {
     if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) {
         return Line::new(text, base);
     }
-    let source = format!("{GUARD}{}", loosen_bold(&text.replace('\r', "")));
+    let source = format!("{INLINE_PREFIX}{}", pad_chinese_bold(&text.replace('\r', "")));
     let (mut line, mut styles, mut links) = (Line::default(), vec![base], Vec::new());
     let events = Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter();
     for (event, range) in events {
         let style = styles.last().copied().unwrap_or(base);
         match event {
             Event::Text(text) if range.start == 0 => {
-                line.push(&text.get(GUARD.len()..).unwrap_or("").replace(FILLER, ""), style)
+                line.push(&text.get(INLINE_PREFIX.len()..).unwrap_or("").replace(FILLER, ""), style)
             }
             Event::Text(text) | Event::InlineHtml(text) => {
                 line.push(&text.replace(FILLER, ""), style)
             }
             Event::Code(code) => line.push(&code.replace(FILLER, ""), style | Style::CYAN),
             Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
-                if is_code(&source, range.start, 1) =>
+                if is_literal_mark(&source, range.start, 1) =>
             {
                 line.push(&source[range][..1], style);
             }
             Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
-                if is_code(&source, range.start, 2) =>
+                if is_literal_mark(&source, range.start, 2) =>
             {
                 line.push(&source[range][..2], style);
             }
@@ -59,31 +59,31 @@ pub(super) fn render(text: &str, base: Style) -> Line {
             _ => {}
         }
     }
-    // The parser drops the last space, which parts this piece of a long line from the next.
+    // The parser drops a trailing space, which separates this piece of a long line from the next.
     line.and(if text.ends_with(' ') { " " } else { "" }, base)
 }
 
-/// Markdown wants a space after `**注意：**`, and Chinese has none. So a filler is put between the
-/// stars and the punctuation.
-fn loosen_bold(text: &str) -> String {
+/// Markdown ends `**注意：**` only if a space follows, and Chinese has no spaces. Putting [`FILLER`]
+/// between the punctuation and the stars lifts that rule.
+fn pad_chinese_bold(text: &str) -> String {
     let is_letter = |one: char| !one.is_ascii() && one.is_alphabetic();
     let is_punctuation = |one: char| "，。、；：？！（）「」《》“”".contains(one);
     let mut pieces = text.split("**");
-    let mut loose = pieces.next().unwrap_or_default().to_owned();
+    let mut padded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let closes = loose.ends_with(is_punctuation) && piece.starts_with(char::is_alphanumeric);
-        let opens = loose.ends_with(is_letter) && piece.starts_with(is_punctuation);
-        loose.extend(closes.then_some(FILLER));
-        loose.push_str("**");
-        loose.extend(opens.then_some(FILLER));
-        loose.push_str(piece);
+        let closes = padded.ends_with(is_punctuation) && piece.starts_with(char::is_alphanumeric);
+        let opens = padded.ends_with(is_letter) && piece.starts_with(is_punctuation);
+        padded.extend(closes.then_some(FILLER));
+        padded.push_str("**");
+        padded.extend(opens.then_some(FILLER));
+        padded.push_str(piece);
     }
-    loose
+    padded
 }
 
 /// Whether the `marks` characters at `start` are far more likely code than emphasis, as in
 /// `__init__`, `2*3*4` and `src/**/*.rs`. Leaving them out would change what the text says.
-fn is_code(source: &str, start: usize, marks: usize) -> bool {
+fn is_literal_mark(source: &str, start: usize, marks: usize) -> bool {
     let (before, span) = source.split_at(start);
     let is_operand = |one: char| one.is_ascii_alphanumeric() || "()[]".contains(one);
     let is_operator = before.ends_with(is_operand) && span[marks..].starts_with(is_operand);
@@ -98,7 +98,7 @@ fn is_code(source: &str, start: usize, marks: usize) -> bool {
 }
 
 /// Whether `text` leaves no mark open, so that what follows can be rendered apart from it.
-pub(super) fn is_closed(text: &str) -> bool {
+pub(super) fn has_no_open_marks(text: &str) -> bool {
     let count = |mark: &str| text.matches(mark).count();
     [count("`"), count("*"), count("**"), count("~~")].iter().all(|count| count % 2 == 0)
         && count("[") == count("]")

@@ -11,9 +11,10 @@ mod tests;
 
 use crate::text::{Line, Style};
 
-/// A line of prose longer than this is rendered up to its next pause that leaves no mark open.
+/// A line of prose longer than this is rendered early, at the next space or Chinese punctuation
+/// mark that is outside all emphasis, code and links.
 const LONG_PROSE_BYTES: usize = 240;
-/// Past this it is rendered wherever it stands.
+/// A line of prose longer than this is rendered at once, even inside emphasis.
 const MAX_PROSE_BYTES: usize = 2048;
 /// The most that is held back of one line of code, or of one table.
 const MAX_HELD_BYTES: usize = 64 * 1024;
@@ -22,29 +23,29 @@ const MAX_RULE_WIDTH: usize = 40;
 #[derive(Clone, Default)]
 pub(super) struct Markdown {
     /// The source of the line that has not ended, less what has been rendered of it.
-    open: String,
-    /// How a long line goes on, once its start has been rendered.
-    flow: Option<Flow>,
+    open_line: String,
+    /// Set once the start of the open line has been rendered early.
+    wrap_state: Option<WrapState>,
     fence: Option<Fence>,
     table: Vec<String>,
     table_bytes: usize,
     /// In a list, an indented line belongs to an item and is not code.
     is_in_list: bool,
     /// A blank line is shown only once something follows it.
-    owes_blank: bool,
-    has_begun: bool,
+    has_pending_blank: bool,
+    has_output: bool,
     finished: Vec<Line>,
 }
 
 /// Prose that is being wrapped.
 #[derive(Clone)]
-struct Flow {
-    /// What stands before the next row, and before those after it.
-    lead: Line,
+struct WrapState {
+    /// What goes before the next row: a bullet at first, and then `indent`.
+    next_prefix: Line,
     indent: Line,
     style: Style,
     /// The last row so far, which may still grow.
-    tail: Line,
+    last_row: Line,
 }
 
 #[derive(Clone, Copy)]
@@ -62,9 +63,9 @@ impl Markdown {
                 '\r' => {}
                 '\n' => self.end_line(width),
                 _ => {
-                    self.open.push(one);
-                    if self.open.len() > LONG_PROSE_BYTES {
-                        self.shorten_open_line(one, width);
+                    self.open_line.push(one);
+                    if self.open_line.len() > LONG_PROSE_BYTES {
+                        self.render_long_line_early(one, width);
                     }
                 }
             }
@@ -74,7 +75,7 @@ impl Markdown {
 
     /// The lines that are still held back, as they are if the text ends here.
     pub(super) fn finish(mut self, width: usize) -> Vec<Line> {
-        if !self.open.is_empty() || self.flow.is_some() {
+        if !self.open_line.is_empty() || self.wrap_state.is_some() {
             self.end_line(width);
         }
         self.end_table(width);
@@ -90,27 +91,29 @@ impl Markdown {
         copy.finish(width)
     }
 
-    fn shorten_open_line(&mut self, last: char, width: usize) {
-        let is_pause = matches!(last, ' ' | '，' | '。');
-        if !is_pause && self.open.len() < MAX_PROSE_BYTES {
+    fn render_long_line_early(&mut self, last: char, width: usize) {
+        let is_break = matches!(last, ' ' | '，' | '。');
+        if !is_break && self.open_line.len() < MAX_PROSE_BYTES {
             return;
         }
         if !self.is_open_line_prose() {
-            if self.open.len() >= MAX_HELD_BYTES {
+            if self.open_line.len() >= MAX_HELD_BYTES {
                 self.end_line(width);
             }
-        } else if self.open.len() >= MAX_PROSE_BYTES || inline::is_closed(&self.open) {
-            let source = std::mem::take(&mut self.open);
+        } else if self.open_line.len() >= MAX_PROSE_BYTES
+            || inline::has_no_open_marks(&self.open_line)
+        {
+            let source = std::mem::take(&mut self.open_line);
             self.end_table(width);
-            self.flow = Some(self.add_prose(&source, width));
+            self.wrap_state = Some(self.add_prose(&source, width));
         }
     }
 
     /// Whether the open line is neither code nor a table's row.
     fn is_open_line_prose(&self) -> bool {
-        let start = &self.open[..self.open.floor_char_boundary(LONG_PROSE_BYTES)];
+        let start = &self.open_line[..self.open_line.floor_char_boundary(LONG_PROSE_BYTES)];
         let is_held = start.trim_start().starts_with('|') || self.is_indented_code(start);
-        self.flow.is_some() || (self.fence.is_none() && !is_held)
+        self.wrap_state.is_some() || (self.fence.is_none() && !is_held)
     }
 
     fn is_indented_code(&self, line: &str) -> bool {
@@ -118,12 +121,12 @@ impl Markdown {
     }
 
     fn end_line(&mut self, width: usize) {
-        let source = std::mem::take(&mut self.open);
+        let source = std::mem::take(&mut self.open_line);
         let text = source.trim();
         if let Some(fence) = self.fence {
             return self.add_code(&source, fence);
         }
-        if self.flow.is_some() {
+        if self.wrap_state.is_some() {
             return self.end_prose(&source, width);
         }
         if text.starts_with('|') {
@@ -131,7 +134,7 @@ impl Markdown {
         }
         self.end_table(width);
         if text.is_empty() {
-            self.owes_blank = self.has_begun;
+            self.has_pending_blank = self.has_output;
         } else if let Some(fence) = Fence::opened_by(&source) {
             self.fence = Some(fence);
             self.add(Line::new(text, Style::DIM));
@@ -145,10 +148,10 @@ impl Markdown {
     }
 
     fn add(&mut self, line: Line) {
-        if std::mem::take(&mut self.owes_blank) {
+        if std::mem::take(&mut self.has_pending_blank) {
             self.finished.push(Line::default());
         }
-        self.has_begun = true;
+        self.has_output = true;
         self.finished.push(line);
     }
 
@@ -190,31 +193,33 @@ impl Markdown {
     }
 
     fn end_prose(&mut self, source: &str, width: usize) {
-        let Flow { lead, tail, .. } = self.add_prose(source.trim_end(), width);
-        if !tail.is_empty() || !lead.to_string().trim().is_empty() {
-            self.add(lead.and_line(&tail));
+        let WrapState { next_prefix, last_row, .. } = self.add_prose(source.trim_end(), width);
+        if !last_row.is_empty() || !next_prefix.to_string().trim().is_empty() {
+            self.add(next_prefix.and_line(&last_row));
         }
     }
 
-    /// Adds the rows that `source` completes, and returns how its line goes on.
-    fn add_prose(&mut self, source: &str, width: usize) -> Flow {
-        let (mut flow, text) = match self.flow.take() {
-            Some(flow) => (flow, source),
+    /// Adds the rows that `source` completes, and returns the state to continue its line with.
+    fn add_prose(&mut self, source: &str, width: usize) -> WrapState {
+        let (mut wrap_state, text) = match self.wrap_state.take() {
+            Some(wrap_state) => (wrap_state, source),
             None => self.begin_prose(source, width),
         };
-        let room = width.saturating_sub(flow.indent.width()).max(2);
-        let line = std::mem::take(&mut flow.tail).and_line(&inline::render(text, flow.style));
+        let room = width.saturating_sub(wrap_state.indent.width()).max(2);
+        let line = std::mem::take(&mut wrap_state.last_row)
+            .and_line(&inline::render(text, wrap_state.style));
         let mut rows = line.wrapped(room);
-        flow.tail = rows.pop_if(|last| last.width() <= room).unwrap_or_default();
+        wrap_state.last_row = rows.pop_if(|last| last.width() <= room).unwrap_or_default();
         for row in rows {
-            let lead = std::mem::replace(&mut flow.lead, flow.indent.clone());
-            self.add(lead.and_line(&row));
+            let next_prefix =
+                std::mem::replace(&mut wrap_state.next_prefix, wrap_state.indent.clone());
+            self.add(next_prefix.and_line(&row));
         }
-        flow
+        wrap_state
     }
 
     /// Reads the marks of quotes, lists and headings, and returns the text after them.
-    fn begin_prose<'a>(&mut self, source: &'a str, width: usize) -> (Flow, &'a str) {
+    fn begin_prose<'a>(&mut self, source: &'a str, width: usize) -> (WrapState, &'a str) {
         let mut text = source.trim_start();
         let depth = source.len() - text.len();
         self.is_in_list &= depth > 0;
@@ -223,18 +228,18 @@ impl Markdown {
             indent.push("│ ", Style::DIM);
             text = quoted.trim_start();
         }
-        let (mut lead, mut style) = (indent.clone(), Style::PLAIN);
+        let (mut next_prefix, mut style) = (indent.clone(), Style::PLAIN);
         let (mark, rest) = text.split_once(' ').unwrap_or((text, ""));
         if let Some(bullet) = bullet(mark).filter(|_| !rest.is_empty()) {
             self.is_in_list = true;
-            lead = lead.and(bullet, Style::DIM).and(" ", Style::PLAIN);
-            indent.push(&" ".repeat(lead.width() - indent.width()), Style::PLAIN);
+            next_prefix = next_prefix.and(bullet, Style::DIM).and(" ", Style::PLAIN);
+            indent.push(&" ".repeat(next_prefix.width() - indent.width()), Style::PLAIN);
             text = rest.trim_start();
         } else if (1..=6).contains(&mark.len()) && mark.bytes().all(|byte| byte == b'#') {
             style = if mark.len() <= 2 { Style::BOLD | Style::UNDERLINE } else { Style::BOLD };
             text = rest.trim_start();
         }
-        (Flow { lead, indent, style, tail: Line::default() }, text)
+        (WrapState { next_prefix, indent, style, last_row: Line::default() }, text)
     }
 }
 

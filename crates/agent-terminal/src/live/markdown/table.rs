@@ -22,12 +22,12 @@ pub(super) fn render(source: &[String], width: usize) -> Vec<Line> {
     rows.extend(body.iter().map(|row| cells_of(row, Style::PLAIN)));
     let Some(widths) = column_widths(&rows, width) else { return as_lists(&rows, width) };
 
-    let is_right: Vec<bool> =
+    let is_right_aligned: Vec<bool> =
         split(rule).iter().map(|cell| cell.ends_with(':') && !cell.starts_with(':')).collect();
     let dashes: Vec<String> = widths.iter().map(|&width| "─".repeat(width)).collect();
-    let mut lines = lay_out(&rows[0], &widths, &is_right);
+    let mut lines = lay_out(&rows[0], &widths, &is_right_aligned);
     lines.push(Line::new(&dashes.join(GAP), Style::DIM));
-    lines.extend(rows[1..].iter().flat_map(|row| lay_out(row, &widths, &is_right)));
+    lines.extend(rows[1..].iter().flat_map(|row| lay_out(row, &widths, &is_right_aligned)));
     lines
 }
 
@@ -46,7 +46,7 @@ fn split(row: &str) -> Vec<String> {
     cells.map(|cell| cell.trim().replace('\n', "|").replace("<br>", " ")).collect()
 }
 
-/// The widest columns give way first.
+/// Narrows the widest columns first. `None` if the table cannot be made to fit.
 fn column_widths(rows: &[Vec<Line>], width: usize) -> Option<Vec<usize>> {
     let count = rows.iter().map(Vec::len).max()?;
     let room = width.checked_sub(GAP.len() * (count - 1))?;
@@ -57,7 +57,7 @@ fn column_widths(rows: &[Vec<Line>], width: usize) -> Option<Vec<usize>> {
     Some(capped(cap).collect())
 }
 
-fn lay_out(row: &[Line], widths: &[usize], is_right: &[bool]) -> Vec<Line> {
+fn lay_out(row: &[Line], widths: &[usize], is_right_aligned: &[bool]) -> Vec<Line> {
     let fold = |(cell, &width): (&Line, &usize)| -> Vec<Line> {
         cell.wrapped(width).iter().flat_map(|piece| piece.rows(width)).collect()
     };
@@ -67,7 +67,8 @@ fn lay_out(row: &[Line], widths: &[usize], is_right: &[bool]) -> Vec<Line> {
         for (at, (cell, width)) in cells.iter().zip(widths).enumerate() {
             if let Some(piece) = cell.get(height).filter(|piece| !piece.is_empty()) {
                 let spare = width.saturating_sub(piece.width());
-                let start = column_start + if is_right.get(at) == Some(&true) { spare } else { 0 };
+                let start =
+                    column_start + if is_right_aligned.get(at) == Some(&true) { spare } else { 0 };
                 let padding = " ".repeat(start.saturating_sub(line.width()));
                 line = line.and(&padding, Style::PLAIN).and_line(piece);
             }

@@ -1,4 +1,4 @@
-//! Editable text with a cursor, and how it lies on the screen.
+//! Editable text with a cursor, and its layout on the screen.
 
 use std::ops::Range;
 
@@ -22,13 +22,14 @@ pub(crate) struct Field {
     /// What was last cut, for Ctrl+Y.
     cut: String,
     /// The text and the cursor before each edit, for Ctrl+_.
-    earlier: Vec<(String, usize)>,
+    undo_stack: Vec<(String, usize)>,
     last_edit: Option<Edit>,
     /// How many cells a row had when it was last shown.
-    room: Option<usize>,
+    row_width: Option<usize>,
 }
 
-/// Edits that join with the next of their kind: a word is undone whole, and cuts add up.
+/// Consecutive edits of one kind are merged: a word is undone whole, and Ctrl+Y pastes all the
+/// cuts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Edit {
     Typing,
@@ -62,7 +63,7 @@ impl Field {
 
     /// Puts in other text, with the cursor at its end, and returns the old.
     pub(crate) fn replace(&mut self, text: String) -> String {
-        (self.cursor, self.earlier, self.last_edit) = (text.len(), Vec::new(), None);
+        (self.cursor, self.undo_stack, self.last_edit) = (text.len(), Vec::new(), None);
         std::mem::replace(&mut self.text, text)
     }
 
@@ -81,19 +82,19 @@ impl Field {
         let before = (self.text.len() <= MAX_UNDO_BYTES).then(|| (self.text.clone(), self.cursor));
         let edit = Edit::of(key);
         let is_joined = edit.is_some() && edit == self.last_edit;
-        self.carry_out(key);
+        self.apply(key);
         self.last_edit = edit;
         match before {
-            None => self.earlier.clear(),
+            None => self.undo_stack.clear(),
             Some(before) if before.0 != self.text && !is_joined && *key != Key::Ctrl('_') => {
-                self.earlier.drain(..(self.earlier.len() + 1).saturating_sub(MAX_UNDO_STEPS));
-                self.earlier.push(before);
+                self.undo_stack.drain(..(self.undo_stack.len() + 1).saturating_sub(MAX_UNDO_STEPS));
+                self.undo_stack.push(before);
             }
             Some(_) => {}
         }
     }
 
-    fn carry_out(&mut self, key: &Key) {
+    fn apply(&mut self, key: &Key) {
         let cursor = self.cursor;
         match key {
             Key::Char(one) => self.replace_from(cursor, one.encode_utf8(&mut [0; 4])),
@@ -113,7 +114,7 @@ impl Field {
             }
             Key::Ctrl('t') => self.transpose(),
             Key::Ctrl('_') => {
-                if let Some(earlier) = self.earlier.pop() {
+                if let Some(earlier) = self.undo_stack.pop() {
                     (self.text, self.cursor) = earlier;
                 }
             }
@@ -205,8 +206,9 @@ impl Field {
         self.text[at..].find('\n').map_or(self.text.len(), |newline| at + newline)
     }
 
-    /// It moves in steps, so that rows do not shift with each key.
-    fn laid_out(&self) -> Range<usize> {
+    /// The part of the text that is laid out. Its start moves in large steps, so that rows do not
+    /// shift with each key.
+    fn layout_range(&self) -> Range<usize> {
         let step = self.cursor / LAID_OUT_BYTES;
         let start = self.text.floor_char_boundary(step.saturating_sub(1) * LAID_OUT_BYTES);
         start..self.text.ceil_char_boundary(self.cursor + LAID_OUT_BYTES)
@@ -214,11 +216,11 @@ impl Field {
 
     /// The row of the screen that `at` lies in, without its line break.
     fn row_of(&self, at: usize) -> Range<usize> {
-        let line = self.line_start(at).max(self.laid_out().start.min(at))..self.line_end(at);
+        let line = self.line_start(at).max(self.layout_range().start.min(at))..self.line_end(at);
         let (mut start, mut used) = (line.start, 0);
         for (offset, grapheme) in self.text[line.clone()].grapheme_indices(true) {
             let (here, width) = (line.start + offset, width_of(grapheme));
-            if used > 0 && self.room.is_some_and(|room| used + width > room) {
+            if used > 0 && self.row_width.is_some_and(|row_width| used + width > row_width) {
                 if here > at {
                     return start..here;
                 }
@@ -232,17 +234,19 @@ impl Field {
     /// At most `height` rows around the cursor, behind `prompt`.
     pub(crate) fn frame(&mut self, prompt: &Line, width: usize, height: usize) -> Frame {
         // One cell is kept for a cursor at the end of a full row.
-        let room = width.saturating_sub(prompt.width() + 1).max(2);
+        let row_width = width.saturating_sub(prompt.width() + 1).max(2);
         let rows_of = |text: &str| -> Vec<Line> {
-            text.split('\n').flat_map(|line| Line::new(line, Style::PLAIN).rows(room)).collect()
+            text.split('\n')
+                .flat_map(|line| Line::new(line, Style::PLAIN).rows(row_width))
+                .collect()
         };
-        self.room = Some(room);
-        let Range { start, end } = self.laid_out();
+        self.row_width = Some(row_width);
+        let Range { start, end } = self.layout_range();
 
         let before = rows_of(&self.text[start..self.cursor]);
         let (mut row, mut column) = (before.len() - 1, before.last().map_or(0, Line::width));
         let next = &self.text[self.cursor..self.right()];
-        if next != "\n" && column > 0 && column + width_of(next) > room {
+        if next != "\n" && column > 0 && column + width_of(next) > row_width {
             (row, column) = (row + 1, 0);
         }
 

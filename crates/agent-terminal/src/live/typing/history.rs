@@ -1,4 +1,5 @@
-//! What was typed before, in a file of one JSON string a line that several agents can share.
+//! The history of prompts. Its file holds one JSON string on each line, and several agents can
+//! share it.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -27,7 +28,8 @@ impl History {
         Self { entries, file }
     }
 
-    /// As in a shell, a line that starts with a space is not saved. After one failure, nothing is.
+    /// As in a shell, a line that starts with a space is not saved. Saving stops at the first
+    /// failure.
     pub(super) fn add(&mut self, entry: &str) -> Result<(), String> {
         if self.entries.last().is_some_and(|last| last == entry) {
             return Ok(());

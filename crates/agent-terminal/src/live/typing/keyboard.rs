@@ -1,4 +1,8 @@
-//! Bytes from the terminal, as keys and pastes.
+//! Decodes bytes from the terminal into keys and pastes.
+//!
+//! No parser crate is used. `termina` buffers a paste without limit, swallows Ctrl+C after an
+//! unfinished paste or Alt+], and reads some terminals' Alt+arrow as Esc; `terminput` and
+//! `anstyle-parse` would leave splitting keys, pastes and time-outs here, which is most of this file.
 
 use std::time::Duration;
 
@@ -14,7 +18,7 @@ const ESC_WAIT: Duration = Duration::from_millis(25);
 /// A paste that never ends must not swallow Ctrl+C for good.
 const PASTE_WAIT: Duration = Duration::from_secs(2);
 /// Input this soon after an unmarked paste is more of it.
-const BURST_GAP: Duration = Duration::from_millis(30);
+const UNMARKED_PASTE_GAP: Duration = Duration::from_millis(30);
 const MAX_SEQUENCE_BYTES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +52,7 @@ pub(crate) struct Keyboard {
     bytes: Vec<u8>,
     paste: Option<Vec<u8>>,
     last_read: Option<Instant>,
-    last_burst: Option<Instant>,
+    last_unmarked_paste: Option<Instant>,
 }
 
 impl Keyboard {
@@ -69,7 +73,7 @@ impl Keyboard {
             let keys = match read {
                 Ok(Ok(0) | Err(_)) => return None,
                 Ok(Ok(_)) => self.decode(Instant::now()),
-                Err(_) => self.give_up_waiting(),
+                Err(_) => self.flush_incomplete(),
             };
             if !keys.is_empty() {
                 return Some(keys);
@@ -77,10 +81,10 @@ impl Keyboard {
         }
     }
 
-    fn give_up_waiting(&mut self) -> Vec<Key> {
+    fn flush_incomplete(&mut self) -> Vec<Key> {
         let rest = std::mem::take(&mut self.bytes);
         match self.paste.take() {
-            Some(paste) => vec![pasted(&[paste, rest].concat())],
+            Some(paste) => vec![paste_key(&[paste, rest].concat())],
             None if rest == [ESC] => vec![Key::Esc],
             None => Vec::new(),
         }
@@ -102,10 +106,10 @@ impl Keyboard {
                     break;
                 }
                 at += PASTE_END.len();
-                keys.extend(self.paste.take().as_deref().map(pasted));
+                keys.extend(self.paste.take().as_deref().map(paste_key));
                 continue;
             }
-            let Some((token, length)) = token(rest) else { break };
+            let Some((token, length)) = next_token(rest) else { break };
             at += length;
             match token {
                 Token::Key(key) => keys.push(key),
@@ -117,11 +121,12 @@ impl Keyboard {
         self.join_unmarked_paste(keys, now)
     }
 
-    /// Some terminals do not mark pastes. Nobody types Enter and more text in the same instant.
+    /// Turns keys into one paste, for terminals that do not mark pastes. The sign of one is Enter
+    /// followed by more text in the same read, which nobody can type.
     fn join_unmarked_paste(&mut self, keys: Vec<Key>, now: Instant) -> Vec<Key> {
         let after_enter = keys.iter().skip_while(|key| **key != Key::Enter);
-        let is_burst = after_enter.into_iter().any(|key| matches!(key, Key::Char(_)))
-            || self.last_burst.is_some_and(|last| now < last + BURST_GAP);
+        let is_paste = after_enter.into_iter().any(|key| matches!(key, Key::Char(_)))
+            || self.last_unmarked_paste.is_some_and(|last| now < last + UNMARKED_PASTE_GAP);
         let as_text = |key: &Key| match key {
             Key::Char(one) => Some(*one),
             Key::Enter => Some('\r'),
@@ -130,16 +135,16 @@ impl Keyboard {
             _ => None,
         };
         match keys.iter().map(as_text).collect::<Option<String>>() {
-            Some(text) if is_burst && !text.is_empty() => {
-                self.last_burst = Some(now);
-                vec![pasted(text.as_bytes())]
+            Some(text) if is_paste && !text.is_empty() => {
+                self.last_unmarked_paste = Some(now);
+                vec![paste_key(text.as_bytes())]
             }
             _ => keys,
         }
     }
 }
 
-fn pasted(bytes: &[u8]) -> Key {
+fn paste_key(bytes: &[u8]) -> Key {
     if bytes.len() > MAX_INPUT_BYTES {
         return Key::OversizePaste;
     }
@@ -153,17 +158,17 @@ enum Token {
 }
 
 /// The first token and its length, or `None` if more bytes are needed to tell.
-fn token(bytes: &[u8]) -> Option<(Token, usize)> {
+fn next_token(bytes: &[u8]) -> Option<(Token, usize)> {
     let (key, length) = match bytes {
         [] | [ESC] => return None,
         [ESC, b'[' | b'O', body @ ..] => {
             let Some(end) = body.iter().position(|byte| !(0x20..0x40).contains(byte)) else {
                 return (body.len() > MAX_SEQUENCE_BYTES).then_some((Token::Unknown, bytes.len()));
             };
-            return Some((sequence(&body[..end], body[end]), end + 3));
+            return Some((escape_sequence(&body[..end], body[end]), end + 3));
         }
         // Some terminals send Alt with an arrow as Esc and then the arrow. It must not stop a turn.
-        [ESC, ESC, b'[' | b'O', ..] => match token(&bytes[1..])? {
+        [ESC, ESC, b'[' | b'O', ..] => match next_token(&bytes[1..])? {
             (Token::Key(Key::Left), length) => (Key::WordLeft, 1 + length),
             (Token::Key(Key::Right), length) => (Key::WordRight, 1 + length),
             (Token::PasteStart, _) => (Key::Esc, 1),
@@ -195,7 +200,7 @@ fn character(head: &[u8]) -> Option<(Token, usize)> {
     }
 }
 
-/// The Emacs keys that shells have taught everyone.
+/// Ctrl with a letter. The Emacs movement keys work as they do in shells.
 fn control(letter: char) -> Key {
     match letter {
         'a' => Key::Home,
@@ -208,7 +213,7 @@ fn control(letter: char) -> Key {
     }
 }
 
-fn sequence(parameters: &[u8], last: u8) -> Token {
+fn escape_sequence(parameters: &[u8], last: u8) -> Token {
     let is_modified = parameters.contains(&b';');
     Token::Key(match (parameters, last) {
         (_, b'A') => Key::Up,

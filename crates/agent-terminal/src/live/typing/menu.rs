@@ -19,7 +19,7 @@ pub(super) struct Menu {
     items: Vec<Item>,
     selected: usize,
     /// The user has moved through the list, so Enter picks from it.
-    pub(super) is_engaged: bool,
+    pub(super) has_been_navigated: bool,
 }
 
 struct Item {
@@ -33,11 +33,11 @@ impl Menu {
         let (start, items) = match text.strip_prefix('/') {
             Some(name) if !name.contains(char::is_whitespace) => (0, command_items(name, commands)),
             _ => {
-                let (start, typed) = open_mention(text)?;
+                let (start, typed) = unfinished_mention(text)?;
                 (start, path_items(typed, folder?))
             }
         };
-        (!items.is_empty()).then_some(Self { start, items, selected: 0, is_engaged: false })
+        (!items.is_empty()).then_some(Self { start, items, selected: 0, has_been_navigated: false })
     }
 
     pub(super) fn completion(&self) -> &str {
@@ -46,7 +46,7 @@ impl Menu {
 
     pub(super) fn step(&mut self, by: isize) {
         self.selected = stepped(self.selected, by, self.items.len());
-        self.is_engaged = true;
+        self.has_been_navigated = true;
     }
 
     pub(super) fn rows(&self) -> Vec<Line> {
@@ -90,7 +90,7 @@ fn command_items(typed: &str, commands: &Commands) -> Vec<Item> {
 }
 
 /// The start and the path so far of a mention that reaches to the end of `text`.
-fn open_mention(text: &str) -> Option<(usize, &str)> {
+fn unfinished_mention(text: &str) -> Option<(usize, &str)> {
     let earliest = text.ceil_char_boundary(text.len().saturating_sub(MAX_MENTION_BYTES));
     let mut starts = text[earliest..].rmatch_indices('@').map(|(at, _)| earliest + at);
     let start = starts.find(|&at| may_mention_after(&text[..at]))?;
@@ -101,7 +101,7 @@ fn open_mention(text: &str) -> Option<(usize, &str)> {
     }
 }
 
-/// The entries whose names hold what is typed, with those that start so first.
+/// The entries whose names contain what is typed. Those that start with it come first.
 fn path_items(typed: &str, folder: &Path) -> Vec<Item> {
     let (parent, part) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
     let part = part.to_lowercase();

@@ -24,17 +24,17 @@ pub(super) struct Draft {
     field: Field,
     history: History,
     /// Set once the user has gone into the history.
-    recall: Option<Recall>,
+    history_view: Option<HistoryView>,
     menu: Option<Menu>,
     commands: Commands,
     folder: Option<PathBuf>,
     follows_ctrl_x: bool,
 }
 
-struct Recall {
-    /// The entry that is shown. Past the last one lies what was being typed.
+struct HistoryView {
+    /// The index of the entry that is shown. One past the last stands for what was being typed.
     position: usize,
-    /// What the user has made of the entries that they have left.
+    /// The user's edits to entries that are not shown now, by index.
     edits: HashMap<usize, String>,
     /// What is being searched for, after Ctrl+R.
     query: Option<String>,
@@ -45,7 +45,7 @@ impl Draft {
         Self {
             field: Field::default(),
             history: History::load(app.history_file.clone()),
-            recall: None,
+            history_view: None,
             menu: None,
             commands: app.commands.clone(),
             folder: app.folder.clone(),
@@ -59,13 +59,13 @@ impl Draft {
 
     /// Puts in other text, and returns the old.
     pub(super) fn replace(&mut self, text: String) -> String {
-        (self.recall, self.menu) = (None, None);
+        (self.history_view, self.menu) = (None, None);
         self.field.replace(text)
     }
 
     /// Empties it. Ctrl+Y brings the text back.
     pub(super) fn clear(&mut self) {
-        (self.recall, self.menu) = (None, None);
+        (self.history_view, self.menu) = (None, None);
         self.field.cut_all();
     }
 
@@ -98,10 +98,12 @@ impl Draft {
             Key::Ctrl('d') if self.text().is_empty() => return Some(key),
             Key::Enter | Key::Tab | Key::Esc | Key::OversizePaste => return Some(key),
             Key::Ctrl('c' | 'g' | 'l' | 'o' | 'z') => return Some(key),
-            Key::Up if self.is_browsing() || !self.field.move_up() => self.step_through_history(-1),
+            Key::Up if self.shows_unedited_entry() || !self.field.move_up() => {
+                self.step_through_history(-1)
+            }
             Key::Down if !self.field.move_down() => self.step_through_history(1),
             Key::Up | Key::Down => {}
-            Key::Ctrl('r') => self.begin_recall().query = Some(String::new()),
+            Key::Ctrl('r') => self.open_history().query = Some(String::new()),
             _ => self.field.press(&key),
         }
         self.menu = None;
@@ -124,12 +126,12 @@ impl Draft {
         match key {
             Key::Up => menu.step(-1),
             Key::Down => menu.step(1),
-            Key::Esc if menu.is_engaged => self.menu = None,
-            Key::Tab | Key::Enter if *key == Key::Tab || menu.is_engaged => {
+            Key::Esc if menu.has_been_navigated => self.menu = None,
+            Key::Tab | Key::Enter if *key == Key::Tab || menu.has_been_navigated => {
                 self.field.replace_from(menu.start, menu.completion());
                 self.open_menu();
             }
-            // It opened by itself, so it must not stand between Esc and a running turn.
+            // The user has not used the menu, so Esc also goes on to stop a running turn.
             Key::Esc => {
                 self.menu = None;
                 return false;
@@ -139,51 +141,57 @@ impl Draft {
         true
     }
 
-    /// Whether an entry stands as it was recalled. Up then goes on to the next, however long it is.
-    fn is_browsing(&self) -> bool {
-        let entry = self.recall.as_ref().and_then(|it| self.history.entries.get(it.position));
+    /// Whether a history entry is shown unedited, with the cursor at its end. Up then goes to the
+    /// entry before, even if this one has several rows.
+    fn shows_unedited_entry(&self) -> bool {
+        let entry = self.history_view.as_ref().and_then(|it| self.history.entries.get(it.position));
         entry.is_some_and(|entry| entry == self.text() && entry == self.field.before_cursor())
     }
 
-    fn begin_recall(&mut self) -> &mut Recall {
+    fn open_history(&mut self) -> &mut HistoryView {
         let position = self.history.entries.len();
-        self.recall.get_or_insert_with(|| Recall { position, edits: HashMap::new(), query: None })
+        self.history_view.get_or_insert_with(|| HistoryView {
+            position,
+            edits: HashMap::new(),
+            query: None,
+        })
     }
 
     fn step_through_history(&mut self, by: isize) {
-        let position = self.begin_recall().position.saturating_add_signed(by);
+        let position = self.open_history().position.saturating_add_signed(by);
         self.show_entry(position.min(self.history.entries.len()));
     }
 
     fn show_entry(&mut self, position: usize) {
-        let Some(recall) = self.recall.as_mut().filter(|it| it.position != position) else {
+        let Some(history_view) = self.history_view.as_mut().filter(|it| it.position != position)
+        else {
             return;
         };
         let entries = &self.history.entries;
-        let entry = recall.edits.remove(&position).or_else(|| entries.get(position).cloned());
-        let left = self.field.replace(entry.unwrap_or_default());
-        if entries.get(recall.position) != Some(&left) {
-            recall.edits.insert(recall.position, left);
+        let entry = history_view.edits.remove(&position).or_else(|| entries.get(position).cloned());
+        let previous_text = self.field.replace(entry.unwrap_or_default());
+        if entries.get(history_view.position) != Some(&previous_text) {
+            history_view.edits.insert(history_view.position, previous_text);
         }
-        recall.position = position;
+        history_view.position = position;
     }
 
     fn press_in_search(&mut self, key: &Key) -> bool {
-        let Some(recall) = &mut self.recall else { return false };
-        let Some(query) = &mut recall.query else { return false };
+        let Some(history_view) = &mut self.history_view else { return false };
+        let Some(query) = &mut history_view.query else { return false };
         let mut end = self.history.entries.len();
         match key {
             Key::Char(one) => query.push(*one),
             Key::Paste(text) => query.push_str(text),
             Key::Backspace => drop(query.pop()),
-            Key::Ctrl('r') => end = recall.position,
+            Key::Ctrl('r') => end = history_view.position,
             Key::Esc | Key::Ctrl('c' | 'g') => {
-                recall.query = None;
+                history_view.query = None;
                 self.show_entry(end);
                 return true;
             }
             _ => {
-                recall.query = None;
+                history_view.query = None;
                 return matches!(key, Key::Enter | Key::Tab);
             }
         }
@@ -197,7 +205,9 @@ impl Draft {
         let prompt = Line::new("> ", Style::BOLD | Style::CYAN);
         let mut frame = self.field.frame(&prompt, size.width, size.height / 2);
         frame.rows.extend(self.menu.iter().flat_map(Menu::rows));
-        if let Some(query) = self.recall.as_ref().and_then(|recall| recall.query.as_ref()) {
+        if let Some(query) =
+            self.history_view.as_ref().and_then(|history_view| history_view.query.as_ref())
+        {
             let is_found = self.text().to_lowercase().contains(&query.to_lowercase());
             let label = if is_found { "search: " } else { "no match: " };
             let row = Line::new(label, Style::DIM).and(query, Style::PLAIN);
