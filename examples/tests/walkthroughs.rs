@@ -31,6 +31,11 @@ fn the_readme_shows_the_embed_example_as_it_is() {
 }
 
 #[test]
+fn coder() {
+    check("coder", &[r#"turn: "Buy milk.\nBuy bread.\n""#, r#"undo: "Buy milk.\n""#]);
+}
+
+#[test]
 fn l4_provider() {
     check("l4_provider", &["delta:", "Ada", "done: Complete"]);
 }

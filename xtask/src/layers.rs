@@ -5,9 +5,11 @@ use serde_json::Value;
 use crate::cargo;
 
 /// From the top down. A crate may depend on those of its own row and the rows below.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 9] = [
     &["agent-cli"],
-    &["agent-config", "agent-terminal"],
+    &["agent-terminal"],
+    &["agent-coder"],
+    &["agent-config"],
     &["agent-session", "agent-store-postgres"],
     &["agent-loop"],
     &["agent-tools", "agent-builtins", "agent-permissions", "agent-mcp"],

@@ -1,6 +1,6 @@
 //! What stops the command before a turn can start, and the exit status that each cause gets.
 
-use agent_config::ConfigError;
+use agent_coder::{CoderError, ConfigError};
 use agent_session::SessionError;
 use agent_session::store::StoreError;
 use agent_terminal::Exit;
@@ -20,31 +20,17 @@ impl Failure {
     }
 }
 
-impl From<ConfigError> for Failure {
-    fn from(error: ConfigError) -> Self {
-        match error {
-            ConfigError::Unreachable(_) => Self::failed(error),
-            _ => Self::usage(error),
-        }
-    }
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::NotFound(id) => {
-                Self::usage(format!("there is no session `{id}`; see `agent sessions list --all`"))
+impl From<CoderError> for Failure {
+    fn from(error: CoderError) -> Self {
+        const SEE_LIST: &str = "see `agent sessions list --all`";
+        match &error {
+            CoderError::Config(ConfigError::Unreachable(_)) => Self::failed(error),
+            CoderError::NoSavedSession => Self::usage(format!("{error}; {SEE_LIST}")),
+            CoderError::Session(SessionError::Store(StoreError::NotFound(id))) => {
+                Self::usage(format!("there is no session `{id}`; {SEE_LIST}"))
             }
-            StoreError::Ambiguous(_) => Self::usage(error),
-            _ => Self::failed(error),
-        }
-    }
-}
-
-impl From<SessionError> for Failure {
-    fn from(error: SessionError) -> Self {
-        match error {
-            SessionError::Store(error) => error.into(),
+            CoderError::Session(SessionError::Store(StoreError::Ambiguous(_)))
+            | CoderError::Config(_) => Self::usage(error),
             _ => Self::failed(error),
         }
     }

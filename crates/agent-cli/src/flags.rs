@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use agent_builtins::decode_text;
+use agent_coder::providers::{Api, Thinking};
+use agent_coder::{Mode, Rule, SessionId};
 use agent_config::{Amount, Settings};
-use agent_loop::providers::{Api, Thinking};
-use agent_permissions::{Mode, Rule};
-use agent_session::store::SessionId;
 use agent_terminal::Output;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};

@@ -1,22 +1,20 @@
-//! The `agent` command. It reads the flags and joins the layers below; they do the work.
+//! The `agent` command: flags, and the choice of a front end. The layers below do the work.
 //!
-//! `flags` become a [`Config`], `assemble` makes a session of that, and a [`Terminal`] runs it.
+//! `flags` become a [`Config`], `app` makes a coder of that, and a [`Terminal`] runs it.
 
-mod assemble;
+mod app;
 mod failure;
 mod flags;
 mod logging;
 mod schema;
 mod sessions;
-mod status;
-mod tools;
 
 use std::future::pending;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use agent_config::{Config, Environment, Folders, Trust, TrustRequest};
+use agent_coder::{CoderError, SavedSessions, doctor, load_config};
+use agent_config::{Config, Environment, Folders, Trust};
 use agent_terminal::{Exit, Output, Terminal, read_stdin, stdin_has_data};
 use clap::{CommandFactory, Parser};
 use tokio::runtime::Runtime;
@@ -58,21 +56,27 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
     // The password file knows the home folder where HOME is not set, as in some services.
     let home = std::env::home_dir().map(|home| ("HOME".into(), home.into()));
     let environment = Environment::new(std::env::vars_os().chain(home));
-    let folders = Folders::find(&folder, &environment)?;
+    let folders = Folders::find(&folder, &environment).map_err(CoderError::from)?;
     logging::start(&environment, &folders, terminal, flags.is_repl() && terminal.can_ask());
     // Once this signal is caught, a limit on file size is a write error that can be reported.
     let _caught = runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)) });
 
     if let Some(Chore::Sessions(chore)) = &flags.chore {
-        return runtime.block_on(sessions::run(chore, &folder, &folders, terminal));
+        let saved = SavedSessions::new(&folder, folders.data())?;
+        return runtime.block_on(sessions::run(chore, &saved, terminal));
     }
-    let config = load_config(flags, &folder, environment, terminal, runtime)?;
-    match &flags.chore {
-        Some(Chore::Doctor(own)) => {
-            runtime.block_on(status::doctor(&config, flags.model.mock || own.mock, terminal))
-        }
-        _ => runtime.block_on(converse(flags, &config, terminal)),
-    }
+    let config = match flags.trust {
+        true => Config::load(&folder, environment, flags.settings()?, |_| Trust::Once),
+        false => runtime.block_on(load_config(&folder, environment, flags.settings()?, terminal)),
+    };
+    let config = Arc::new(config.map_err(CoderError::from)?);
+    let Some(Chore::Doctor(own)) = &flags.chore else {
+        return runtime.block_on(converse(flags, &config, terminal));
+    };
+    config.warnings().iter().for_each(|warning| terminal.warn(warning));
+    let show = |part| terminal.print(format!("{part}\n"));
+    runtime.block_on(doctor(&config, flags.model.mock || own.mock, show))?;
+    Ok(Exit::Completed)
 }
 
 async fn converse(
@@ -84,7 +88,7 @@ async fn converse(
     let answer_format = flags.output_schema.as_deref().map(schema::answer_format).transpose()?;
     let setting_up = async {
         let prompt = prompt(flags, terminal).await?;
-        Ok::<_, Failure>((prompt, assemble::app(flags, config, answer_format, terminal).await?))
+        Ok::<_, Failure>((prompt, app::start(flags, config, answer_format, terminal).await?))
     };
     // Stdin, a key command or a local server can take long, and the terminal is not yet listening.
     let (prompt, app) = tokio::select! {
@@ -121,27 +125,6 @@ async fn prompt(flags: &Flags, terminal: &Terminal) -> Result<Option<String>, Fa
         return Err(Failure::usage("the prompt is empty; give it as words, or on stdin with -p"));
     }
     Ok(Some(parts.join("\n\n")))
-}
-
-fn load_config(
-    flags: &Flags,
-    folder: &Path,
-    environment: Environment,
-    terminal: &Terminal,
-    runtime: &Runtime,
-) -> Result<Arc<Config>, Failure> {
-    let ask = |request: &TrustRequest| {
-        if flags.trust {
-            Trust::Once
-        } else if runtime.block_on(terminal.confirm(&request.question, &request.details)) {
-            Trust::Remembered
-        } else {
-            Trust::Refused
-        }
-    };
-    let config = Config::load(folder, environment, flags.settings()?, ask)?;
-    config.warnings().iter().for_each(|warning| terminal.warn(warning));
-    Ok(Arc::new(config))
 }
 
 /// The manual page or a completion script, if that is what was asked for.

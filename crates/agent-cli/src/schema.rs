@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use agent_loop::AnswerFormat;
+use agent_coder::AnswerFormat;
 use boon::{Compiler, Schemas, SchemeUrlLoader};
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ fn compile(path: &Path) -> Result<AnswerFormat, Box<dyn std::error::Error>> {
     Ok(AnswerFormat::from_schema(schema, move |answer| {
         schemas.validate(answer, index).map_err(|error| {
             let faults: Vec<_> = error.causes.iter().map(ToString::to_string).collect();
-            agent_loop::cap_text(&faults.join("; "), MAX_FAULT_BYTES).into()
+            agent_coder::cap_text(&faults.join("; "), MAX_FAULT_BYTES).into()
         })
     }))
 }

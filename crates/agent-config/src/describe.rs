@@ -5,7 +5,7 @@ use agent_loop::providers::HttpProvider;
 use agent_permissions::Policy;
 
 use crate::remembered::Remembered;
-use crate::{Config, Models};
+use crate::{Config, Folders, Models};
 
 impl Config {
     /// The folders, files, limits and extensions in force. `policy` gives the mode and the rules,
@@ -39,17 +39,18 @@ impl Config {
     }
 
     fn file_lines(&self) -> Vec<String> {
-        let own = self.folders().config_file();
         let mut lines = Vec::new();
-        if self.files.first().is_none_or(|first| first.path != own) {
+        if let Some(own) = self.user_folders().map(Folders::config_file)
+            && self.files.first().is_none_or(|first| first.path != own)
+        {
             lines.push(format!("{} (absent)", own.display()));
         }
         for layer in &self.files {
             let note = if layer.is_skipped { " (not trusted)" } else { "" };
             lines.push(format!("{}{note}", layer.path.display()));
         }
-        let remembered = Remembered::path(self.folders(), self.folder());
-        if remembered.exists() {
+        let remembered = self.user_folders().map(|it| Remembered::path(it, self.folder()));
+        if let Some(remembered) = remembered.filter(|path| path.exists()) {
             lines.push(format!("{} (what you accepted here)", remembered.display()));
         }
         lines

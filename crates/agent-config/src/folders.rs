@@ -33,6 +33,12 @@ impl Folders {
         Ok(Self { home, config, data })
     }
 
+    /// Empty paths, which nothing may open: the stand-in for a `Config` that has no user.
+    pub(crate) fn none() -> &'static Self {
+        static NONE: Folders = Folders { home: None, config: PathBuf::new(), data: PathBuf::new() };
+        &NONE
+    }
+
     /// What the user writes: `config.toml`, `AGENTS.md` and `skills/`.
     pub fn config(&self) -> &Path {
         &self.config

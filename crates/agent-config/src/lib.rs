@@ -26,16 +26,20 @@ mod environment;
 mod error;
 mod file;
 mod folders;
+mod headers;
+mod key_command;
+mod layer;
 mod models;
 mod project;
 mod remembered;
 mod rows;
-mod secrets;
 mod settings;
 mod switch;
 
 pub use amount::{Amount, ParseAmountError};
 pub use config::Config;
+#[doc(hidden)]
+pub use config::Loading;
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use folders::Folders;

@@ -10,8 +10,9 @@ use agent_loop::providers::{Api, HttpProvider, HttpProviderBuilder, Preset};
 use agent_loop::{ModelId, Provider};
 
 use crate::error::nearest;
+use crate::headers::expand_header;
+use crate::key_command::key_from_command;
 use crate::rows::{ProviderRow, set};
-use crate::secrets::{expand_header, key_from_command};
 use crate::{Config, ConfigError, Settings};
 
 /// Makes providers from a [`Config`]: the first of a run, and any that the user switches to.

@@ -12,8 +12,8 @@ use agent_session::command_hooks::HookConfig;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::Layer;
 use crate::file::File;
+use crate::layer::Layer;
 use crate::remembered::{Remembered, digest};
 use crate::{ConfigError, Folders, Settings};
 
@@ -65,56 +65,74 @@ pub(crate) fn upward<'a>(folder: &'a Path, root: &'a Path) -> impl Iterator<Item
 }
 
 /// The project files that bear on one working folder.
-pub(crate) struct Project<'a> {
-    root: &'a Path,
-    folders: &'a Folders,
+pub(crate) struct Project {
+    root: PathBuf,
+    folders: Option<Folders>,
+    /// The mode that holds without these files.
+    mode: Mode,
     files: Vec<ProjectFile>,
+    /// The digest of each file as the user last accepted it.
+    accepted: BTreeMap<String, String>,
 }
 
-impl<'a> Project<'a> {
-    /// Reads the nearest file of each name, from `folder` up to `root`.
-    pub(crate) fn find(folder: &Path, root: &'a Path, folders: &'a Folders) -> Self {
+impl Project {
+    /// Reads the nearest file of each name, from `folder` up to the root.
+    pub(crate) fn read(
+        folder: &Path,
+        folders: Option<Folders>,
+        mode: Mode,
+    ) -> Result<Self, ConfigError> {
+        let (root, user_file) = (root_of(folder), folders.as_ref().map(Folders::config_file));
         let nearest = |&(name, format)| {
-            let mut bases =
-                upward(folder, root).filter(|base| base.join(name) != folders.config_file());
+            let mut bases = upward(folder, root).filter(|base| Some(base.join(name)) != user_file);
             bases.find_map(|base| ProjectFile::read(base, name, root, format))
         };
-        Self { root, folders, files: FILES.iter().filter_map(nearest).collect() }
+        let files: Vec<_> = FILES.iter().filter_map(nearest).collect();
+        let accepted = match files.is_empty() {
+            true => BTreeMap::new(),
+            false => Remembered::load(folders.as_ref(), root)?.accepted,
+        };
+        Ok(Self { root: root.into(), folders, mode, files, accepted })
     }
 
-    /// What the files contribute, the weakest first. `mode` is the one that holds without them.
+    pub(crate) fn trust_request(&self) -> Option<TrustRequest> {
+        let show = |file: &ProjectFile| match &file.settings {
+            Ok(_) => format!("{}:\n{}", file.path.display(), file.shown.trim_end()),
+            Err(error) => error.to_string(),
+        };
+        let shown: Vec<_> = self.untrusted().into_iter().map(show).collect();
+        (!shown.is_empty()).then(|| TrustRequest {
+            question: "These settings came with this folder. They can run programs as you, and \
+                       send your code and keys elsewhere. Accept them?"
+                .into(),
+            details: shown.join("\n\n"),
+        })
+    }
+
+    /// What the files contribute, the weakest first. `trust` bears on the untrusted ones alone.
     pub(crate) fn layers(
-        self,
-        mode: Mode,
-        ask: impl FnOnce(&TrustRequest) -> Trust,
+        mut self,
+        trust: Trust,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Layer>, ConfigError> {
-        if self.files.is_empty() {
-            return Ok(Vec::new());
-        }
-        let accepted = Remembered::load(self.folders, self.root)?.accepted;
-        let is_new = |file: &ProjectFile| {
-            file.needs_trust(mode)
-                && accepted.get(&file.name) != Some(&digest(file.shown.as_bytes()))
-        };
-        let new: Vec<_> = self.files.iter().filter(|file| is_new(file)).collect();
-        let trust = if new.is_empty() { Trust::Once } else { ask(&self.request(&new)) };
-        match trust {
-            Trust::Refused => warnings.push(skipped(&new)),
-            Trust::Once => {}
-            Trust::Remembered => warnings.extend(self.remember(&new).err().map(|e| e.to_string())),
+        match (&self.untrusted()[..], trust) {
+            ([], _) | (_, Trust::Once) => {}
+            (files, Trust::Refused) => warnings.push(skipped(files)),
+            (files, Trust::Remembered) => {
+                warnings.extend(self.remember(files).err().map(|error| error.to_string()));
+            }
         }
 
         let mut layers = Vec::new();
-        for file in self.files {
-            let is_skipped = trust == Trust::Refused && is_new(&file);
+        for file in std::mem::take(&mut self.files) {
+            let is_skipped = trust == Trust::Refused && self.is_untrusted(&file);
             let settings = match (is_skipped, file.settings) {
                 (false, settings) => settings?,
-                // A file that was accepted before is the user's own, and its deny rules may be lost.
-                (true, Err(error)) if accepted.contains_key(&file.name) => return Err(error),
+                // Skipping a broken file that the user once accepted could drop their deny rules.
+                (true, Err(error)) if self.accepted.contains_key(&file.name) => return Err(error),
                 (true, settings) => {
                     warnings.extend(settings.err().map(|error| error.to_string()));
-                    file.restrictions.below(mode)
+                    file.restrictions.below(self.mode)
                 }
             };
             layers.push(Layer { path: file.path, base: file.base, settings, is_skipped });
@@ -122,23 +140,21 @@ impl<'a> Project<'a> {
         Ok(layers)
     }
 
-    fn request(&self, files: &[&ProjectFile]) -> TrustRequest {
-        let show = |file: &&ProjectFile| match &file.settings {
-            Ok(_) => format!("{}:\n{}", file.path.display(), file.shown.trim_end()),
-            Err(error) => error.to_string(),
-        };
-        TrustRequest {
-            question: "These settings came with this folder. They can run programs as you, and \
-                       send your code and keys elsewhere. Accept them?"
-                .into(),
-            details: files.iter().map(show).collect::<Vec<_>>().join("\n\n"),
-        }
+    fn untrusted(&self) -> Vec<&ProjectFile> {
+        self.files.iter().filter(|file| self.is_untrusted(file)).collect()
+    }
+
+    fn is_untrusted(&self, file: &ProjectFile) -> bool {
+        file.needs_trust(self.mode)
+            && self.accepted.get(&file.name) != Some(&digest(file.shown.as_bytes()))
     }
 
     fn remember(&self, files: &[&ProjectFile]) -> Result<(), ConfigError> {
         let valid = files.iter().filter(|file| file.settings.is_ok());
         let digests = valid.map(|file| (file.name.clone(), digest(file.shown.as_bytes())));
-        Remembered::update(self.folders, self.root, |saved| saved.accepted.extend(digests))
+        Remembered::update(self.folders.as_ref(), &self.root, |saved| {
+            saved.accepted.extend(digests);
+        })
     }
 }
 

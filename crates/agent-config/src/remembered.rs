@@ -32,17 +32,20 @@ impl Remembered {
         folders.data().join("projects").join(format!("{}.toml", &digest[..32]))
     }
 
-    pub(crate) fn load(folders: &Folders, folder: &Path) -> Result<Self, ConfigError> {
+    /// Without `folders`, nothing is remembered.
+    pub(crate) fn load(folders: Option<&Folders>, folder: &Path) -> Result<Self, ConfigError> {
+        let Some(folders) = folders else { return Ok(Self::default()) };
         File::read(&Self::path(folders, folder))?.map_or(Ok(Self::default()), |file| file.toml())
     }
 
     /// Changes the file as it is now, so that what another process has saved meanwhile stays.
     pub(crate) fn update(
-        folders: &Folders,
+        folders: Option<&Folders>,
         folder: &Path,
         change: impl FnOnce(&mut Self),
     ) -> Result<(), ConfigError> {
-        let mut remembered = Self::load(folders, folder)?;
+        let Some(folders) = folders else { return Ok(()) };
+        let mut remembered = Self::load(Some(folders), folder)?;
         remembered.folder = folder.display().to_string();
         change(&mut remembered);
         let path = Self::path(folders, folder);

@@ -1,11 +1,12 @@
 //! The model of a session: the first choice, and `/model`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_loop::Provider;
 use agent_loop::providers::{Demo, HttpProvider};
 use agent_session::Session;
 use agent_session::commands::{Action, Command, CommandError, Invocation, Picked};
+use parking_lot::Mutex;
 
 use crate::{Config, ConfigError, Models};
 
@@ -40,7 +41,7 @@ impl ModelSwitch {
     fn set(&self, session: &Session, provider: HttpProvider) -> Result<(), ConfigError> {
         self.config.check_price(provider.model())?;
         session.set_provider(provider.clone());
-        *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(provider);
+        *self.current.lock() = Some(provider);
         Ok(())
     }
 
@@ -51,7 +52,7 @@ impl ModelSwitch {
 
     /// See [`Models::describe`].
     pub fn describe(&self) -> String {
-        self.models.describe(self.current.lock().unwrap_or_else(PoisonError::into_inner).as_ref())
+        self.models.describe(self.current.lock().as_ref())
     }
 
     /// The `/model` command.

@@ -42,6 +42,14 @@ impl Policy {
             || settings.mode != Mode::Bypass && settings.is_unallowed_secret(path)
     }
 
+    /// The deny rule that forbids reading this file, by its own path or the one that it links to.
+    pub fn rule_against_reading(&self, path: &Path) -> Option<Rule> {
+        let settings = self.settings();
+        let path = settings.places.locate(path);
+        let by_path = path.forms().find_map(|form| settings.denies_reading(form));
+        by_path.or(settings.deny.for_tool("read")).cloned()
+    }
+
     /// Whether the mode or a rule lets `fetch` connect to this URL without asking.
     pub fn allows_url(&self, url: &str) -> bool {
         self.judge("fetch", &Effect::Network(url.to_owned()).into()) == Ruling::Allow

@@ -2,65 +2,66 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use agent_builtins::Shell;
-use agent_loop::{ResultStatus, Source};
+use agent_coder::Coder;
 use agent_session::Session;
 use agent_session::approval::Permissions;
-use agent_session::commands::{Action, Command, CommandError, Commands, Ui};
+use agent_session::commands::{Action, Command, Commands};
 use futures_util::future::BoxFuture;
 
-use crate::attach::{Attached, attach};
-
-/// A session, its commands, and what else the terminal shows or offers.
+/// A [`Coder`], and what else the terminal shows or offers. Make one with `App::from(coder)`.
 pub struct App {
-    pub(crate) session: Session,
-    pub(crate) commands: Commands,
-    pub(crate) permissions: Option<Permissions>,
-    pub(crate) shell: Option<Shell>,
-    pub(crate) folder: Option<PathBuf>,
+    pub(crate) coder: Coder,
+    /// False for a session with no permission hook.
+    pub(crate) has_mode: bool,
     pub(crate) history_file: Option<PathBuf>,
     pub(crate) greeting: String,
     resume_flags: String,
     on_exit: Option<BoxFuture<'static, ()>>,
 }
 
-impl App {
-    /// An app with only a session and its commands.
-    pub fn new(session: Session, commands: Commands) -> Self {
+impl From<Coder> for App {
+    fn from(coder: Coder) -> Self {
         Self {
-            session,
-            commands,
-            permissions: None,
-            shell: None,
-            folder: None,
+            coder,
+            has_mode: true,
             history_file: None,
             greeting: String::new(),
             resume_flags: String::new(),
             on_exit: None,
         }
     }
+}
 
-    /// The session's permission hook, for the mode in the status line and for
-    /// [`Exit::Unapproved`](crate::Exit::Unapproved).
+/// For a session that is not a [`Coder`]'s, and so has only the safeguards that it was given.
+impl App {
+    /// An app with only a session and its commands.
+    pub fn new(session: Session, commands: Commands) -> Self {
+        Self { has_mode: false, ..Coder::around(session, commands).into() }
+    }
+
+    /// The session's permission hook, for the mode in the status line, for the deny rules that
+    /// `@path` obeys, and for [`Exit::Unapproved`](crate::Exit::Unapproved).
     #[must_use]
     pub fn permissions(self, permissions: Permissions) -> Self {
-        Self { permissions: Some(permissions), ..self }
+        Self { coder: self.coder.with_permissions(permissions), has_mode: true, ..self }
     }
 
     /// The shell that runs `!command`, and whose jobs the status line counts.
     #[must_use]
     pub fn shell(self, shell: &Shell) -> Self {
-        Self { shell: Some(shell.clone()), ..self }
+        Self { coder: self.coder.with_shell(shell.clone()), ..self }
     }
 
     /// The folder that `@path` starts from. Without one, nothing is attached.
     #[must_use]
     pub fn folder(self, folder: impl Into<PathBuf>) -> Self {
-        Self { folder: Some(folder.into()), ..self }
+        Self { coder: self.coder.with_folders(folder.into(), std::env::home_dir()), ..self }
     }
+}
 
+impl App {
     /// Where the live prompt keeps what was typed.
     #[must_use]
     pub fn history_file(self, path: impl Into<PathBuf>) -> Self {
@@ -85,36 +86,20 @@ impl App {
         Self { on_exit: Some(Box::pin(clean_up)), ..self }
     }
 
-    /// Runs `line` if it is a command. It runs on a task of its own, so that a user who stops
-    /// waiting does not leave it half done.
-    pub(crate) fn handle(
-        &self,
-        line: &str,
-        ui: Arc<dyn Ui>,
-    ) -> impl Future<Output = Result<Action, CommandError>> + use<> {
-        let (commands, session, line) =
-            (self.commands.clone(), self.session.clone(), line.to_owned());
-        let task = tokio::spawn(async move { commands.handle(&line, &session, ui).await });
-        async { task.await? }
+    /// Sends the questions of slash commands to `person`, whom [`Self::new`] is not given.
+    pub(crate) fn asking(self, person: impl agent_coder::Person) -> Self {
+        Self { coder: self.coder.with_person_for_commands(person), ..self }
     }
 
-    /// A typed message, with the files that it mentions.
-    pub(crate) fn attach(&self, typed: &str) -> Attached {
-        match &self.folder {
-            Some(folder) => attach(typed, folder, self.session.provider().model().takes_images),
-            None => Attached { input: typed.into(), notes: Vec::new() },
-        }
-    }
-
-    /// Whether the last turn had a call that nobody could approve.
-    pub(crate) fn take_unapproved(&self) -> bool {
-        self.permissions.as_ref().is_some_and(|hook| !hook.take_unapproved().is_empty())
+    pub(crate) fn session(&self) -> &Session {
+        self.coder.session()
     }
 
     /// How to come back to this session, if there is anything to come back to.
     pub(crate) fn resume_hint(&self) -> Option<String> {
-        let hint = format!("To resume: agent --resume {} {}", self.session.id(), self.resume_flags);
-        self.session.is_saved().then(|| hint.trim_end().into())
+        let hint =
+            format!("To resume: agent --resume {} {}", self.session().id(), self.resume_flags);
+        self.session().is_saved().then(|| hint.trim_end().into())
     }
 
     /// Adds `/last`, and makes `/help` end with `keys`.
@@ -122,16 +107,13 @@ impl App {
         let help = Command::new("help", "List the commands and keys", move |it| async move {
             Ok(Action::Show(format!("{}\n\n{keys}", it.commands.help())))
         });
-        let last = Command::new("last", "Show the last tool result in full", |it| async move {
-            Ok(Action::Show(last_result(&it.session).ok_or("no tool has run yet")?))
-        });
-        self.commands.add(help);
-        self.commands.add(last);
+        self.coder.commands().add(help.allow_during_turn());
+        self.coder.commands().add(agent_coder::last_result_command());
     }
 
-    /// Closes the session and cleans up. Returns what went wrong, if anything did.
+    /// Closes the coder and cleans up. Returns what went wrong, if anything did.
     pub(crate) async fn close(mut self) -> Option<String> {
-        let closed = self.session.close().await;
+        let closed = self.coder.close().await;
         if let Some(clean_up) = self.on_exit.take() {
             clean_up.await;
         }
@@ -139,19 +121,8 @@ impl App {
     }
 }
 
-fn last_result(session: &Session) -> Option<String> {
-    session.history().messages().iter().rev().find_map(|message| match message.source() {
-        Source::Notice { topic, .. } if topic == "command" => Some(message.text()),
-        _ => message
-            .results()
-            .filter(|it| it.status != ResultStatus::NotStarted)
-            .last()
-            .map(|it| it.text()),
-    })
-}
-
 impl fmt::Debug for App {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("App").field("session", &self.session).finish_non_exhaustive()
+        f.debug_struct("App").field("session", self.session()).finish_non_exhaustive()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use agent_loop::StopReason;
+use agent_coder::Ending;
 
 /// How the program ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +44,12 @@ impl Exit {
         self != Self::HUNG_UP
     }
 
-    pub(crate) fn after(stop: StopReason) -> Self {
-        use StopReason::{Aborted, Budget, Completed, MaxRounds, MaxTokens, Paused, Repetition};
-        match stop {
-            Completed => Self::Completed,
-            Aborted => Self::INTERRUPTED,
-            Paused => Self::Unapproved,
-            MaxRounds | Repetition | MaxTokens | Budget => Self::Limit,
+    pub(crate) fn after(ending: Ending) -> Self {
+        match ending {
+            Ending::Completed => Self::Completed,
+            Ending::Aborted => Self::INTERRUPTED,
+            Ending::Blocked => Self::Unapproved,
+            Ending::Limit => Self::Limit,
             _ => Self::Failed,
         }
     }

@@ -5,31 +5,31 @@
 //! that stays live while the model works ([`Terminal::repl`], on a terminal).
 //!
 //! ```no_run
-//! use agent_loop::providers::Demo;
-//! use agent_session::{Session, commands::Commands};
-//! use agent_terminal::{App, Output, Terminal};
+//! use agent_coder::{Coder, providers::Demo};
+//! use agent_terminal::{Output, Terminal};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
-//! let app = App::new(Session::builder(Demo::new()).build()?, Commands::new());
-//! Ok(Terminal::new(Output::Text).repl(app).await.into())
+//! let terminal = Terminal::new(Output::Text);
+//! let coder = Coder::builder(".").provider(Demo::new()).person(terminal.clone()).start().await?;
+//! Ok(terminal.repl(coder.into()).await.into())
 //! # }
 //! ```
 //!
 //! It starts no thread, and needs a tokio runtime with I/O and time enabled.
 
 mod app;
-mod attach;
 mod exit;
 mod input;
 mod live;
 mod os;
 mod output;
+mod person;
 mod plain;
 mod question;
+mod run;
 mod terminal;
 mod text;
-mod user_command;
 
 pub use app::App;
 pub use exit::Exit;
@@ -42,11 +42,6 @@ pub use terminal::Terminal;
 
 /// The bell rings at the end of a turn that took at least this long.
 const LONG_TURN: std::time::Duration = std::time::Duration::from_secs(10);
-
-/// Locks state that no panic can leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// Awaits a future if there is one, and never ends otherwise: a branch of `select!` that is off.
 async fn maybe<T>(future: Option<impl Future<Output = T>>) -> T {

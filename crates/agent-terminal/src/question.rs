@@ -5,7 +5,6 @@
 
 use agent_loop::CallId;
 use agent_session::approval::{Approval, ApprovalRequest, Approver, Subject};
-use agent_session::commands::{Picked, Ui};
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
@@ -60,7 +59,11 @@ impl Question {
         Self { preview, title: title.into(), kind: Kind::YesOrNo }
     }
 
-    fn approval(request: &ApprovalRequest) -> Self {
+    pub(crate) fn choice(title: &str, choices: &[String]) -> Self {
+        Self { preview: Vec::new(), title: title.into(), kind: Kind::Choice(choices.to_vec()) }
+    }
+
+    pub(crate) fn approval(request: &ApprovalRequest) -> Self {
         let arguments = request.call.arguments.to_string();
         let (text, line): (&str, fn(&str) -> Line) = match &request.subject {
             Subject::Diff(diff) => (diff, describe::diff_line),
@@ -134,7 +137,7 @@ pub(crate) struct Asker(pub(crate) mpsc::Sender<Request>);
 
 impl Asker {
     /// A question that is dropped unanswered is answered with no.
-    async fn ask(&self, question: Question) -> Answer {
+    pub(crate) async fn ask(&self, question: Question) -> Answer {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send(Request::Ask(question, reply)).await;
         answer.await.unwrap_or(Answer::NO)
@@ -144,26 +147,17 @@ impl Asker {
 #[async_trait]
 impl Approver for Asker {
     async fn approve(&self, request: &ApprovalRequest) -> Approval {
-        match self.ask(Question::approval(request)).await {
-            Answer::Yes => Approval::Once,
-            Answer::Always => Approval::Always,
-            Answer::No(reason) => Approval::No(reason),
-            Answer::Choice(_) => Approval::No(String::new()),
-        }
+        self.ask(Question::approval(request)).await.into()
     }
 }
 
-#[async_trait]
-impl Ui for Asker {
-    async fn confirm(&self, question: &str, preview: &str) -> bool {
-        self.ask(Question::yes_or_no(question, preview)).await == Answer::Yes
-    }
-
-    async fn pick(&self, title: &str, choices: &[String]) -> Picked {
-        let kind = Kind::Choice(choices.to_vec());
-        match self.ask(Question { preview: Vec::new(), title: title.into(), kind }).await {
-            Answer::Choice(at) => Picked::Choice(at),
-            _ => Picked::Cancelled,
+impl From<Answer> for Approval {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Yes => Self::Once,
+            Answer::Always => Self::Always,
+            Answer::No(reason) => Self::No(reason),
+            Answer::Choice(_) => Self::No(String::new()),
         }
     }
 }

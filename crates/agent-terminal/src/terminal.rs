@@ -1,24 +1,21 @@
-//! The process's standard streams, and the choice of how to use them.
+//! The process's standard streams, and the requests that other tasks make of them.
 
 use std::fmt;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
-use agent_loop::{Input, Usage};
+use agent_loop::Usage;
 use agent_session::approval::Approver;
-use futures_util::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::input::StdinLines;
-use crate::live::{Live, Screen};
 use crate::os::{Sink, Sinks, tty};
-use crate::plain::{Console, LineMode};
-use crate::question::{Answer, Asker, Question, Request, WAITING_REQUESTS};
+use crate::question::{Asker, Request, WAITING_REQUESTS};
 use crate::text::safe;
-use crate::{App, Exit, Output, lock};
+use crate::{Exit, Output};
 
 /// The way to the user or the calling script. Clones are handles to the same one.
 #[derive(Clone)]
@@ -89,13 +86,6 @@ impl Terminal {
         self.can_ask().then(|| self.asker())
     }
 
-    /// Shows `details` and asks a yes-or-no question, before any app runs. With nobody to ask, the
-    /// answer is no.
-    pub async fn confirm(&self, question: &str, details: &str) -> bool {
-        let question = Question::yes_or_no(question, details);
-        self.can_ask() && Console::new(self).ask(&question).await == Answer::Yes
-    }
-
     /// Shows a line on stderr, or above the live prompt if there is one.
     pub fn warn(&self, text: impl fmt::Display) {
         let text = text.to_string();
@@ -136,39 +126,7 @@ impl Terminal {
         exit
     }
 
-    /// Runs one turn, closes the session, and cleans up.
-    ///
-    /// Like the REPLs, it catches SIGINT, SIGTERM and SIGHUP for the rest of the process's life.
-    /// The first aborts the turn and lets it save; a second makes this return at once.
-    pub async fn run_once(&self, app: App, input: impl Into<Input>) -> Exit {
-        LineMode::new(self, app).run_once(input.into()).await
-    }
-
-    /// Holds a conversation on stdin: at a live prompt if stdin and stdout are a capable terminal,
-    /// and otherwise as [`Self::repl_on`] does.
-    pub async fn repl(&self, app: App) -> Exit {
-        if self.suits_live_prompt()
-            && let Ok(screen) = Screen::open(&self.sinks)
-        {
-            return Live::new(self, app, screen).run().await;
-        }
-        let mode = LineMode::new(self, app);
-        if self.can_ask() {
-            return mode.repl_with_person().await;
-        }
-        let lines = stream::try_unfold(StdinLines::default(), |mut lines| async {
-            Ok(lines.next().await?.map(|line| (line, lines)))
-        });
-        mode.repl_on(lines).await
-    }
-
-    /// Runs a turn or a slash command for each line. An error leaves it running, and at the end of
-    /// the lines it returns the status of the last turn.
-    pub async fn repl_on(&self, app: App, lines: impl Stream<Item = String>) -> Exit {
-        LineMode::new(self, app).repl_on(lines.map(Ok)).await
-    }
-
-    fn suits_live_prompt(&self) -> bool {
+    pub(crate) fn suits_live_prompt(&self) -> bool {
         let is_capable = std::env::var_os("TERM").is_some_and(|it| !it.is_empty() && it != "dumb");
         is_capable
             && !self.is_plain
@@ -181,10 +139,14 @@ impl Terminal {
         Asker(self.mailbox.sender.clone())
     }
 
+    /// Whether a loop owns the screen, and takes the requests of other tasks.
+    pub(crate) fn is_attended(&self) -> bool {
+        self.mailbox.is_attended.load(Ordering::Relaxed)
+    }
+
     /// Hands a warning to the loop that owns the screen, and says whether that was possible.
     pub(crate) fn post_warning(&self, text: &str) -> bool {
-        self.mailbox.is_attended.load(Ordering::Relaxed)
-            && self.mailbox.sender.try_send(Request::Warn(text.into())).is_ok()
+        self.is_attended() && self.mailbox.sender.try_send(Request::Warn(text.into())).is_ok()
     }
 
     fn write_error(&self, text: &str) {
@@ -194,7 +156,7 @@ impl Terminal {
     /// Takes the requests of other tasks, until the result is dropped.
     pub(crate) fn attend(&self) -> Requests {
         self.mailbox.is_attended.store(true, Ordering::Relaxed);
-        Requests { receiver: lock(&self.mailbox.receiver).take(), terminal: self.clone() }
+        Requests { receiver: self.mailbox.receiver.lock().take(), terminal: self.clone() }
     }
 }
 
@@ -225,6 +187,6 @@ impl Drop for Requests {
                 self.terminal.write_error(&text);
             }
         }
-        *lock(&self.terminal.mailbox.receiver) = Some(receiver);
+        *self.terminal.mailbox.receiver.lock() = Some(receiver);
     }
 }

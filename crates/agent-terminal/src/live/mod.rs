@@ -125,7 +125,7 @@ impl Live {
         self.add_commands();
         self.transcript.note(&self.app.greeting, Style::PLAIN);
         self.transcript.note("/help lists the commands and keys.", Style::DIM);
-        self.transcript.recall(self.app.session.history().messages());
+        self.transcript.recall(self.app.session().history().messages());
 
         let ended = self.serve().await;
         self.transcript.output(&self.app.resume_hint().unwrap_or_default());
@@ -213,7 +213,7 @@ impl Live {
         self.screen.paint(&std::mem::take(&mut self.transcript.finished), frame, size);
 
         self.painted_at = Instant::now();
-        let has_jobs = self.app.shell.as_ref().is_some_and(|shell| shell.running_jobs() > 0);
+        let has_jobs = self.app.coder.running_jobs() > 0;
         self.paint_due = match &self.dialog {
             Some(dialog) => dialog.opens_at().map(|at| at.min(self.painted_at + status::TICK)),
             None if self.is_busy() => Some(self.painted_at + status::TICK),
@@ -232,7 +232,7 @@ impl Live {
             let now = if shows.fetch_not(Ordering::Relaxed) { "hidden" } else { "shown" };
             async move { Ok(Action::Show(format!("Reasoning is now {now}."))) }
         });
-        self.app.commands.add(toggle);
+        self.app.coder.commands().add(toggle.allow_during_turn());
     }
 }
 

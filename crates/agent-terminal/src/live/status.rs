@@ -77,10 +77,10 @@ impl Status {
     pub(super) fn settings_rows(&mut self, app: &App, width: usize) -> Vec<Line> {
         let mut total = self.earlier_turns;
         total += self.this_turn;
-        let jobs = app.shell.as_ref().map_or(0, |shell| shell.running_jobs());
+        let jobs = app.coder.running_jobs();
         let parts = [
-            Some(app.session.provider().model().id.name.clone()),
-            app.permissions.as_ref().map(|hook| format!("{} mode", hook.policy().mode())),
+            Some(app.session().provider().model().id.name.clone()),
+            app.has_mode.then(|| format!("{} mode", app.coder.mode())),
             Some(self.window.get_or_insert_with(|| window_share(app)).clone()),
             (total.total() > 0).then(|| format!("{} tokens", describe::count(total.total()))),
             total.cost.map(describe::dollars),
@@ -91,7 +91,7 @@ impl Status {
 }
 
 fn window_share(app: &App) -> String {
-    let used = app.session.window_use();
+    let used = app.session().window_use();
     match used.window() {
         Some(window) => format!("window {}%", used.tokens().saturating_mul(100) / window.max(1)),
         None => format!("window {} used", describe::count(used.tokens())),

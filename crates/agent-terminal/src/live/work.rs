@@ -1,42 +1,24 @@
 //! From a line that was sent to the turn or command that it starts, and back to the prompt.
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use agent_coder::{Action, CommandError, Line, Origin, Prompt, UserCommand};
 use agent_loop::{
-    CallId, CancellationToken, Content, Event, Input, Outcome, Run, Source, StopReason, ToolCall,
+    CallId, CancellationToken, Content, Event, Input, Outcome, Run, Source, StopReason,
     ToolContext, ToolResult,
 };
-use agent_session::commands::{Action, CommandError, Commands};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
 use super::Live;
 use crate::text::{Style, describe};
-use crate::{Exit, LONG_TURN, maybe, user_command};
+use crate::{Exit, LONG_TURN, maybe};
 
 /// How many events are taken before the keyboard is looked at again.
 const EVENTS_PER_WAKE: usize = 128;
-/// The commands that do not disturb a running turn. Any other waits for its end.
-const ANY_TIME_COMMANDS: [&str; 11] = [
-    "/help",
-    "/status",
-    "/context",
-    "/tree",
-    "/sessions",
-    "/name",
-    "/permissions",
-    "/last",
-    "/reasoning",
-    "/exit",
-    "/quit",
-];
-
-/// The commands whose text is code, and is not wrapped.
-const VERBATIM_COMMANDS: [&str; 2] = ["/last", "/diff"];
 
 pub(super) struct Turn {
     pub(super) run: Run,
@@ -75,7 +57,7 @@ impl Task {
     }
 }
 
-/// How a line that is sent during a turn gets its hearing.
+/// When the model gets a line that is sent during a turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Delivery {
     Steer,
@@ -106,27 +88,29 @@ impl Live {
             || shell.is_some_and(|shell| shell.cancel.is_cancelled())
     }
 
-    pub(super) fn submit(&mut self, typed: String, mut delivery: Delivery) {
-        let is_command = Commands::is_command(&typed) || user_command::parse(&typed).is_some();
-        let name = first_word(&typed);
-        if !self.is_busy() || (self.task.is_none() && ANY_TIME_COMMANDS.contains(&name)) {
+    pub(super) fn submit(&mut self, typed: String, delivery: Delivery) {
+        if !self.is_busy() {
             return self.start(&typed);
         }
-        if is_command || self.turn.is_none() || !self.deliver(&typed, delivery) {
-            delivery = Delivery::Afterwards;
-        }
+        let is_delivered = match self.app.coder.interpret(&typed, Origin::Typed) {
+            Ok(Line::Slash(command)) if command.is_allowed_during_turn() && self.task.is_none() => {
+                return self.start(&typed);
+            }
+            Ok(Line::Prompt(prompt)) if self.turn.is_some() => self.deliver(prompt, delivery),
+            _ => false,
+        };
+        let delivery = if is_delivered { delivery } else { Delivery::Afterwards };
         self.waiting.push(Waiting { typed, delivery });
     }
 
     /// Hands a message to the running turn, and says whether it took it.
-    fn deliver(&mut self, typed: &str, delivery: Delivery) -> bool {
-        let attached = self.app.attach(typed);
+    fn deliver(&mut self, prompt: Prompt, delivery: Delivery) -> bool {
         let taken = match delivery {
-            Delivery::FollowUp => self.app.session.follow_up(attached.input),
-            _ => self.app.session.steer(attached.input),
+            Delivery::FollowUp => self.app.session().follow_up(prompt.input),
+            _ => self.app.session().steer(prompt.input),
         };
         if taken.is_ok() {
-            self.transcript.note(&attached.notes.join("\n"), Style::DIM);
+            self.transcript.note(&prompt.notes.join("\n"), Style::DIM);
         }
         taken.is_ok()
     }
@@ -140,23 +124,26 @@ impl Live {
 
     fn start(&mut self, typed: &str) {
         self.transcript.echo(typed);
-        if let Some(call) = user_command::parse(typed) {
-            self.start_user_command(call);
-        } else if Commands::is_command(typed) {
-            let is_verbatim = VERBATIM_COMMANDS.contains(&first_word(typed));
-            let action = self.app.handle(typed, Arc::new(self.terminal.asker()));
-            let work = action.map(move |action| TaskNews::Handled { action, is_verbatim });
-            self.task = Some(Task { work: work.boxed(), started: Instant::now(), shell: None });
-        } else {
-            let attached = self.app.attach(typed);
-            self.transcript.note(&attached.notes.join("\n"), Style::DIM);
-            self.start_turn(attached.input);
+        match self.app.coder.interpret(typed, Origin::Typed) {
+            Ok(Line::Prompt(prompt)) => {
+                self.transcript.note(&prompt.notes.join("\n"), Style::DIM);
+                self.start_turn(prompt.input);
+            }
+            Ok(Line::Slash(command)) => {
+                let is_verbatim = command.is_verbatim();
+                let work =
+                    command.run().map(move |action| TaskNews::Handled { action, is_verbatim });
+                self.task = Some(Task { work: work.boxed(), started: Instant::now(), shell: None });
+            }
+            Ok(Line::Shell(command)) => self.start_user_command(command),
+            Ok(_) => {}
+            Err(error) => self.show_error(error),
         }
     }
 
     fn start_turn(&mut self, input: Input) {
         let typed = typed_part(&input);
-        match self.app.session.run_turn(input) {
+        match self.app.coder.run_turn(input) {
             Ok(run) => self.watch(run, true),
             Err(busy) => {
                 self.show_error(busy);
@@ -169,16 +156,17 @@ impl Live {
         self.turn = Some(Turn { run, started: Instant::now(), is_stopping: false, awaits_prompt });
     }
 
-    fn start_user_command(&mut self, call: ToolCall) {
+    fn start_user_command(&mut self, command: UserCommand) {
+        let call = command.call().call();
         let ((sender, output), cancel) = (mpsc::channel(1), CancellationToken::new());
         let cx = ToolContext::new(call.id.clone()).with_cancellation(cancel.clone());
         let cx = cx.with_progress(move |text| {
             let sender = sender.clone();
             async move { drop(sender.send(text).await) }
         });
-        self.transcript.call_started(&call);
+        self.transcript.call_started(call);
         let shell = Some(ShellControl { call: call.id.clone(), cancel, output });
-        let work = user_command::run(call, self.app.shell.clone(), self.app.session.clone(), cx);
+        let work = command.run(cx);
         self.task =
             Some(Task { work: work.map(TaskNews::Ran).boxed(), started: Instant::now(), shell });
     }
@@ -188,7 +176,7 @@ impl Live {
         self.dialog = None;
         if let Some(turn) = &mut self.turn {
             turn.is_stopping = true;
-            self.app.session.abort();
+            self.app.session().abort();
         }
         match self.task.as_ref().map(|task| &task.shell) {
             Some(Some(shell)) => shell.cancel.cancel(),
@@ -256,7 +244,8 @@ impl Live {
         }
 
         self.waiting.retain(|waiting| waiting.delivery == Delivery::Afterwards);
-        // What was queued counted on this turn's success. After an abort, it was typed since.
+        // After a failure, queued lines return to the prompt. An abort has done that already, so
+        // any that wait now were typed after it, and stay queued.
         let has_failed = outcome.stop() != StopReason::Completed && !turn.is_stopping;
         self.give_back(|_| has_failed, outcome.undelivered().iter().map(typed_part).collect());
     }
@@ -287,7 +276,7 @@ impl Live {
             Action::Show(text) if is_verbatim => self.transcript.output(&text),
             Action::Show(text) => self.transcript.report(&text),
             Action::Switched(text) => {
-                self.transcript.recall(self.app.session.history().messages());
+                self.transcript.recall(self.app.session().history().messages());
                 self.transcript.note(&text, Style::PLAIN);
             }
             Action::Prompt(input) => self.start_turn(input),
@@ -300,10 +289,6 @@ impl Live {
     pub(super) fn show_error(&mut self, error: impl Display) {
         self.transcript.note(&format!("error: {error}"), Style::RED);
     }
-}
-
-fn first_word(typed: &str) -> &str {
-    typed.split_whitespace().next().unwrap_or_default()
 }
 
 /// A message without its attachments.

@@ -5,10 +5,9 @@ mod printer;
 
 use std::io::ErrorKind;
 use std::pin::pin;
-use std::sync::Arc;
 
-use agent_loop::{CancellationToken, Input, Run, StopReason, ToolCall, ToolContext};
-use agent_session::commands::{Action, Commands, Ui, Unattended};
+use agent_coder::{Action, Line, Origin, SlashCommand, UserCommand};
+use agent_loop::{CancellationToken, Input, Run, StopReason, ToolContext};
 use futures_util::{Stream, StreamExt};
 
 pub(crate) use self::console::Console;
@@ -17,7 +16,7 @@ use crate::exit::Forced;
 use crate::input::StdinError;
 use crate::os::Signals;
 use crate::text::describe;
-use crate::{App, Exit, Terminal, user_command};
+use crate::{App, Exit, Terminal};
 
 const KEYS: &str = "Each line is a message. Ctrl+C stops a turn, and Ctrl+D leaves.\n\
     On a terminal, !COMMAND runs a command of your own and @PATH attaches a file.";
@@ -27,8 +26,7 @@ pub(crate) struct LineMode {
     app: App,
     console: Console,
     signals: Signals,
-    /// Whether a person types the lines. Piped text runs no command and attaches no file.
-    is_typed: bool,
+    origin: Origin,
     last_turn: Exit,
 }
 
@@ -55,7 +53,7 @@ impl LineMode {
             app,
             console: Console::new(terminal),
             signals: Signals::stopping(),
-            is_typed: false,
+            origin: Origin::Script,
             last_turn: Exit::Completed,
         }
     }
@@ -75,7 +73,7 @@ impl LineMode {
     }
 
     pub(crate) async fn repl_with_person(mut self) -> Exit {
-        self.is_typed = true;
+        self.origin = Origin::Typed;
         if !self.app.greeting.is_empty() {
             self.console.printer.note(&self.app.greeting);
         }
@@ -115,20 +113,30 @@ impl LineMode {
         Ok(self.last_turn)
     }
 
-    /// A person has seen how the last turn ended. A script has not.
+    /// A script learns from the exit status how its last turn ended. A person has already seen it.
     fn leave(&self) -> Next {
-        Next::Leave(if self.is_typed { Exit::Completed } else { self.last_turn })
+        Next::Leave(if self.origin == Origin::Typed { Exit::Completed } else { self.last_turn })
     }
 
     async fn handle(&mut self, line: &str) -> Result<Next, Forced> {
-        if let Some(call) = user_command::parse(line).filter(|_| self.is_typed) {
-            return self.run_user_command(call).await.map(Next::after);
+        match self.app.coder.interpret(line, self.origin) {
+            Ok(Line::Prompt(prompt)) => {
+                prompt.notes.iter().for_each(|note| self.note(note));
+                return self.turn(prompt.input).await.map(Next::after);
+            }
+            Ok(Line::Slash(command)) => return self.run_slash_command(command).await,
+            Ok(Line::Shell(command)) => {
+                return self.run_user_command(command).await.map(Next::after);
+            }
+            Ok(_) => {}
+            Err(error) => self.note(&format!("error: {error}")),
         }
-        let ui: Arc<dyn Ui> =
-            if self.is_typed { Arc::new(self.terminal.asker()) } else { Arc::new(Unattended) };
-        let handling = self.app.handle(line, ui);
+        Ok(Next::Line)
+    }
+
+    async fn run_slash_command(&mut self, command: SlashCommand) -> Result<Next, Forced> {
         let action = tokio::select! {
-            action = self.console.attend(handling) => action,
+            action = self.console.attend(command.run()) => action,
             signal = self.signals.next() => {
                 self.note("interrupted");
                 self.console.printer.outbox.set_hurried(true);
@@ -136,11 +144,6 @@ impl LineMode {
             }
         };
         match action {
-            Ok(Action::Prompt(_)) if self.is_typed && !Commands::is_command(line) => {
-                let attached = self.app.attach(line);
-                attached.notes.iter().for_each(|note| self.note(note));
-                return self.turn(attached.input).await.map(Next::after);
-            }
             Ok(Action::Prompt(input)) => return self.turn(input).await.map(Next::after),
             Ok(Action::Watch(run)) => return self.watch(run).await.map(Next::after),
             Ok(Action::Exit) => return Ok(self.leave()),
@@ -156,7 +159,7 @@ impl LineMode {
     }
 
     async fn turn(&mut self, input: Input) -> Result<Exit, Forced> {
-        match self.app.session.run_turn(input) {
+        match self.app.coder.run_turn(input) {
             Ok(run) => self.watch(run).await,
             Err(busy) => Ok(self.terminal.fail(Exit::Failed, busy)),
         }
@@ -173,23 +176,19 @@ impl LineMode {
                     if cut_by.replace(signal).is_some() && signal.can_force() {
                         return Err(Forced(signal));
                     }
-                    self.app.session.abort();
+                    self.app.session().abort();
                     self.console.printer.outbox.set_hurried(true);
                 }
-                () = self.console.show(&mut watched, || self.app.session.abort()) => break,
+                () = self.console.show(&mut watched, || self.app.session().abort()) => break,
             }
         }
-        let was_blocked = self.app.take_unapproved();
         let stop = watched.stop.unwrap_or(StopReason::Error);
-        self.last_turn = match cut_by.or_else(|| self.stdout_status(stop)) {
-            Some(exit) => exit,
-            None if was_blocked && stop == StopReason::Completed => Exit::Unapproved,
-            None => Exit::after(stop),
-        };
+        let cut_by = cut_by.or_else(|| self.stdout_status(stop));
+        self.last_turn = cut_by.unwrap_or_else(|| Exit::after(self.app.coder.ending(stop)));
         Ok(self.last_turn)
     }
 
-    /// A reader that has left needs no message, and spoils only a turn that it cut short.
+    /// A closed pipe gets no message, and changes the status only of a turn that it aborted.
     fn stdout_status(&mut self, stop: StopReason) -> Option<Exit> {
         let error = self.console.printer.outbox.stdout_failure()?;
         if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) {
@@ -199,11 +198,10 @@ impl LineMode {
         Some(Exit::Failed)
     }
 
-    async fn run_user_command(&mut self, call: ToolCall) -> Result<Exit, Forced> {
+    async fn run_user_command(&mut self, command: UserCommand) -> Result<Exit, Forced> {
         let (cancel, mut exit) = (CancellationToken::new(), Exit::Completed);
-        let cx = ToolContext::new(call.id.clone()).with_cancellation(cancel.clone());
-        let (shell, session) = (self.app.shell.clone(), self.app.session.clone());
-        let mut running = pin!(user_command::run(call, shell, session, cx));
+        let id = command.call().call().id.clone();
+        let mut running = pin!(command.run(ToolContext::new(id).with_cancellation(cancel.clone())));
         let result = loop {
             tokio::select! {
                 result = &mut running => break result,
@@ -221,7 +219,7 @@ impl LineMode {
     }
 
     fn show_recent(&mut self) {
-        for (typed, answer) in describe::recent_exchanges(self.app.session.history().messages()) {
+        for (typed, answer) in describe::recent_exchanges(self.app.session().history().messages()) {
             self.note(&format!("> {}\n{}", describe::excerpt(&typed), describe::excerpt(&answer)));
         }
     }

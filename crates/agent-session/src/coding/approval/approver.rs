@@ -90,4 +90,6 @@ pub enum Approval {
     /// Pause the run. The pending call's detail holds the request's `subject`, `reason` and
     /// `rules` as JSON.
     Defer,
+    /// Nobody can be asked. The call is denied, and counts as [`Unapproved`](super::Unapproved).
+    CannotAsk,
 }

@@ -106,9 +106,9 @@ impl Permissions {
         reason: String,
         rules: Vec<Rule>,
     ) -> Result<Verdict, HookError> {
+        let tool = call.call().name.clone();
         let Some(approver) = &self.approver else {
-            let tool = call.call().name.clone();
-            return Ok(self.deny_without_approver(turn, Unapproved { tool, reason, rules }).await);
+            return Ok(self.deny_unasked(turn, Unapproved { tool, reason, rules }).await);
         };
         let request =
             ApprovalRequest::new(call.call().clone(), Subject::of(call).await, reason, rules);
@@ -117,6 +117,10 @@ impl Permissions {
             Approval::Always => self.save_rules(turn, &request.rules).await,
             Approval::No(why) => return Ok(Verdict::Deny(refusal(why.trim()))),
             Approval::Defer => return Ok(Verdict::Defer(serde_json::to_value(&request)?)),
+            Approval::CannotAsk => {
+                let ApprovalRequest { reason, rules, .. } = request;
+                return Ok(self.deny_unasked(turn, Unapproved { tool, reason, rules }).await);
+            }
         }
         // A question can stay open for long, while rules, the mode or links change.
         Ok(match self.judge(call).await? {
@@ -125,7 +129,7 @@ impl Permissions {
         })
     }
 
-    async fn deny_without_approver(&self, turn: &Turn, call: Unapproved) -> Verdict {
+    async fn deny_unasked(&self, turn: &Turn, call: Unapproved) -> Verdict {
         if self.remember_unapproved(&call) {
             turn.notify(call.to_string()).await;
         }

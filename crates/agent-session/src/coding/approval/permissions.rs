@@ -114,6 +114,11 @@ impl Permissions {
 
     /// The calls of the latest turn, its sub-agents included, that were denied only because
     /// nobody could be asked. Denials by a rule, by the mode or by a person are not among them.
+    pub fn unapproved(&self) -> Vec<Unapproved> {
+        self.shared.unapproved.lock().clone()
+    }
+
+    /// Like [`Self::unapproved`], and forgets them.
     pub fn take_unapproved(&self) -> Vec<Unapproved> {
         mem::take(&mut self.shared.unapproved.lock())
     }

@@ -1,10 +1,7 @@
 //! Completions for a slash command or an `@path`, shown below the draft as it is typed.
 
-use std::path::Path;
+use agent_coder::{Coder, Commands, may_mention_after};
 
-use agent_session::commands::Commands;
-
-use crate::attach::{may_mention_after, resolve};
 use crate::text::{Line, Style};
 
 /// How many entries of a folder are looked at.
@@ -29,12 +26,14 @@ struct Item {
 
 impl Menu {
     /// The completions for the text before the cursor, if there are any.
-    pub(super) fn for_text(text: &str, commands: &Commands, folder: Option<&Path>) -> Option<Self> {
+    pub(super) fn for_text(text: &str, coder: &Coder) -> Option<Self> {
         let (start, items) = match text.strip_prefix('/') {
-            Some(name) if !name.contains(char::is_whitespace) => (0, command_items(name, commands)),
+            Some(name) if !name.contains(char::is_whitespace) => {
+                (0, command_items(name, coder.commands()))
+            }
             _ => {
                 let (start, typed) = unfinished_mention(text)?;
-                (start, path_items(typed, folder?))
+                (start, path_items(typed, coder))
             }
         };
         (!items.is_empty()).then_some(Self { start, items, selected: 0, has_been_navigated: false })
@@ -102,10 +101,11 @@ fn unfinished_mention(text: &str) -> Option<(usize, &str)> {
 }
 
 /// The entries whose names contain what is typed. Those that start with it come first.
-fn path_items(typed: &str, folder: &Path) -> Vec<Item> {
+fn path_items(typed: &str, coder: &Coder) -> Vec<Item> {
     let (parent, part) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
     let part = part.to_lowercase();
-    let entries = resolve(folder, parent).read_dir().into_iter().flatten().flatten();
+    let listing = coder.mentioned_path(parent).and_then(|folder| folder.read_dir().ok());
+    let entries = listing.into_iter().flatten().flatten();
     let mut found = Vec::new();
     for entry in entries.take(MAX_FOLDER_ENTRIES) {
         let Ok(name) = entry.file_name().into_string() else { continue };

@@ -7,9 +7,8 @@ mod keyboard;
 mod menu;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
-use agent_session::commands::Commands;
+use agent_coder::Coder;
 
 pub(super) use self::field::Field;
 use self::history::History;
@@ -26,8 +25,7 @@ pub(super) struct Draft {
     /// Set once the user has gone into the history.
     history_view: Option<HistoryView>,
     menu: Option<Menu>,
-    commands: Commands,
-    folder: Option<PathBuf>,
+    coder: Coder,
     follows_ctrl_x: bool,
 }
 
@@ -47,8 +45,7 @@ impl Draft {
             history: History::load(app.history_file.clone()),
             history_view: None,
             menu: None,
-            commands: app.commands.clone(),
-            folder: app.folder.clone(),
+            coder: app.coder.clone(),
             follows_ctrl_x: false,
         }
     }
@@ -115,7 +112,7 @@ impl Draft {
 
     fn open_menu(&mut self) {
         let typed = self.field.before_cursor();
-        self.menu = Menu::for_text(typed, &self.commands, self.folder.as_deref());
+        self.menu = Menu::for_text(typed, &self.coder);
     }
 
     fn press_in_menu(&mut self, key: &Key) -> bool {

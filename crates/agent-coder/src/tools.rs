@@ -1,4 +1,4 @@
-//! The tools on offer, and `--tools`.
+//! The built-in tools, and the choice of which tools to offer.
 
 use agent_builtins::{FetchCheck, Shell, Workspace};
 use agent_config::Config;
@@ -6,34 +6,47 @@ use agent_loop::{Toolset, ToolsetError};
 use agent_permissions::Policy;
 use agent_session::sub_agent::Task;
 
-use crate::Failure;
+use crate::builder::ModelChoice;
+use crate::{CoderBuilder, CoderError};
 
 const NAMES: [&str; 12] = [
     "read", "grep", "glob", "write", "edit", "bash", "job", "fetch", "task", "recall", "skill",
     "echo",
 ];
 
-/// Whether the tool of a name is to be offered. A name that ends in `*` stands for all that start so.
-pub(crate) fn choice(
-    config: &Config,
+/// What the `tools` setting leaves on offer.
+pub(crate) struct ToolChoice {
+    /// `None` if the setting is not made.
+    names: Option<Vec<String>>,
     is_demo: bool,
-) -> Result<impl Fn(&str) -> bool + Clone + Send + Sync + use<>, Failure> {
-    let chosen = config.get(|it| &it.tools);
-    // Which tools a server has is known only once it runs.
-    let may_be_mcp = |name: &str| name.starts_with("mcp__") && !config.mcp_servers().is_empty();
-    let is_known = |name: &&String| NAMES.contains(&name.as_str()) || may_be_mcp(name);
-    if let Some(name) = chosen.iter().flatten().find(|name| !is_known(name)) {
-        let names = NAMES.join(", ");
-        return Err(Failure::usage(format!(
-            "there is no tool called `{name}`; choose from {names}; with a trusted MCP server, also mcp__SERVER__TOOL or mcp__SERVER__*"
-        )));
+}
+
+impl ToolChoice {
+    /// Fails if the setting names a tool that there cannot be.
+    pub(crate) fn new(config: &Config, recipe: &CoderBuilder) -> Result<Self, CoderError> {
+        let names = config.get(|it| &it.tools);
+        let own = recipe.tools.iter().map(|tool| tool.spec().name);
+        let known: Vec<String> = NAMES.map(String::from).into_iter().chain(own).collect();
+        // Which tools a server has is known only once it runs.
+        let may_be_mcp = |name: &str| name.starts_with("mcp__") && !config.mcp_servers().is_empty();
+        let is_unknown = |name: &&String| !known.contains(name) && !may_be_mcp(name);
+        if let Some(name) = names.iter().flatten().find(is_unknown) {
+            let known = known.join(", ");
+            return Err(CoderError::invalid(format!(
+                "there is no tool called `{name}`; choose from {known}; with a trusted MCP server, \
+                 also mcp__SERVER__TOOL or mcp__SERVER__*"
+            )));
+        }
+        Ok(Self { names, is_demo: matches!(recipe.model, ModelChoice::Demo) })
     }
-    Ok(move |tool: &str| match &chosen {
-        None => tool != "echo" || is_demo,
-        Some(names) => names.iter().any(|name| {
+
+    /// A name in the setting that ends in `*` stands for all that start so.
+    pub(crate) fn offers(&self, tool: &str) -> bool {
+        let Some(names) = &self.names else { return tool != "echo" || self.is_demo };
+        names.iter().any(|name| {
             name == tool || name.strip_suffix('*').is_some_and(|start| tool.starts_with(start))
-        }),
-    })
+        })
+    }
 }
 
 pub(crate) fn built_in(

@@ -1,5 +1,7 @@
 //! All the sources together, and the settings that follow from them.
 
+mod loading;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,11 +13,12 @@ use agent_permissions::{Policy, PolicyBuilder, Rule};
 use agent_session::Context;
 use agent_session::command_hooks::{CommandHooks, HookConfig};
 
-use crate::file::File;
-use crate::project::{self, Project};
+pub use self::loading::Loading;
+use crate::headers::variables_in;
+use crate::layer::Layer;
+use crate::project;
 use crate::remembered::Remembered;
 use crate::rows::set;
-use crate::secrets::variables_in;
 use crate::{ConfigError, Environment, Folders, Settings, Trust, TrustRequest};
 
 /// A coding task takes many more rounds than the library's default allows.
@@ -26,23 +29,14 @@ pub struct Config {
     folder: PathBuf,
     root: PathBuf,
     environment: Environment,
-    folders: Folders,
+    /// `None` if only the project's files count.
+    folders: Option<Folders>,
     /// The weakest first.
     pub(crate) files: Vec<Layer>,
     pub(crate) flags: Settings,
     pub(crate) presets: Vec<Preset>,
     saved_rules: Vec<Rule>,
     warnings: Vec<String>,
-}
-
-/// What one file contributes.
-pub(crate) struct Layer {
-    pub(crate) path: PathBuf,
-    /// The folder from which its relative paths count.
-    pub(crate) base: PathBuf,
-    pub(crate) settings: Settings,
-    /// Whether it is untrusted, and so has given only its restrictions.
-    pub(crate) is_skipped: bool,
 }
 
 /// Loading.
@@ -57,38 +51,9 @@ impl Config {
         flags: Settings,
         ask: impl FnOnce(&TrustRequest) -> Trust,
     ) -> Result<Self, ConfigError> {
-        let folders = Folders::find(folder, &environment)?;
-        let root = project::root_of(folder);
-        let (mut files, mut warnings) = (Vec::new(), Vec::new());
-        if let Some(file) = File::read(&folders.config_file())? {
-            let (base, settings) = (folder.into(), file.toml()?);
-            files.push(Layer { path: file.path, base, settings, is_skipped: false });
-        }
-        let mode = files.first().and_then(|user| user.settings.permission_mode).unwrap_or_default();
-        files.extend(Project::find(folder, root, &folders).layers(mode, ask, &mut warnings)?);
-
-        let mut presets = Preset::builtin();
-        for Layer { path, settings, .. } in &files {
-            for (name, row) in &settings.providers {
-                row.add_to(&mut presets, name)
-                    .map_err(|why| ConfigError::in_file(path, None, why))?;
-            }
-            let unused = settings.hooks.warnings().into_iter();
-            warnings.extend(unused.map(|warning| format!("{}: {warning}", path.display())));
-        }
-        let saved_rules = Remembered::load(&folders, folder)?.allow;
-        let (folder, root) = (folder.into(), root.into());
-        Ok(Self {
-            folder,
-            root,
-            environment,
-            folders,
-            files,
-            flags,
-            presets,
-            saved_rules,
-            warnings,
-        })
+        let loading = Loading::new(folder, environment, flags)?;
+        let answer = loading.trust_request().map(|request| ask(&request));
+        loading.finish(answer)
     }
 
     /// What the user should be told at start-up, such as which files were skipped.
@@ -116,7 +81,13 @@ impl Config {
 
     /// The user's own folders.
     pub fn folders(&self) -> &Folders {
-        &self.folders
+        self.user_folders().unwrap_or(Folders::none())
+    }
+
+    /// The user's own folders, unless this came from [`Loading::project_only`].
+    #[doc(hidden)]
+    pub fn user_folders(&self) -> Option<&Folders> {
+        self.folders.as_ref()
     }
 
     /// All the variables, keys included.
@@ -142,9 +113,10 @@ impl Config {
     pub fn context(&self) -> Context {
         let environment = self.environment.clone();
         let mut context = Context::new(&self.folder)
-            .user_rules(self.folders.config().join("AGENTS.md"))
             .git_environment(self.child_environment())
             .today(move || environment.today());
+        let user_rules = self.user_folders().map(|folders| folders.config().join("AGENTS.md"));
+        context = set(context, user_rules, Context::user_rules);
         context = set(context, self.get(|it| &it.system_prompt), Context::base);
         set(context, self.get(|it| &it.append_system_prompt), Context::append)
     }
@@ -155,8 +127,8 @@ impl Config {
             |folder: &Path| [".agents/skills", ".claude/skills"].map(|name| folder.join(name));
         let mut folders: Vec<_> =
             project::upward(&self.folder, &self.root).flat_map(within).collect();
-        folders.push(self.folders.config().join("skills"));
-        folders.extend(self.folders.home().into_iter().flat_map(within));
+        folders.extend(self.user_folders().map(|own| own.config().join("skills")));
+        folders.extend(self.folders().home().into_iter().flat_map(within));
         folders
     }
 }
@@ -186,7 +158,7 @@ impl Config {
                 "a cost limit needs the price of {id}. Give it in US dollars for a million tokens, \
                  in {file}:\n\n[models.\"{id}\"]\nprices = {{ input = 3.0, output = 15.0, cache_read = 0.3 }}",
                 id = model.id,
-                file = self.folders.config_file().display(),
+                file = self.folders().config_file().display(),
             ))
         })
     }
@@ -199,20 +171,20 @@ impl Config {
             });
             of_files.chain(list(&self.flags).iter().cloned())
         };
-        let policy = Policy::builder(&self.folder)
+        let own = self.user_folders().into_iter().flat_map(|it| [it.config(), it.data()]);
+        let policy = own
+            .fold(Policy::builder(&self.folder), PolicyBuilder::protect)
             .mode(self.get(|it| &it.permission_mode).unwrap_or_default())
             .allow(rules(|it| &it.allow).chain(self.saved_rules.clone()))
             .deny(rules(|it| &it.deny))
-            .protect(self.folders.config())
-            .protect(self.folders.data())
             .protect(self.root.join(".claude"))
             .protect(".claude");
-        set(policy, self.folders.home(), PolicyBuilder::home)
+        set(policy, self.folders().home(), PolicyBuilder::home)
     }
 
     /// Saves a rule that the user approved for good. It holds in this working folder only.
     pub fn save_rule(&self, rule: &Rule) -> Result<(), ConfigError> {
-        Remembered::update(&self.folders, &self.folder, |saved| {
+        Remembered::update(self.user_folders(), &self.folder, |saved| {
             if !saved.allow.contains(rule) {
                 saved.allow.push(rule.clone());
             }
@@ -222,7 +194,7 @@ impl Config {
     /// The folders outside the workspace that sandboxed commands may write to.
     pub fn cache_folders(&self) -> Vec<PathBuf> {
         let all = self.files.iter().flat_map(|Layer { base, settings, .. }| {
-            settings.sandbox.cache_folders.iter().map(|path| self.folders.expand(path, base))
+            settings.sandbox.cache_folders.iter().map(|path| self.folders().expand(path, base))
         });
         all.collect()
     }

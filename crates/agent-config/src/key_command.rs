@@ -1,33 +1,16 @@
-//! Secrets that a file only points to: a variable in a header, or a command that prints a key.
+//! A provider's `key_command`: a program that prints the key, so that no file need hold it.
 
 use std::process::Command;
 use std::time::Duration;
 
 use agent_builtins::{decode_text, process};
 
-use crate::{Config, ConfigError, Environment};
+use crate::{Config, ConfigError};
 
 /// Long enough to unlock a password manager.
 const KEY_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_KEY_BYTES: usize = 64 * 1024;
 const MAX_COMPLAINT_BYTES: usize = 500;
-
-/// The names in each `${NAME}` of `text`.
-pub(crate) fn variables_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
-}
-
-/// A header's value, with each `${NAME}` replaced.
-pub(crate) fn expand_header(
-    header: &str,
-    value: &str,
-    environment: &Environment,
-) -> Result<String, ConfigError> {
-    variables_in(value).try_fold(value.to_owned(), |text, name| match environment.filled(name) {
-        Some(filling) => Ok(text.replace(&format!("${{{name}}}"), &filling)),
-        None => Err(ConfigError::Invalid(format!("the header {header} needs {name}: set it"))),
-    })
-}
 
 /// The first line that a provider's `key_command` prints.
 pub(crate) async fn key_from_command(

@@ -1,0 +1,45 @@
+//! Turns the flags into a coder, and that into the app that a terminal runs.
+
+use std::sync::Arc;
+
+use agent_coder::{AnswerFormat, Coder, Config, WhichSession};
+use agent_config::Models;
+use agent_terminal::{App, Terminal};
+
+use crate::{Failure, Flags};
+
+const DEMO_GREETING: &str = "\
+This is the offline demo model. Try: echo TEXT, read PATH, grep PATTERN.
+For a real one, set a key such as OPENAI_API_KEY, or pass --provider ollama.";
+
+pub(crate) async fn start(
+    flags: &Flags,
+    config: &Arc<Config>,
+    answer_format: Option<AnswerFormat>,
+    terminal: &Terminal,
+) -> Result<App, Failure> {
+    let latest = flags.continue_latest.then_some(WhichSession::Latest);
+    let earlier = flags.resume.clone().map(WhichSession::Id).or(latest);
+    let is_newcomer = flags.is_repl()
+        && terminal.can_ask()
+        && earlier.is_none()
+        && Models::none_is_set_up(config);
+    let is_demo = flags.model.mock || is_newcomer;
+
+    let coder = Coder::builder(config.folder()).config(config.clone()).person(terminal.clone());
+    let coder = if is_demo { coder.demo() } else { coder };
+    let coder = if flags.no_context { coder.without_project_context() } else { coder };
+    let coder = answer_format.into_iter().fold(coder, |coder, format| coder.hook(format));
+    let coder = match earlier {
+        Some(which) if flags.fork => coder.fork(which),
+        Some(which) => coder.resume(which),
+        None if !flags.no_session => coder,
+        None if flags.is_repl() => coder.unsaved(),
+        // A single turn that is not saved can never be undone, so it need not pay for checkpoints.
+        None => coder.unsaved().without_undo(),
+    };
+
+    let app = App::from(coder.start().await?).resume_flags(flags.model.not_saved());
+    let app = if is_demo { app.greeting(DEMO_GREETING) } else { app };
+    Ok(if flags.no_session { app } else { app.history_file(config.folders().history_file()) })
+}

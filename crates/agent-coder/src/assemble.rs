@@ -1,0 +1,222 @@
+//! Joins the parts into a coder. The order of hooks and the wiring of each safeguard are decided
+//! here, and nowhere else.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent_builtins::{Shell, Workspace};
+use agent_config::{Config, ModelSwitch};
+use agent_loop::providers::Demo;
+use agent_loop::{RunOptions, Toolset};
+use agent_session::approval::{Mode, Permissions, Policy};
+use agent_session::checkpoint::Checkpoints;
+use agent_session::commands::Commands;
+use agent_session::mcp::{Mcp, Servers};
+use agent_session::skills::{self, Skills};
+use agent_session::{Context, JobNotices, Session, SessionBuilder, SessionError};
+
+use crate::builder::{ModelChoice, Opening, Storage};
+use crate::person::Asking;
+use crate::processes::Processes;
+use crate::tools::{self, ToolChoice};
+use crate::{Coder, CoderBuilder, CoderError, SavedSessions, settings, status};
+
+/// A recipe, with the settings and the storage that it leads to.
+struct Assembly {
+    recipe: CoderBuilder,
+    config: Arc<Config>,
+    saved: Option<SavedSessions>,
+}
+
+pub(crate) async fn start(recipe: CoderBuilder) -> Result<Coder, CoderError> {
+    if matches!(recipe.model, ModelChoice::FromConfig) && recipe.config.is_none() {
+        return Err(CoderError::invalid(
+            "there is no model; give the builder a provider or a config",
+        ));
+    }
+    let config =
+        settings::for_folder(&recipe.folder, recipe.config.clone(), &*recipe.person).await?;
+    let data_folder = match &recipe.storage {
+        Storage::FromConfig => config.user_folders().map(|folders| folders.data()),
+        Storage::In(folder) => Some(folder.as_path()),
+        Storage::Unsaved => None,
+    };
+    let saved = data_folder.map(|data| SavedSessions::new(config.folder(), data)).transpose()?;
+    Assembly { recipe, config, saved }.join().await
+}
+
+impl Assembly {
+    async fn join(&self) -> Result<Coder, CoderError> {
+        let (config, folder) = (&self.config, self.config.folder());
+        self.warn(config.warnings());
+        let choice = ToolChoice::new(config, &self.recipe)?;
+        let skills = self.skills();
+
+        let variables = config.child_environment().into_iter().chain(self.recipe.variables.clone());
+        let shell = Shell::new(folder, variables).with_writable_folders(config.cache_folders());
+        let permissions = self.permissions(&shell, &skills);
+        let policy = permissions.policy().clone();
+        let workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
+
+        let mut tools = tools::built_in(&workspace, &shell, permissions.policy())?;
+        tools.extend(&skills.tools())?;
+        self.recipe.tools.iter().try_for_each(|tool| tools.add(tool.clone()))?;
+        let tools = tools.filter(|spec| choice.offers(&spec.name));
+        let context = self.context();
+        let context = if choice.offers("skill") { skills.add_to(context) } else { context };
+
+        let (servers, commands) = (self.start_servers(), Commands::new());
+        let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
+        // The model is chosen once the session is open, since a resumed one has a say in that.
+        let session = Session::builder(Demo::new())
+            .options(self.run_options(&tools, &permissions, &shell, mcp))
+            .prompt_context(context)
+            .on_reset(move || workspace.forget_reads());
+        let session = self.open(self.with_checkpoints(session)).await?;
+        let switch = self.choose_model(&session).await?;
+
+        switch.iter().for_each(|switch| commands.add(switch.clone().command()));
+        commands.add(permissions.command());
+        commands.add(status::command(config.clone(), switch, permissions.policy().clone()));
+        commands.add(skills::init_command(folder));
+        commands.add(skills::remember_command(folder));
+        skills.add_commands(&commands);
+
+        Ok(Coder {
+            processes: Some(Arc::new(Processes::new(session.clone(), shell.clone(), servers))),
+            session,
+            commands,
+            permissions,
+            shell: Some(shell),
+            folder: Some(folder.into()),
+            home: config.environment().get("HOME").map(PathBuf::from),
+            person: self.recipe.person.clone(),
+        })
+    }
+
+    /// Hooks run in the order in which they are added here. Permissions come last, so that nobody
+    /// is asked about a call that another hook denies. The session adds checkpoints after them, so
+    /// that a denied call costs none.
+    fn run_options(
+        &self,
+        tools: &Toolset,
+        permissions: &Permissions,
+        shell: &Shell,
+        mcp: Mcp,
+    ) -> RunOptions {
+        let mut options = RunOptions::new()
+            .tools(tools)
+            .context(self.recipe.person.clone())
+            .max_rounds(self.config.max_rounds())
+            .hook(self.config.budget());
+        if let Some(retries) = self.config.get(|it| &it.max_retries) {
+            options = options.max_retries(retries);
+        }
+        if let Some(hooks) = self.config.command_hooks() {
+            options = options.hook(hooks.with_permissions(permissions.clone()));
+        }
+        options
+            .hook(JobNotices::new(shell))
+            .hook(mcp)
+            .and(self.recipe.options.clone())
+            .hook(permissions.clone())
+    }
+
+    fn permissions(&self, shell: &Shell, skills: &Skills) -> Permissions {
+        let (config, shell, person) =
+            (self.config.clone(), shell.clone(), self.recipe.person.clone());
+        let policy = self.policy(&shell, skills);
+        let sandbox_follows = move |mode| {
+            shell.set_sandboxed(mode == Mode::Auto);
+            if mode == Mode::Auto
+                && let Err(why) = Shell::check_sandbox()
+            {
+                person.warn(&format!("{why}; commands will need approval, as in ask mode"));
+            }
+        };
+        sandbox_follows(policy.mode());
+        Permissions::new(policy)
+            .with_mode_listener(sandbox_follows)
+            .with_saver(move |rule| config.save_rule(rule).map_err(io::Error::other))
+            .with_approver(Asking(self.recipe.person.clone()))
+    }
+
+    fn policy(&self, shell: &Shell, skills: &Skills) -> Policy {
+        let mut policy =
+            self.config.policy().allow(self.recipe.allow.clone()).deny(self.recipe.deny.clone());
+        if let Some(mode) = self.recipe.mode {
+            policy = policy.mode(mode);
+        }
+        if let Some(saved) = &self.saved {
+            policy = policy.protect(saved.folders().data());
+        }
+        let readable = [shell.output_folder()].into_iter().chain(skills.folders());
+        readable.fold(policy, |policy, folder| policy.readable(folder)).build()
+    }
+
+    fn skills(&self) -> Skills {
+        if !self.recipe.has_project_context {
+            return Skills::default();
+        }
+        let skills = Skills::load(self.config.skill_folders());
+        self.warn(skills.warnings());
+        skills
+    }
+
+    fn context(&self) -> Context {
+        match self.recipe.has_project_context {
+            true => self.config.context(),
+            false => self.config.context().without_project(),
+        }
+    }
+
+    fn start_servers(&self) -> Servers {
+        let config = &self.config;
+        let lookup = |name: &str| config.environment().get(name);
+        Servers::start(config.mcp_servers(), config.folder(), config.child_environment(), lookup)
+    }
+
+    fn with_checkpoints(&self, session: SessionBuilder) -> SessionBuilder {
+        if !self.recipe.has_undo || self.config.get(|it| &it.checkpoints) == Some(false) {
+            return session;
+        }
+        let mut checkpoints = match &self.saved {
+            Some(saved) => Checkpoints::new(self.config.folder(), saved.folders().checkpoints()),
+            None => Checkpoints::temporary(self.config.folder(), std::env::temp_dir()),
+        };
+        // These may lie inside the workspace, and an undo must not roll back the sessions.
+        for own in self.saved.iter().map(SavedSessions::folders).chain(self.config.user_folders()) {
+            checkpoints = checkpoints.excluding(own.data()).excluding(own.sessions());
+        }
+        session.checkpoints(checkpoints)
+    }
+
+    async fn open(&self, session: SessionBuilder) -> Result<Session, CoderError> {
+        match (&self.saved, &self.recipe.opening) {
+            (Some(saved), opening) => saved.open(session, opening, &*self.recipe.person).await,
+            (None, Opening::New) => Ok(session.build()?),
+            (None, _) => Err(SessionError::NoStore.into()),
+        }
+    }
+
+    /// Returns what `/model` switches, unless the program has brought its own provider.
+    async fn choose_model(
+        &self,
+        session: &Session,
+    ) -> Result<Option<Arc<ModelSwitch>>, CoderError> {
+        if let ModelChoice::Own(provider) = &self.recipe.model {
+            self.config.check_price(provider.model())?;
+            session.set_provider(provider.clone());
+            return Ok(None);
+        }
+        let is_demo = matches!(self.recipe.model, ModelChoice::Demo);
+        let switch = ModelSwitch::start(&self.config, session, is_demo).await?;
+        self.warn(switch.warning());
+        Ok(Some(switch))
+    }
+
+    fn warn(&self, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
+        warnings.into_iter().for_each(|warning| self.recipe.person.warn(warning.as_ref()));
+    }
+}

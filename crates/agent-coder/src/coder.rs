@@ -1,0 +1,148 @@
+//! The handle that a program or a front end holds.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agent_builtins::Shell;
+use agent_loop::{Busy, Run, Start, StopReason};
+use agent_session::Session;
+use agent_session::approval::{Mode, Permissions, Policy, Unapproved};
+use agent_session::checkpoint::Restore;
+use agent_session::commands::Commands;
+
+use crate::person::Nobody;
+use crate::processes::Processes;
+use crate::{CoderBuilder, CoderError, Ending, Person};
+
+/// A coding agent at work in one folder. Clones are handles to the same one, and dropping the last
+/// closes it in the background. Any number can run in one process.
+#[derive(Clone)]
+pub struct Coder {
+    pub(crate) session: Session,
+    pub(crate) commands: Commands,
+    pub(crate) permissions: Permissions,
+    pub(crate) person: Arc<dyn Person>,
+    /// What `~` means in a mention.
+    pub(crate) home: Option<PathBuf>,
+    // Only a coder from `Coder::around` can lack the rest.
+    pub(crate) shell: Option<Shell>,
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) processes: Option<Arc<Processes>>,
+}
+
+impl Coder {
+    /// Starts the recipe for a coder that works in `folder`.
+    pub fn builder(folder: impl AsRef<Path>) -> CoderBuilder {
+        CoderBuilder::new(folder.as_ref().into())
+    }
+
+    /// Starts a turn. The run is a stream of events and a future of the outcome.
+    pub fn run_turn(&self, start: impl Into<Start>) -> Result<Run, Busy> {
+        self.session.run_turn(start)
+    }
+
+    /// What the latest turn amounts to, given why it stopped.
+    pub fn ending(&self, stop: StopReason) -> Ending {
+        Ending::of(stop, !self.unapproved().is_empty())
+    }
+
+    /// The calls of the latest turn, its sub-agents included, that were denied only because nobody
+    /// could be asked.
+    pub fn unapproved(&self) -> Vec<Unapproved> {
+        self.permissions.unapproved()
+    }
+
+    /// Takes back the latest turn and its changes to files, without asking. Returns what was done
+    /// to the files, or `None` if there is no turn to take back.
+    pub async fn undo(&self) -> Result<Option<Restore>, CoderError> {
+        let current = self.session.current_turn();
+        let Some(turn) = self.session.turns().into_iter().find(|turn| turn.number == current)
+        else {
+            return Ok(None);
+        };
+        let plan = self.session.plan_rewind(turn.parent).await?;
+        Ok(Some(self.session.rewind_with_files(turn.parent, plan).await?))
+    }
+
+    /// The conversation: to steer or abort a turn, to watch all turns, and to read the history.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// The slash commands. A program can add its own.
+    pub fn commands(&self) -> &Commands {
+        &self.commands
+    }
+
+    /// How much runs without asking.
+    pub fn mode(&self) -> Mode {
+        self.permissions.policy().mode()
+    }
+
+    /// Changes the mode, and with it the sandbox, from the next call on.
+    pub fn set_mode(&self, mode: Mode) {
+        self.permissions.set_mode(mode);
+    }
+
+    /// How many background jobs are running.
+    pub fn running_jobs(&self) -> usize {
+        self.shell.as_ref().map_or(0, Shell::running_jobs)
+    }
+
+    /// Aborts any turn and lets it save, then ends all jobs and MCP servers. They are gone when
+    /// this returns, even if it says that the session could not be saved.
+    pub async fn close(&self) -> Result<(), CoderError> {
+        match &self.processes {
+            Some(processes) => Ok(processes.close().await?),
+            None => Ok(self.session.close().await?),
+        }
+    }
+}
+
+/// For `agent_terminal::App`, which can also run a session that a program has joined by itself.
+/// Such a coder has only the safeguards that the program gave its session.
+impl Coder {
+    #[doc(hidden)]
+    pub fn around(session: Session, commands: Commands) -> Self {
+        Self {
+            session,
+            commands,
+            permissions: Permissions::new(Policy::builder("/").mode(Mode::Bypass).build()),
+            person: Arc::new(Nobody),
+            home: None,
+            shell: None,
+            folder: None,
+            processes: None,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn with_permissions(self, permissions: Permissions) -> Self {
+        Self { permissions, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_shell(self, shell: Shell) -> Self {
+        Self { shell: Some(shell), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_folders(self, folder: PathBuf, home: Option<PathBuf>) -> Self {
+        Self { folder: Some(folder), home, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_person_for_commands(self, person: impl Person) -> Self {
+        Self { person: Arc::new(person), ..self }
+    }
+}
+
+impl fmt::Debug for Coder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Coder")
+            .field("folder", &self.folder)
+            .field("session", &self.session)
+            .finish_non_exhaustive()
+    }
+}

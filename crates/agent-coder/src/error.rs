@@ -1,0 +1,57 @@
+//! Why a coder cannot start, or its sessions cannot be used.
+
+use std::io;
+use std::path::PathBuf;
+
+use agent_config::ConfigError;
+use agent_loop::ToolsetError;
+use agent_session::SessionError;
+use agent_session::store::StoreError;
+
+/// A failure outside any turn. The message says what to do next.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CoderError {
+    /// The settings cannot be used, or name no model that can be.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A session cannot be found, opened, saved or rewound.
+    #[error(transparent)]
+    Session(#[from] SessionError),
+    /// The folder to work in cannot be used.
+    #[error("cannot work in {}: {source}", .path.display())]
+    #[non_exhaustive]
+    Folder {
+        /// The folder, as it was given.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: io::Error,
+    },
+    /// The latest session was asked for, and the folder has none.
+    #[error("this folder has no saved session")]
+    NoSavedSession,
+    /// Sessions were deleted, but not all of their checkpoints.
+    #[error("some checkpoints stay until the next delete: {0}")]
+    Prune(io::Error),
+    /// The request that [`doctor`](crate::doctor()) makes failed, for this reason.
+    #[error("the test request failed: {0}")]
+    TestRequest(String),
+}
+
+impl CoderError {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        ConfigError::Invalid(message.into()).into()
+    }
+}
+
+impl From<StoreError> for CoderError {
+    fn from(error: StoreError) -> Self {
+        Self::Session(error.into())
+    }
+}
+
+impl From<ToolsetError> for CoderError {
+    fn from(error: ToolsetError) -> Self {
+        Self::Session(error.into())
+    }
+}

@@ -1,0 +1,55 @@
+//! The coding agent of a folder: the one place where tools, context, skills, hooks, MCP servers,
+//! permissions, the sandbox, sub-agents, saved sessions, undo and slash commands are joined.
+//!
+//! ```
+//! use agent_coder::{Coder, providers::Demo};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # std::fs::write(folder.path().join("notes.txt"), "Buy milk.")?;
+//! let coder = Coder::builder(&folder).provider(Demo::new()).start().await?;
+//! let outcome = coder.run_turn("read notes.txt")?.await;
+//! assert!(outcome.text().contains("Buy milk."));
+//! coder.close().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A [`Coder`] is safe with nothing but a folder and a provider; [`CoderBuilder`] lists its
+//! safeguards. A front end shows its [`Event`]s, hands what is typed to [`Coder::interpret`], and
+//! answers its questions as a [`Person`]. It decides nothing else.
+//!
+//! This crate re-exports all that an embedder needs from the layers below.
+
+mod assemble;
+mod attach;
+mod builder;
+mod coder;
+mod ending;
+mod error;
+mod line;
+mod person;
+mod processes;
+mod sessions;
+mod settings;
+mod status;
+mod tools;
+mod user_command;
+
+pub use agent_config::{Config, ConfigError, Environment, Settings};
+pub use agent_loop::*;
+pub use agent_session::approval::{Approval, ApprovalRequest, Mode, Rule, Subject, Unapproved};
+pub use agent_session::commands::{Action, Command, CommandError, Commands, Picked};
+pub use agent_session::store::SessionId;
+pub use attach::{Prompt, may_mention_after};
+pub use builder::CoderBuilder;
+pub use coder::Coder;
+pub use ending::Ending;
+pub use error::CoderError;
+pub use line::{Line, Origin, SlashCommand};
+pub use person::Person;
+pub use sessions::{SavedSessions, WhichSession};
+pub use settings::load_config;
+pub use status::doctor;
+pub use user_command::{UserCommand, last_result_command};

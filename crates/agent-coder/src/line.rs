@@ -1,0 +1,92 @@
+//! What a line of input means: a message, a slash command or a shell command.
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_session::Session;
+use agent_session::commands::{Action, CommandError, Commands, Ui, Unattended};
+
+use crate::person::Asking;
+use crate::{Coder, Prompt, UserCommand};
+
+/// Who wrote a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The owner of the machine, at a prompt. `!command` runs with all their rights, `@path`
+    /// attaches a file, and a slash command asks the [`Person`](crate::Person) before it does harm.
+    Typed,
+    /// A script, whose text may hold a stranger's: `!` and `@` are plain text. A slash command is
+    /// the script's order, and asks nobody.
+    Script,
+}
+
+/// What to do about a line.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Line {
+    /// Nothing.
+    Blank,
+    /// Send it to the model.
+    Prompt(Prompt),
+    /// Run it, and carry out its [`Action`].
+    Slash(SlashCommand),
+    /// Run it.
+    Shell(UserCommand),
+}
+
+impl Coder {
+    /// Says what `line` means. This reads the files that it attaches, and runs nothing.
+    pub fn interpret(&self, line: &str, origin: Origin) -> Result<Line, CommandError> {
+        let shell_line = line.strip_prefix('!').map(str::trim).filter(|rest| !rest.is_empty());
+        Ok(match (origin, shell_line) {
+            _ if line.trim().is_empty() => Line::Blank,
+            _ if Commands::is_command(line) => Line::Slash(self.slash_command(line, origin)),
+            (Origin::Typed, Some(shell_line)) => Line::Shell(UserCommand::new(shell_line, self)?),
+            (Origin::Typed, None) => Line::Prompt(self.attach(line)),
+            (Origin::Script, _) => Line::Prompt(Prompt { input: line.into(), notes: Vec::new() }),
+        })
+    }
+
+    fn slash_command(&self, line: &str, origin: Origin) -> SlashCommand {
+        let ui: Arc<dyn Ui> = match origin {
+            Origin::Typed => Arc::new(Asking(self.person.clone())),
+            Origin::Script => Arc::new(Unattended),
+        };
+        let (commands, session) = (self.commands.clone(), self.session.clone());
+        SlashCommand { line: line.into(), commands, session, ui }
+    }
+}
+
+/// A line that starts with a slash, ready to run.
+pub struct SlashCommand {
+    line: String,
+    commands: Commands,
+    session: Session,
+    ui: Arc<dyn Ui>,
+}
+
+impl SlashCommand {
+    /// Whether it may run during a turn. If not, hold it back until the turn ends.
+    pub fn is_allowed_during_turn(&self) -> bool {
+        self.commands.for_line(&self.line).is_some_and(|it| it.is_allowed_during_turn())
+    }
+
+    /// Whether the text that it shows is code, which must not be wrapped.
+    pub fn is_verbatim(&self) -> bool {
+        self.commands.for_line(&self.line).is_some_and(|it| it.is_verbatim())
+    }
+
+    /// Runs it on a task of its own, so that a user who stops waiting does not leave it half done.
+    pub fn run(self) -> impl Future<Output = Result<Action, CommandError>> + use<> {
+        let Self { line, commands, session, ui } = self;
+        let task = tokio::spawn(async move { commands.handle(&line, &session, ui).await });
+        async { task.await? }
+    }
+}
+
+impl fmt::Debug for SlashCommand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SlashCommand").field(&self.line).finish()
+    }
+}

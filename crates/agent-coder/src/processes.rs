@@ -1,0 +1,48 @@
+//! The processes that a coder starts, and the order in which it closes.
+
+use agent_builtins::Shell;
+use agent_session::mcp::Servers;
+use agent_session::{Session, SessionError};
+use tokio::runtime::Handle;
+
+/// All of a coder that can run a process: its turn, its jobs and its MCP servers. Dropping this
+/// closes them, even while someone holds the session or a run.
+pub(crate) struct Processes {
+    owners: Owners,
+    runtime: Handle,
+}
+
+#[derive(Clone)]
+struct Owners {
+    session: Session,
+    shell: Shell,
+    servers: Servers,
+}
+
+impl Processes {
+    pub(crate) fn new(session: Session, shell: Shell, servers: Servers) -> Self {
+        Self { owners: Owners { session, shell, servers }, runtime: Handle::current() }
+    }
+
+    pub(crate) async fn close(&self) -> Result<(), SessionError> {
+        self.owners.close().await
+    }
+}
+
+impl Owners {
+    /// The session goes first, since a running turn could start another job.
+    async fn close(&self) -> Result<(), SessionError> {
+        let closed = self.session.close().await;
+        tokio::join!(self.shell.stop_jobs(), self.servers.stop());
+        closed
+    }
+}
+
+impl Drop for Processes {
+    /// If the runtime shuts down before this task has run, each process is killed as its own task
+    /// is dropped.
+    fn drop(&mut self) {
+        let owners = self.owners.clone();
+        self.runtime.spawn(async move { owners.close().await });
+    }
+}

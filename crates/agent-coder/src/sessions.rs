@@ -1,0 +1,130 @@
+//! Finding, opening and deleting saved sessions.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use agent_config::{Environment, Folders};
+use agent_session::checkpoint::prune;
+use agent_session::store::{self, FileStore, Header, ListQuery, Log, SessionId, Store, Summary};
+use agent_session::sub_agent::owner_of_children;
+use agent_session::{Session, SessionBuilder};
+
+use crate::builder::Opening;
+use crate::{CoderError, Person};
+
+/// A saved session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhichSession {
+    /// The latest of the working folder.
+    Latest,
+    /// The one whose id starts so, of any folder.
+    Id(SessionId),
+}
+
+/// The sessions in a data folder, as seen from one working folder.
+#[derive(Clone)]
+pub struct SavedSessions {
+    /// A session belongs to the folder in which it began.
+    owner: String,
+    folders: Folders,
+    store: Arc<FileStore>,
+}
+
+impl SavedSessions {
+    /// `data_folder` is the one given to [`save_in`](crate::CoderBuilder::save_in), or a user's
+    /// [`Folders::data`]. If it is relative, it counts from `working_folder`. It need not exist.
+    pub fn new(working_folder: &Path, data_folder: &Path) -> Result<Self, CoderError> {
+        let real = working_folder.canonicalize().unwrap_or_else(|_| working_folder.into());
+        let folders = Folders::find(&real, &Environment::new([("AGENT_HOME", data_folder)]))?;
+        let store = Arc::new(FileStore::new(folders.sessions()));
+        Ok(Self { owner: real.display().to_string(), folders, store })
+    }
+
+    /// Those of the working folder, the latest first.
+    pub async fn list(&self, limit: usize) -> Result<Vec<Summary>, CoderError> {
+        self.owned_by(Some(self.owner.clone()), limit).await
+    }
+
+    /// Those of every folder, the latest first.
+    pub async fn list_all(&self, limit: usize) -> Result<Vec<Summary>, CoderError> {
+        self.owned_by(None, limit).await
+    }
+
+    /// All that a session holds. It may be open elsewhere meanwhile.
+    pub async fn read(&self, which: &WhichSession) -> Result<Log, CoderError> {
+        Ok(self.store.read(&self.find(which).await?.id).await?)
+    }
+
+    /// Deletes for good the sessions whose ids start so, with their sub-agents' logs and their
+    /// checkpoints. `on_deleted` hears of each, so an error leaves no doubt about which are gone.
+    pub async fn delete(
+        &self,
+        ids: &[SessionId],
+        mut on_deleted: impl FnMut(&SessionId),
+    ) -> Result<(), CoderError> {
+        for id in ids {
+            let id = self.find(&WhichSession::Id(id.clone())).await?.id;
+            self.store.delete(&id).await?;
+            for child in self.owned_by(Some(owner_of_children(&id)), usize::MAX).await? {
+                self.store.delete(&child.header.id).await?;
+            }
+            on_deleted(&id);
+        }
+        prune(&self.folders.checkpoints(), &*self.store).await.map_err(CoderError::Prune)?;
+        Ok(())
+    }
+
+    pub(crate) fn folders(&self) -> &Folders {
+        &self.folders
+    }
+
+    /// A new, resumed or forked session that is saved here.
+    pub(crate) async fn open(
+        &self,
+        recipe: SessionBuilder,
+        opening: &Opening,
+        person: &dyn Person,
+    ) -> Result<Session, CoderError> {
+        let recipe = recipe.store(self.store.clone()).owner(&self.owner).open_to_any_owner();
+        let (Opening::Resume(which) | Opening::Fork(which)) = opening else {
+            return Ok(recipe.build()?);
+        };
+        let Header { id, owner, .. } = self.find(which).await?;
+        // A file that was cut inside its header has no owner.
+        if owner != self.owner && !owner.is_empty() {
+            person.warn(&format!("session {id} began elsewhere ({owner}), and goes on here"));
+        }
+        let session = match opening {
+            Opening::Fork(_) => recipe.fork(&id).await?,
+            _ => recipe.open(&id).await?,
+        };
+        session.take_dropped().iter().for_each(|dropped| person.warn(dropped));
+        Ok(session)
+    }
+
+    async fn find(&self, which: &WhichSession) -> Result<Header, CoderError> {
+        let found = match which {
+            WhichSession::Id(start) => store::find(&*self.store, start.as_str()).await?,
+            WhichSession::Latest => self.list(1).await?.pop().ok_or(CoderError::NoSavedSession)?,
+        };
+        Ok(found.header)
+    }
+
+    async fn owned_by(
+        &self,
+        owner: Option<String>,
+        limit: usize,
+    ) -> Result<Vec<Summary>, CoderError> {
+        let mut query = ListQuery::new(limit);
+        query.owner = owner;
+        Ok(self.store.list(&query).await?)
+    }
+}
+
+impl fmt::Debug for SavedSessions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SavedSessions").field("data", &self.folders.data()).finish_non_exhaustive()
+    }
+}

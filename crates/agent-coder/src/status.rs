@@ -1,0 +1,67 @@
+//! The settings in force, as `/status` and `agent doctor` show them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use agent_builtins::Shell;
+use agent_config::{Config, ModelSwitch, Models};
+use agent_loop::providers::Demo;
+use agent_loop::{Agent, Budget, Provider, RunOptions, StopReason};
+use agent_permissions::Policy;
+use agent_session::SessionError;
+use agent_session::commands::{Action, Command};
+
+use crate::CoderError;
+
+/// A local server may have to load its model first.
+const TEST_REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(crate) fn command(
+    config: Arc<Config>,
+    switch: Option<Arc<ModelSwitch>>,
+    policy: Policy,
+) -> Command {
+    Command::new("status", "Show the settings in force", move |it| {
+        let model = match &switch {
+            Some(switch) => switch.describe(),
+            None => format!("model     {}", it.session.provider().model().id),
+        };
+        let saved = if it.session.is_saved() { "" } else { " (nothing saved)" };
+        let session = format!("session   {}{saved}", it.session.id());
+        let text = [model, config.describe(&policy), session].join("\n");
+        async { Ok(Action::Show(text)) }
+    })
+    .allow_during_turn()
+}
+
+/// Describes the settings, then tests them with one small request to their model, or to the demo
+/// model if `is_demo`. Each part of the report goes to `show` as soon as it is known.
+pub async fn doctor(
+    config: &Arc<Config>,
+    is_demo: bool,
+    mut show: impl FnMut(String),
+) -> Result<(), CoderError> {
+    let sandbox =
+        Shell::check_sandbox().map_or_else(|why| why.to_string(), |()| "available".into());
+    show(format!("{}\nsandbox   {sandbox}", config.describe(&config.policy().build())));
+
+    let models = Models::new(config.clone(), None);
+    let real = if is_demo { None } else { Some(models.first().await?) };
+    show(models.describe(real.as_ref()));
+    let provider: Arc<dyn Provider> = match real {
+        Some(real) => Arc::new(real),
+        None => Arc::new(Demo::new()),
+    };
+    config.check_price(provider.model())?;
+
+    let budget = Budget::new().time(TEST_REQUEST_TIMEOUT);
+    let options = RunOptions::new().max_retries(0).max_rounds(1).hook(budget);
+    let agent = Agent::builder(provider).options(options).build()?;
+    let started = Instant::now();
+    let outcome = agent.run("Reply with the one word: ok").map_err(SessionError::from)?.await;
+    if matches!(outcome.stop(), StopReason::Error | StopReason::Budget) {
+        return Err(CoderError::TestRequest(outcome.explanation().into()));
+    }
+    show(format!("request   answered in {:.1} s", started.elapsed().as_secs_f64()));
+    Ok(())
+}
