@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
 
-use agent_loop::providers::Preset;
+use agent_coder::providers::Preset;
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
