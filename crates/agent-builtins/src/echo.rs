@@ -1,5 +1,6 @@
 //! The `echo` tool: the smallest tool there is, for demos and for trying the wiring.
 
+use agent_protocol::CallKind;
 use agent_tools::{Tool, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,4 +16,5 @@ pub fn echo() -> impl Tool {
         Ok(arguments.text)
     })
     .read_only()
+    .with_facts(|_, inferred| inferred.with_kind(CallKind::Read))
 }

@@ -1,12 +1,15 @@
 //! What a run tells its watchers.
 
-use agent_protocol::{CallId, Message, ToolCall, ToolResult, Usage};
-use serde::Serialize;
+use std::sync::Arc;
+
+use agent_protocol::{CallFacts, CallId, Message, ToolCall, ToolResult, Usage};
+use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
 
-/// One thing that happened in a run. It serialises as a JSON object with a `type`.
-#[derive(Clone, Debug, Serialize)]
+/// One thing that happened in a run. It serialises as a JSON object with a `type`, and can be
+/// read back from that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
@@ -57,6 +60,9 @@ pub enum Event {
     ToolStarted {
         /// The call, with its final arguments.
         call: ToolCall,
+        /// Its kind, title and paths.
+        #[serde(default)]
+        facts: Arc<CallFacts>,
     },
     /// More output of a running tool, for display.
     #[non_exhaustive]
@@ -71,7 +77,10 @@ pub enum Event {
     ToolFinished {
         /// The call.
         call: ToolCall,
-        /// What the model will read.
+        /// Its kind, title and paths.
+        #[serde(default)]
+        facts: Arc<CallFacts>,
+        /// What the model will read, and the details of what the call did.
         result: ToolResult,
         /// How long it ran.
         elapsed_ms: u64,
@@ -102,6 +111,9 @@ pub enum Event {
     },
     /// The run is over. This is always its last event.
     Result(Box<Outcome>),
+    /// An event of a later release, read from JSON. A run never sends this.
+    #[serde(other)]
+    Unknown,
 }
 
 pub(crate) fn millis(duration: std::time::Duration) -> u64 {

@@ -72,6 +72,10 @@ pub trait Hook: Send + Sync + 'static {
     }
 
     /// A tool has run. The hook may change its result before that is logged.
+    ///
+    /// The result's details repeat some of its content. So that a hook which hides a secret is not
+    /// undone by them, they [lose their output](crate::Details::without_output) if the hook changes
+    /// or removes a part of the content, unless it also puts a new `Arc` in `result.details`.
     async fn after_tool(
         &self,
         turn: &Turn,

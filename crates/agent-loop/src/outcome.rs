@@ -4,14 +4,14 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use agent_protocol::{Input, PendingCall, ProviderError, Usage};
-use serde::{Serialize, Serializer};
+use agent_protocol::{ErrorKind, Input, PendingCall, ProviderError, Usage};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
 use crate::HookError;
 
 /// Why a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
@@ -32,11 +32,14 @@ pub enum StopReason {
     Budget,
     /// The model or its provider refused.
     Refusal,
-    /// Something failed; see [`Outcome::error`].
+    /// Something failed; see [`Outcome::error`]. A reason that a later release adds is read as this.
+    #[serde(other)]
     Error,
 }
 
-/// What failed. It serialises as `{"kind", "message"}`.
+const CRASH_PREFIX: &str = "the run crashed: ";
+
+/// What failed. It serialises as `{"kind", "message"}`, so only those two can be read back.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum RunError {
@@ -50,8 +53,17 @@ pub enum RunError {
     #[error("{0}")]
     Misuse(String),
     /// A hook or provider panicked, or the runtime shut down.
-    #[error("the run crashed: {0}")]
+    #[error("{CRASH_PREFIX}{0}")]
     Crash(String),
+    /// Read from JSON, and of a kind that no run has, such as the command's `usage` and `startup`.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Other {
+        /// The kind, as it was written.
+        kind: String,
+        /// What went wrong.
+        message: String,
+    },
 }
 
 impl Serialize for RunError {
@@ -61,13 +73,34 @@ impl Serialize for RunError {
             Self::Hook(_) => json!("hook"),
             Self::Misuse(_) => json!("misuse"),
             Self::Crash(_) => json!("crash"),
+            Self::Other { kind, .. } => json!(kind),
         };
         json!({ "kind": kind, "message": self.to_string() }).serialize(serializer)
     }
 }
 
+impl<'de> Deserialize<'de> for RunError {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Fields {
+            kind: String,
+            message: String,
+        }
+        let Fields { kind, message } = Fields::deserialize(deserializer)?;
+        Ok(match (kind.as_str(), ErrorKind::deserialize(json!(kind))) {
+            (_, Ok(kind)) => Self::Provider(ProviderError::new(kind, message)),
+            ("hook", _) => Self::Hook(HookError::from(message).into()),
+            ("misuse", _) => Self::Misuse(message),
+            ("crash", _) => {
+                Self::Crash(message.strip_prefix(CRASH_PREFIX).unwrap_or(&message).into())
+            }
+            _ => Self::Other { kind, message },
+        })
+    }
+}
+
 /// The end of a run, whatever ended it. The history keeps all the work done before.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub(crate) stop: StopReason,
     pub(crate) text: String,

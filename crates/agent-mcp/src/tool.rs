@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agent_protocol::{Content, ToolSpec};
+use agent_protocol::{CallFacts, CallKind, Content, ToolSpec};
 use agent_tools::{Tool, ToolContext, ToolError, ToolOutput, cap_text};
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -38,6 +38,10 @@ impl RemoteTool {
 impl Tool for RemoteTool {
     fn spec(&self) -> ToolSpec {
         self.spec.clone()
+    }
+
+    fn facts(&self, _: &Value, inferred: CallFacts) -> CallFacts {
+        inferred.with_kind(CallKind::Remote)
     }
 
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Content;
+use crate::{CallFacts, Content, Details};
 
 /// Deeper arguments would pass the JSON parser's depth limit once wrapped in a log entry.
 const MAX_ARGUMENT_DEPTH: usize = 64;
@@ -163,7 +163,7 @@ pub enum ResultStatus {
     Unknown,
 }
 
-/// What the model reads about one call. Clones share the content.
+/// What came of one call. The model reads its status and content. Cloning it is cheap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {
@@ -173,12 +173,18 @@ pub struct ToolResult {
     pub status: ResultStatus,
     /// The output, or the reason why there is none.
     pub content: Arc<[Content]>,
+    /// What the call was about. Absent if its end was never logged, or by an earlier release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Arc<CallFacts>>,
+    /// What the call did, if its tool says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Arc<Details>>,
 }
 
 impl ToolResult {
     /// A result with any content.
     pub fn new(call_id: CallId, status: ResultStatus, content: Vec<Content>) -> Self {
-        Self { call_id, status, content: content.into() }
+        Self { call_id, status, content: content.into(), facts: None, details: None }
     }
 
     /// A result that is only text.

@@ -3,12 +3,15 @@
 //! - A [`Message`] holds [`Block`]s: text, images, reasoning, calls and results.
 //! - All that happens in a conversation is an [`Entry`]. [`History`] is the one fold over
 //!   entries, and whatever entries it is given, its messages make a valid request.
+//! - [`CallFacts`] and [`Details`] tell a front end what a call is about and what it did.
 //! - A [`Provider`] turns a [`Request`] into a stream of [`StreamEvent`]s.
 
 mod block;
 mod call;
+mod details;
 mod entry;
 mod error;
+mod facts;
 mod history;
 mod message;
 mod model;
@@ -17,8 +20,12 @@ mod usage;
 
 pub use block::{Block, Content, Image, Reasoning, Text};
 pub use call::{CallId, ResultStatus, ToolCall, ToolResult, ToolSpec};
+pub use details::{
+    ChangeKind, CommandRun, CommandState, Details, Excerpt, FileChange, SubAgentCall,
+};
 pub use entry::{Edit, Entry, PendingCall, Rebase};
 pub use error::{ErrorKind, ProviderError};
+pub use facts::{CallFacts, CallKind};
 pub use history::History;
 pub use message::{Input, Message, MessageId, Role, Source, Timestamp};
 pub use model::{Model, ModelId};

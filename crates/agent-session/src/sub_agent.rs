@@ -103,10 +103,10 @@ impl Tool for Task {
             .context(ChildJournal(journal.clone()))
             .hook(Recorder::new(journal.clone(), &Start::from(job.prompt.as_str())))
             .hook(Compactor::WhenFull);
-        let report = child.delegate(job.prompt, &cx).await;
+        let report = child.delegate_with_details(job.prompt, &cx).await;
         // A failure to save has already ended the child, and is in its report.
         let _ = journal.close().await;
-        Ok(report?.into())
+        report
     }
 
     fn effects(&self, _: &Value) -> Effects {

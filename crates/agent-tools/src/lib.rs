@@ -4,8 +4,10 @@
 //! [`PreparedCall`] that it returns runs to a result whatever the tool does: fail, hang or panic.
 
 mod cap;
+mod cap_details;
 mod context;
 mod effects;
+mod facts;
 mod meter;
 mod output;
 mod prepared;

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-use agent_protocol::{Content, Image};
+use agent_protocol::{Content, Details, Image};
 use serde_json::Value;
 
 /// A tool's answer. Strings, JSON values, pictures and lists of content convert into it.
@@ -12,7 +12,7 @@ pub struct ToolOutput(pub(crate) Answer);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Answer {
-    Ready(Vec<Content>),
+    Ready { content: Vec<Content>, details: Option<Box<Details>> },
     Deferred(Value),
 }
 
@@ -23,11 +23,23 @@ impl ToolOutput {
     pub fn deferred(detail: impl Into<Value>) -> Self {
         Self(Answer::Deferred(detail.into()))
     }
+
+    /// Adds what the call did, as data for front ends. A deferred call has done nothing, so its
+    /// output stays as it is.
+    #[must_use]
+    pub fn with_details(self, details: impl Into<Details>) -> Self {
+        match self.0 {
+            Answer::Ready { content, .. } => {
+                Self(Answer::Ready { content, details: Some(Box::new(details.into())) })
+            }
+            Answer::Deferred(_) => self,
+        }
+    }
 }
 
 impl From<Vec<Content>> for ToolOutput {
     fn from(content: Vec<Content>) -> Self {
-        Self(Answer::Ready(content))
+        Self(Answer::Ready { content, details: None })
     }
 }
 
@@ -57,7 +69,18 @@ impl From<Image> for ToolOutput {
 
 /// A failure that the model reads. Any error or string converts into it, so `?` just works.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ToolError(String);
+pub struct ToolError {
+    pub(crate) text: String,
+    pub(crate) details: Option<Box<Details>>,
+}
+
+impl ToolError {
+    /// Adds what the call did before it failed, as data for front ends.
+    #[must_use]
+    pub fn with_details(self, details: impl Into<Details>) -> Self {
+        Self { details: Some(Box::new(details.into())), ..self }
+    }
+}
 
 impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for ToolError {
     fn from(error: E) -> Self {
@@ -69,12 +92,12 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for ToolError {
                 text = format!("{text}: {cause}");
             }
         }
-        Self(text)
+        Self { text, details: None }
     }
 }
 
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_protocol::ToolSpec;
+use agent_protocol::{CallFacts, ToolSpec};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -22,6 +22,12 @@ pub trait Tool: Send + Sync + 'static {
     /// anyway, [`Effects::none`] lets the model see that error without anyone being asked.
     fn effects(&self, _arguments: &Value) -> Effects {
         Effects::default()
+    }
+
+    /// What a front end shows of a call. `inferred` has a title taken from the arguments, and the
+    /// kind and paths that follow from [`Tool::effects`]; return it with whatever is better.
+    fn facts(&self, _arguments: &Value, inferred: CallFacts) -> CallFacts {
+        inferred
     }
 
     /// The change that a call would make, as a unified diff, to show to whoever approves it.
@@ -47,6 +53,10 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
 
     fn effects(&self, arguments: &Value) -> Effects {
         (**self).effects(arguments)
+    }
+
+    fn facts(&self, arguments: &Value, inferred: CallFacts) -> CallFacts {
+        (**self).facts(arguments, inferred)
     }
 
     async fn preview(&self, arguments: &Value) -> Option<String> {

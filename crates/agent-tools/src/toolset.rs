@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use agent_protocol::{ResultStatus, ToolCall, ToolResult, ToolSpec};
+use agent_protocol::{CallFacts, ResultStatus, ToolCall, ToolResult, ToolSpec};
 
 use crate::{PreparedCall, Tool};
 
@@ -91,6 +91,14 @@ impl Toolset {
             )));
         }
         Ok(PreparedCall::new(call.clone(), self.tools[at].clone()))
+    }
+
+    /// The facts of `call`: its tool's, or what the arguments tell if it cannot be prepared.
+    pub fn facts(&self, call: &ToolCall) -> Arc<CallFacts> {
+        match self.prepare(call) {
+            Ok(prepared) => prepared.facts().clone(),
+            Err(_) => CallFacts::from_arguments(call).into(),
+        }
     }
 
     /// Whether the tool of this name is meant to be called again and again.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use agent_protocol::ToolSpec;
+use agent_protocol::{CallFacts, ToolSpec};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -42,16 +42,20 @@ where
         spec: ToolSpec::new(name, description, schema_of::<A>()),
         run,
         effects: Box::new(|_| Effects::default()),
+        facts: Box::new(|_, inferred| inferred),
         timing: Timing::default(),
         arguments: PhantomData,
     }
 }
+
+type FactsFn<A> = dyn Fn(&A, CallFacts) -> CallFacts + Send + Sync;
 
 /// What [`tool`] returns.
 pub struct TypedTool<A, F> {
     spec: ToolSpec,
     run: F,
     effects: Box<dyn Fn(&A) -> Effects + Send + Sync>,
+    facts: Box<FactsFn<A>>,
     timing: Timing,
     arguments: PhantomData<fn(A)>,
 }
@@ -67,6 +71,15 @@ impl<A, F> TypedTool<A, F> {
     #[must_use]
     pub fn with_effects(self, effects: impl Fn(&A) -> Effects + Send + Sync + 'static) -> Self {
         Self { effects: Box::new(effects), ..self }
+    }
+
+    /// Improves on the inferred kind, title or paths of each call. See [`Tool::facts`].
+    #[must_use]
+    pub fn with_facts(
+        self,
+        facts: impl Fn(&A, CallFacts) -> CallFacts + Send + Sync + 'static,
+    ) -> Self {
+        Self { facts: Box::new(facts), ..self }
     }
 
     /// Sets how long calls may take, and whether they are meant to be repeated.
@@ -95,6 +108,13 @@ where
 
     fn effects(&self, arguments: &Value) -> Effects {
         A::deserialize(arguments).map_or_else(|_| Effects::none(), |typed| (self.effects)(&typed))
+    }
+
+    fn facts(&self, arguments: &Value, inferred: CallFacts) -> CallFacts {
+        match A::deserialize(arguments) {
+            Ok(typed) => (self.facts)(&typed, inferred),
+            Err(_) => inferred,
+        }
     }
 
     fn timing(&self) -> Timing {

@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 pub use edit::edit;
 pub use write::write;
 
+use self::diff::Diff;
 use crate::blocking::{self, Stop};
 use crate::seen::{Freshness, Version};
 use crate::text::read_up_to;
@@ -76,7 +77,7 @@ impl Existing {
         let Freshness::Changed(seen) = &self.freshness else { return None };
         let mut news = format!("{name} has changed since you read it. Read it again.");
         if let Some(seen) = seen {
-            let diff = diff::unified(name, Some(seen), &self.bytes);
+            let diff = Diff::between(Some(seen), &self.bytes).unified(name);
             news += &format!(" What changed:\n{}", cap_text(&diff, MAX_DIFF_BYTES));
         }
         Some(news)
@@ -155,7 +156,7 @@ impl<R: Request> Tool for ChangeTool<R> {
         let previewing = blocking::run(&cancel, move |stop| {
             let target = Target::load(&workspace, request.path())?;
             let plan = request.plan(&target, stop)?;
-            let diff = diff::unified(&target.name, target.bytes(), &plan.bytes);
+            let diff = Diff::between(target.bytes(), &plan.bytes).unified(&target.name);
             Ok(cap_text(&diff, MAX_PREVIEW_BYTES).into_owned())
         });
         previewing.await.ok()
@@ -165,7 +166,7 @@ impl<R: Request> Tool for ChangeTool<R> {
         let request: R = parse_arguments(arguments)?;
         let workspace = self.workspace.clone();
         let changing = move |stop: &Stop| carry_out(&workspace, &request, stop);
-        blocking::run(cx.cancellation(), changing).await.map(Into::into)
+        blocking::run(cx.cancellation(), changing).await
     }
 
     fn timing(&self) -> Timing {
@@ -177,13 +178,13 @@ fn carry_out(
     workspace: &Workspace,
     request: &impl Request,
     stop: &Stop,
-) -> Result<String, ToolError> {
+) -> Result<ToolOutput, ToolError> {
     let target = Target::load(workspace, request.path())?;
     let Plan { bytes, summary } = request.plan(&target, stop)?;
     if target.bytes() == Some(&bytes) {
-        return Ok(format!("{} already holds that text. Nothing changed.", target.name));
+        return Ok(format!("{} already holds that text. Nothing changed.", target.name).into());
     }
-    let diff = diff::unified(&target.name, target.bytes(), &bytes);
+    let diff = Diff::between(target.bytes(), &bytes);
     if stop.is_cancelled() {
         return Err(format!("{} was not changed.", target.name).into());
     }
@@ -194,5 +195,6 @@ fn carry_out(
     if existing.is_none_or(|existing| matches!(existing.freshness, Freshness::Fresh)) {
         workspace.seen().record(&target.path, &saved, &bytes);
     }
-    Ok(format!("{summary}\n{}", cap_text(&diff, MAX_DIFF_BYTES)))
+    let text = format!("{summary}\n{}", cap_text(&diff.unified(&target.name), MAX_DIFF_BYTES));
+    Ok(ToolOutput::from(text).with_details(diff.into_change(&target.path)))
 }

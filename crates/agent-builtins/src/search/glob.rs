@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agent_protocol::ToolSpec;
+use agent_protocol::{CallFacts, CallKind, ToolSpec};
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -60,6 +60,10 @@ impl Tool for Glob {
             Ok(arguments) => Effect::Read(arguments.split(&self.0).0).into(),
             Err(_) => Effects::none(),
         }
+    }
+
+    fn facts(&self, _: &Value, inferred: CallFacts) -> CallFacts {
+        inferred.with_kind(CallKind::Search)
     }
 
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use agent_protocol::ToolSpec;
+use agent_protocol::{CallFacts, CallKind, ToolSpec};
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
 use async_trait::async_trait;
 use globset::GlobMatcher;
@@ -65,6 +65,10 @@ impl Tool for Grep {
             Ok(arguments) => Effect::Read(arguments.start(&self.0)).into(),
             Err(_) => Effects::none(),
         }
+    }
+
+    fn facts(&self, _: &Value, inferred: CallFacts) -> CallFacts {
+        inferred.with_kind(CallKind::Search)
     }
 
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use agent_tools::{Effect, Effects, Timing, Tool, ToolContext, ToolError, tool};
+use agent_protocol::{CommandRun, CommandState};
+use agent_tools::{Effect, Effects, Timing, Tool, ToolContext, ToolError, ToolOutput, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -57,7 +58,11 @@ fn confinement(shell: &Shell, arguments: &Arguments) -> Confinement {
     }
 }
 
-async fn call(shell: Shell, arguments: Arguments, cx: ToolContext) -> Result<String, ToolError> {
+async fn call(
+    shell: Shell,
+    arguments: Arguments,
+    cx: ToolContext,
+) -> Result<ToolOutput, ToolError> {
     let line = &arguments.command;
     let limit = parse_timeout(arguments.timeout_s)?;
     if line.trim().is_empty() {
@@ -81,7 +86,10 @@ async fn call(shell: Shell, arguments: Arguments, cx: ToolContext) -> Result<Str
         return Err(format!("Not run: {MAX_RUNNING} jobs are running. Stop one first.").into());
     }
     let id = shell.jobs.add(line, shell.start(line, confinement)?, State::Running, limit);
-    Ok(format!("Started job {id}. The `job` tool reads, waits for or stops it."))
+    let mut command = CommandRun::new(line, CommandState::Running);
+    command.job = Some(id);
+    let text = format!("Started job {id}. The `job` tool reads, waits for or stops it.");
+    Ok(ToolOutput::from(text).with_details(command))
 }
 
 /// Sees a command in the foreground through to its result.
@@ -91,7 +99,7 @@ async fn finish(
     mut running: Running,
     limit: Duration,
     cx: &ToolContext,
-) -> Result<String, ToolError> {
+) -> Result<ToolOutput, ToolError> {
     let (capture, abort) = (running.capture.clone(), cx.cancellation());
     let ending = tokio::select! {
         biased;
@@ -108,6 +116,7 @@ async fn finish(
         })
         .await;
 
+    let mut command = ending.of_command(line);
     let note = match has_leftovers {
         None => {
             running.stop_within(ABORT_PATIENCE).await;
@@ -115,6 +124,7 @@ async fn finish(
         }
         Some(true) if shell.jobs.has_room() => {
             let id = shell.jobs.add(line, running, State::Lingering(ending.clone()), None);
+            command.job = Some(id);
             format!("; it left processes running, as job {id}")
         }
         Some(true) => {
@@ -127,8 +137,8 @@ async fn finish(
         Some(false) => String::new(),
     };
     capture.show_rest(cx).await;
-    let report = capture.report(&format!("[{ending}{note}]"), Stream::Ended);
-    if ending.is_success() { Ok(report) } else { Err(report.into()) }
+    let report = capture.report(command, &format!("[{ending}{note}]"), Stream::Ended);
+    if ending.is_success() { Ok(report.into_output()) } else { Err(report.into_error()) }
 }
 
 /// Some models fill every argument, with 0 for "not set".

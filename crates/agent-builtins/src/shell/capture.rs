@@ -5,12 +5,14 @@ use std::mem;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use agent_protocol::{CommandRun, Excerpt};
 use agent_tools::{MAX_OUTPUT_BYTES, ToolContext, cap_text};
 use tokio::time::{sleep, timeout};
 
 use super::lock;
 use super::output_file::{OutputFile, OutputFolder};
 use super::printable::{continuation_len, printable, unfinished_len};
+use super::report::Report;
 use super::sandbox::{self, Confinement};
 
 /// How much of the start and of the end of its output a result holds. Failures come at the end.
@@ -32,6 +34,8 @@ pub(super) struct Capture {
 struct Kept {
     /// What the model has yet to read.
     unread: Ends,
+    /// The line breaks in that, those of its missing middle included.
+    unread_breaks: usize,
     /// What has yet to be shown as progress.
     unshown: Ends,
     whole: OutputFile,
@@ -41,6 +45,7 @@ impl Capture {
     pub(super) fn new(folder: Arc<OutputFolder>, confinement: Confinement) -> Self {
         let kept = Kept {
             unread: Ends::new(HEAD_BYTES, TAIL_BYTES),
+            unread_breaks: 0,
             unshown: Ends::new(0, PROGRESS_BYTES),
             whole: OutputFile::past(HEAD_BYTES + TAIL_BYTES, folder),
         };
@@ -50,22 +55,34 @@ impl Capture {
     pub(super) fn push(&self, bytes: &[u8]) {
         let mut kept = lock(&self.kept);
         kept.unread.push(bytes);
+        kept.unread_breaks += memchr::memchr_iter(b'\n', bytes).count();
         kept.unshown.push(bytes);
         kept.whole.push(bytes);
     }
 
-    /// Gives the model what it has not yet read, and after it the line `status`.
-    pub(super) fn report(&self, status: &str, stream: Stream) -> String {
+    /// Gives the model what it has not yet read, and after it the line `status`. Adds the same
+    /// output to `command`.
+    pub(super) fn report(&self, mut command: CommandRun, status: &str, stream: Stream) -> Report {
         let mut kept = lock(&self.kept);
-        let whereabouts = kept.whole.whereabouts().filter(|_| kept.unread.left_out() > 0);
+        let is_cut = kept.unread.left_out() > 0;
+        let whereabouts = kept.whole.whereabouts().filter(|_| is_cut);
         // The replacement character is three bytes long, so binary output can grow.
         let text = kept.unread.take_text(stream);
+        let mut excerpt = Excerpt::new(&text);
+        let breaks = mem::take(&mut kept.unread_breaks);
+        if is_cut {
+            (excerpt.lines, excerpt.cut) = (breaks + usize::from(!text.ends_with('\n')), true);
+        }
         let text = cap_text(&text, MAX_OUTPUT_BYTES - NOTES_BYTES);
         let output = Some(text.strip_suffix('\n').unwrap_or(&text)).filter(|_| !text.is_empty());
         let is_sandboxed = self.confinement == Confinement::Sandboxed;
         let hint = is_sandboxed.then(|| sandbox::hint_for(&text)).flatten();
-        let lines = [output, whereabouts.as_deref(), Some(status), hint];
-        lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+
+        let join =
+            |lines: &[Option<&str>]| lines.iter().copied().flatten().collect::<Vec<_>>().join("\n");
+        command.output = Some(excerpt);
+        command.note = Some(join(&[whereabouts.as_deref(), hint])).filter(|note| !note.is_empty());
+        Report { text: join(&[output, whereabouts.as_deref(), Some(status), hint]), command }
     }
 
     /// About the last `len` bytes of what the model has not read. They stay unread.

@@ -1,6 +1,7 @@
 //! The `job` tool: read, wait for or stop what `bash` left running in the background.
 
-use agent_tools::{Effect, Timing, Tool, ToolContext, ToolError, tool};
+use agent_protocol::CallKind;
+use agent_tools::{Effect, Timing, Tool, ToolContext, ToolError, ToolOutput, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::sleep;
@@ -32,10 +33,15 @@ pub fn job(shell: &Shell) -> impl Tool + use<> {
     let shell = shell.clone();
     tool("job", DESCRIPTION, move |arguments, cx| call(shell.clone(), arguments, cx))
         .with_effects(|_| Effect::Internal.into())
+        .with_facts(|_, inferred| inferred.with_kind(CallKind::Job))
         .with_timing(Timing::default().timeout(LONGEST_CALL).polled())
 }
 
-async fn call(shell: Shell, arguments: Arguments, cx: ToolContext) -> Result<String, ToolError> {
+async fn call(
+    shell: Shell,
+    arguments: Arguments,
+    cx: ToolContext,
+) -> Result<ToolOutput, ToolError> {
     let jobs = shell.jobs.all();
     let list = || match jobs.is_empty() {
         true => "There are no jobs. Jobs do not outlast the agent that started them.".to_owned(),
@@ -44,7 +50,7 @@ async fn call(shell: Shell, arguments: Arguments, cx: ToolContext) -> Result<Str
     let action = arguments.action.unwrap_or(Action::Read);
     let Some(id) = arguments.id else {
         return match action {
-            Action::Read => Ok(list()),
+            Action::Read => Ok(list().into()),
             _ => Err(format!("Give the job's `id`.\n{}", list()).into()),
         };
     };
@@ -64,7 +70,7 @@ async fn call(shell: Shell, arguments: Arguments, cx: ToolContext) -> Result<Str
         }
     };
     match cx.cancellation().run_until_cancelled(act).await {
-        Some(()) => Ok(job.report()),
-        None => Err(job.report().into()),
+        Some(()) => Ok(job.report().into_output()),
+        None => Err(job.report().into_error()),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use agent_protocol::{CommandRun, CommandState};
 use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -11,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::capture::{Capture, Stream};
 use super::lock;
 use super::printable::printable;
+use super::report::Report;
 use super::running::{Ending, Running};
 
 /// How many jobs may run at once.
@@ -28,6 +30,7 @@ pub(super) struct Jobs(Mutex<VecDeque<Arc<Job>>>);
 pub(super) struct Job {
     pub(super) id: u64,
     pub(super) capture: Capture,
+    line: String,
     title: String,
     state: watch::Receiver<State>,
     /// The latest state that the model has been told of.
@@ -41,8 +44,8 @@ pub(super) enum State {
     /// The shell has exited, and processes that it started run on.
     Lingering(Ending),
     Ended(Ending),
-    /// The last of the lingering processes has ended. Its status went to its own parent.
-    LeftoversEnded,
+    /// The last of the lingering processes has ended. Only the shell's own ending is known.
+    LeftoversEnded(Ending),
 }
 
 impl Jobs {
@@ -65,6 +68,7 @@ impl Jobs {
         jobs.push_back(Arc::new(Job {
             id,
             capture: running.capture.clone(),
+            line: line.to_owned(),
             title: title_of(line),
             state: receiver,
             told: Mutex::new(state),
@@ -120,8 +124,9 @@ async fn look_after(
             return;
         }
     }
+    let State::Lingering(ending) = state.borrow().clone() else { return };
     if stop.run_until_cancelled(running.wait_for_all()).await.is_some() {
-        state.send_replace(State::LeftoversEnded);
+        state.send_replace(State::LeftoversEnded(ending));
     } else {
         running.stop().await;
         state.send_replace(State::Ended(Ending::Stopped));
@@ -165,10 +170,17 @@ impl Job {
     }
 
     /// Its new output and how it stands. After this, the model needs no notice of that.
-    pub(super) fn report(&self) -> String {
+    pub(super) fn report(&self) -> Report {
         let state = self.state();
         let stream = if state.is_running() { Stream::Open } else { Stream::Ended };
-        let report = self.capture.report(&format!("[{}]", self.describe(&state)), stream);
+        let mut command = match &state {
+            State::Running => CommandRun::new(&self.line, CommandState::Running),
+            State::Lingering(ending) | State::Ended(ending) | State::LeftoversEnded(ending) => {
+                ending.of_command(&self.line)
+            }
+        };
+        command.job = Some(self.id);
+        let report = self.capture.report(command, &format!("[{}]", self.describe(&state)), stream);
         *lock(&self.told) = state;
         report
     }
@@ -190,7 +202,7 @@ impl Job {
             State::Running => "is running".to_owned(),
             State::Lingering(ending) => format!("left processes running after {ending}"),
             State::Ended(ending) => format!("ended: {ending}"),
-            State::LeftoversEnded => "ended: its last process is gone".to_owned(),
+            State::LeftoversEnded(_) => "ended: its last process is gone".to_owned(),
         };
         format!("Job {} {how} ({})", self.id, self.title)
     }

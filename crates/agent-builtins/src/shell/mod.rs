@@ -7,6 +7,7 @@ mod job;
 mod jobs;
 mod output_file;
 mod printable;
+mod report;
 mod running;
 mod sandbox;
 

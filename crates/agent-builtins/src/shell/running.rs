@@ -6,6 +6,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 use std::{fmt, io};
 
+use agent_protocol::{CommandRun, CommandState};
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -109,6 +110,22 @@ async fn expiry(limit: Option<Duration>) -> Duration {
 impl Ending {
     pub(super) fn is_success(&self) -> bool {
         matches!(self, Self::Exited(status) if status.success())
+    }
+
+    /// The command `line`, ended in this way.
+    pub(super) fn of_command(&self, line: &str) -> CommandRun {
+        let state = match self {
+            Self::Exited(status) if status.code().is_some() => CommandState::Exited,
+            Self::Exited(_) => CommandState::Killed,
+            Self::TimedOut(_) => CommandState::TimedOut,
+            Self::Stopped => CommandState::Stopped,
+            Self::Lost(_) => CommandState::Unknown,
+        };
+        let mut command = CommandRun::new(line, state);
+        if let Self::Exited(status) = self {
+            (command.status, command.signal) = (status.code(), status.signal());
+        }
+        command
     }
 }
 

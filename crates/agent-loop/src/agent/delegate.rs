@@ -1,10 +1,11 @@
 //! An agent as a tool of another.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use agent_protocol::{Input, ToolCall};
-use agent_tools::{Effect, Timing, Tool, ToolContext, ToolError, ToolsetError, tool};
+use agent_protocol::{Details, Input, SubAgentCall, ToolCall};
+use agent_tools::{Effect, Timing, Tool, ToolContext, ToolError, ToolOutput, ToolsetError, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,7 +27,7 @@ struct Request {
 
 impl AgentBuilder {
     /// Offers this agent as a tool that takes a `prompt`. Each call is a fresh conversation, run
-    /// as [`Self::delegate`] describes. This fails where [`Self::build`] would.
+    /// by [`Self::delegate_with_details`]. This fails where [`Self::build`] would.
     pub fn into_tool(
         self,
         name: impl Into<String>,
@@ -35,7 +36,7 @@ impl AgentBuilder {
         self.clone().build()?;
         let run = move |request: Request, cx: ToolContext| {
             let recipe = self.clone();
-            async move { recipe.delegate(request.prompt, &cx).await }
+            async move { recipe.delegate_with_details(request.prompt, &cx).await }
         };
         Ok(tool(name, description, run)
             .with_effects(|_| Effect::Delegate.into())
@@ -48,13 +49,31 @@ impl AgentBuilder {
     ///
     /// [`RunOptions::within`]: crate::RunOptions::within
     pub async fn delegate(
-        mut self,
+        self,
         prompt: impl Into<Input>,
         cx: &ToolContext,
     ) -> Result<String, ToolError> {
+        Ok(self.run_sub_agent(prompt.into(), cx).await?.0)
+    }
+
+    /// As [`Self::delegate`], but the answer comes with the sub-agent's calls as its [`Details`].
+    pub async fn delegate_with_details(
+        self,
+        prompt: impl Into<Input>,
+        cx: &ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let (answer, details) = self.run_sub_agent(prompt.into(), cx).await?;
+        Ok(ToolOutput::from(answer).with_details(details))
+    }
+
+    async fn run_sub_agent(
+        mut self,
+        prompt: Input,
+        cx: &ToolContext,
+    ) -> Result<(String, Details), ToolError> {
         self.options = self.options.within(cx);
-        let mut run = self.build()?.run(prompt.into())?;
-        let mut calls = VecDeque::new();
+        let mut run = self.build()?.run(prompt)?;
+        let (mut calls, mut details) = (VecDeque::new(), Details::default());
         while let Some(event) = run.next().await {
             if let Some(line) = progress_line(&event) {
                 cx.progress(line + "\n").await;
@@ -63,14 +82,20 @@ impl AgentBuilder {
             if let (Event::Notice { .. }, Some(caller)) = (&event, cx.get::<Caller>()) {
                 caller.events.send(event.clone(), cx.cancellation()).await;
             }
-            if let Event::ToolFinished { call, result, .. } = event {
+            if let Event::ToolFinished { call, facts, result, .. } = event {
                 if calls.len() == LISTED_CALLS {
                     calls.pop_front();
                 }
                 calls.push_back(format!("\n- {} ({:?})", call_line(&call), result.status));
+                let did = result.details.map(Arc::unwrap_or_clone).unwrap_or_default();
+                let facts = Arc::unwrap_or_clone(facts);
+                details.calls.push(SubAgentCall::new(call.name, facts, result.status, did));
             }
         }
-        report(&run.await, calls.into_iter().collect())
+        match report(&run.await, calls.into_iter().collect()) {
+            Ok(answer) => Ok((answer, details)),
+            Err(error) => Err(error.with_details(details)),
+        }
     }
 
     /// The timing that suits a tool which calls [`Self::delegate`].
@@ -81,7 +106,7 @@ impl AgentBuilder {
 
 fn progress_line(event: &Event) -> Option<String> {
     match event {
-        Event::ToolStarted { call } => Some(call_line(call)),
+        Event::ToolStarted { call, .. } => Some(call_line(call)),
         Event::ToolFinished { call, result, .. } if result.is_error() => {
             Some(one_line(&format!("{}: {}", call.name, result.text())))
         }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::lifecycle::misuse;
-use super::spans;
+use super::{review, spans};
 use crate::event::millis;
 use crate::outcome::Stop;
 use crate::siblings::{Membership, Siblings};
@@ -177,7 +177,7 @@ impl Batch<'_> {
                 self.turn.approved.push(call.id.clone());
                 return self.judge_and_start(call).await;
             }
-            Decision::Deny(reason) => denial(&call, &reason),
+            Decision::Deny(reason) => CallEnd::from_denial(&call, &reason),
             Decision::Output(output) => CallEnd::from_output(&call, output),
             Decision::Failure(message) => {
                 CallEnd::from_failure(&call, ResultStatus::Error, message)
@@ -199,7 +199,7 @@ impl Batch<'_> {
 
         let approved = self.turn.is_approved(&call.id);
         let end = match self.judge(&prepared).await? {
-            Verdict::Deny(reason) => denial(&call, &reason),
+            Verdict::Deny(reason) => CallEnd::from_denial(&call, &reason),
             Verdict::Defer(detail) if !approved => {
                 self.holding = true;
                 CallEnd::Deferred(PendingCall::new(call.clone(), detail))
@@ -253,7 +253,8 @@ impl Batch<'_> {
         let call = prepared.call().clone();
         let saved = self.turn.log(Entry::call_started(call.id.clone())).await;
         if saved.is_ok() {
-            self.turn.emit(Event::ToolStarted { call: call.clone() }).await;
+            let facts = prepared.facts().clone();
+            self.turn.emit(Event::ToolStarted { call: call.clone(), facts }).await;
         }
         if let Err(stop) = saved.and(self.turn.check_abort()) {
             let end = CallEnd::Finished(ToolResult::not_started(call.id.clone()));
@@ -285,14 +286,10 @@ impl Batch<'_> {
             let Some(joined) = joined else { return Ok(()) };
             let (call, mut end, elapsed) =
                 joined.map_err(|error| RunError::Crash(error.to_string()))?;
-            let mut reviewed = Ok(());
-            if let CallEnd::Finished(result) = &mut end {
-                for hook in self.turn.hooks.iter() {
-                    let review = hook.after_tool(self.turn, &call, result);
-                    reviewed = reviewed.and(self.turn.despite_abort(review).await);
-                }
-                result.call_id = call.id.clone();
-            }
+            let reviewed = match &mut end {
+                CallEnd::Finished(result) => review::by_hooks(self.turn, &call, result).await,
+                _ => Ok(()),
+            };
             reviewed.and(self.log_end(call, end, elapsed).await)?;
         }
     }
@@ -303,15 +300,16 @@ impl Batch<'_> {
         end: CallEnd,
         elapsed: Duration,
     ) -> Result<(), Stop> {
-        self.turn.log(end.clone()).await?;
+        let CallEnd::Finished(mut result) = end else {
+            self.turn.log(end).await?;
+            self.turn.call_states.end(&call.id);
+            return Ok(());
+        };
+        let facts = result.facts.get_or_insert_with(|| self.turn.tools.facts(&call)).clone();
+        self.turn.log(Entry::CallFinished(result.clone())).await?;
         self.turn.call_states.end(&call.id);
-        if let CallEnd::Finished(result) = end {
-            self.turn.emit(Event::ToolFinished { call, result, elapsed_ms: millis(elapsed) }).await;
-        }
+        let elapsed_ms = millis(elapsed);
+        self.turn.emit(Event::ToolFinished { call, facts, result, elapsed_ms }).await;
         Ok(())
     }
-}
-
-fn denial(call: &ToolCall, reason: &str) -> CallEnd {
-    CallEnd::from_failure(call, ResultStatus::Denied, format!("Denied: {reason}"))
 }

@@ -4,6 +4,7 @@ mod batch;
 mod lifecycle;
 mod model_call;
 mod repetition;
+mod review;
 mod spans;
 
 use agent_protocol::{Finish, Message};

@@ -1,8 +1,12 @@
 //! How a tool call looks: one line, with its latest output, its diff or its failure below.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agent_loop::{CallId, ResultStatus, ToolCall, ToolResult};
+use agent_loop::{
+    CallFacts, CallId, CallKind, CommandRun, Excerpt, FileChange, ResultStatus, ToolCall,
+    ToolResult,
+};
 
 use crate::text::{Line, Style, describe};
 
@@ -18,15 +22,15 @@ const INDENT: &str = "  ";
 pub(super) struct RunningCall {
     pub(super) id: CallId,
     pub(super) name: String,
-    target: String,
+    pub(super) facts: Arc<CallFacts>,
     started: Instant,
     output: String,
 }
 
 impl RunningCall {
-    pub(super) fn new(call: &ToolCall) -> Self {
-        let (name, target) = (describe::excerpt(&call.name), describe::target(call));
-        Self { id: call.id.clone(), name, target, started: Instant::now(), output: String::new() }
+    pub(super) fn new(call: &ToolCall, facts: Arc<CallFacts>) -> Self {
+        let name = describe::excerpt(&call.name);
+        Self { id: call.id.clone(), name, facts, started: Instant::now(), output: String::new() }
     }
 
     pub(super) fn print(&mut self, text: &str) {
@@ -38,7 +42,7 @@ impl RunningCall {
     pub(super) fn rows(&self, width: usize) -> Vec<Line> {
         let (mark, time) =
             (Line::new("● ", Style::CYAN), describe::seconds(self.started.elapsed()));
-        let heading = heading(mark, &self.name, &self.target, &time, width);
+        let heading = heading(mark, &self.name, &self.facts.title, &time, width);
         [heading].into_iter().chain(last_lines(&self.output, width)).collect()
     }
 }
@@ -46,6 +50,7 @@ impl RunningCall {
 /// The line of a call that has ended. The mark and the word tell its state without colour too.
 pub(super) fn summary(
     call: &ToolCall,
+    facts: &CallFacts,
     result: &ToolResult,
     elapsed: Duration,
     width: usize,
@@ -58,52 +63,76 @@ pub(super) fn summary(
         }
         _ => (Line::new("✗ ", Style::RED), format!("{state} · {time}")),
     };
-    heading(mark, &describe::excerpt(&call.name), &describe::target(call), &end, width)
+    heading(mark, &describe::excerpt(&call.name), &facts.title, &end, width)
 }
 
-/// The target gives way first, and on a very narrow screen the end does.
-fn heading(mark: Line, name: &str, target: &str, end: &str, width: usize) -> Line {
-    const MIN_TARGET_WIDTH: usize = 12;
+/// The title gives way first, and on a very narrow screen the end does.
+fn heading(mark: Line, name: &str, title: &str, end: &str, width: usize) -> Line {
+    const MIN_TITLE_WIDTH: usize = 12;
     let (start, end) = (mark.and(name, Style::BOLD), Line::new(&format!(" · {end}"), Style::DIM));
-    let target = Line::new(format!(" {target}").trim_end(), Style::PLAIN);
+    let title = Line::new(format!(" {title}").trim_end(), Style::PLAIN);
     let room = width.saturating_sub(start.width() + end.width());
-    match room >= target.width().min(MIN_TARGET_WIDTH) {
-        true => start.and_line(&target.cut(room)).and_line(&end),
-        false => start.and_line(&target).cut(width),
+    match room >= title.width().min(MIN_TITLE_WIDTH) {
+        true => start.and_line(&title.cut(room)).and_line(&end),
+        false => start.and_line(&title).cut(width),
     }
 }
 
 /// What stands below [`summary`].
-pub(super) fn details(call: &ToolCall, result: &ToolResult, width: usize) -> Vec<Line> {
-    let indent = Line::new(INDENT, Style::PLAIN);
-    match (call.name.as_str(), result.status) {
-        (_, ResultStatus::Ok) if is_change(call) => diff(&result.text(), width),
-        ("bash", ResultStatus::Ok | ResultStatus::Error | ResultStatus::Interrupted) => {
-            let text = result.text();
-            let output = text.trim_end().trim_end_matches("[exit status 0]").trim_end();
-            let hidden = output.lines().count().saturating_sub(OUTPUT_LINES);
-            more(hidden, "/last").into_iter().chain(last_lines(output, width)).collect()
+pub(super) fn details(facts: &CallFacts, result: &ToolResult, width: usize) -> Vec<Line> {
+    let files = result.details.as_ref().map_or(&[][..], |details| &details.files);
+    match (facts.kind, result.status) {
+        (CallKind::Execute, ResultStatus::Ok | ResultStatus::Error | ResultStatus::Interrupted) => {
+            match describe::command(facts, result).filter(|it| has_own_text(it)) {
+                Some(command) => command_rows(command, width),
+                None => output_rows(result.text().trim_end(), 0, width),
+            }
         }
-        _ => match describe::failure(call, result) {
-            Some(why) => Line::new(&why, Style::DIM).hung(&indent, width),
+        (_, ResultStatus::Ok) => change_rows(files, width),
+        _ => match describe::failure(facts, result) {
+            Some(why) => Line::new(&why, Style::DIM).hung(&Line::new(INDENT, Style::PLAIN), width),
             None => Vec::new(),
         },
     }
 }
 
-/// Whether the call's result holds a diff.
-pub(super) fn is_change(call: &ToolCall) -> bool {
-    matches!(call.name.as_str(), "edit" | "write")
+/// A hook that rewrites a result takes the output from its details. Its own text is then shown.
+fn has_own_text(command: &CommandRun) -> bool {
+    command.output.is_some() || command.job.is_some()
 }
 
-fn diff(result: &str, width: usize) -> Vec<Line> {
-    let hunks = || result.lines().skip_while(|line| !line.starts_with("@@"));
-    let rows = |line| {
-        describe::diff_line(line).cut(DIFF_LINE_CELLS).rows(width.saturating_sub(INDENT.len()))
-    };
+fn command_rows(command: &CommandRun, width: usize) -> Vec<Line> {
+    let printed = command.output.iter().flat_map(|output| output.text.lines().map(String::from));
+    let lines: Vec<String> = printed.chain(describe::command_remarks(command)).collect();
+    let not_kept = command.output.as_ref().map_or(0, lines_not_kept);
+    output_rows(lines.join("\n").trim_end(), not_kept, width)
+}
+
+/// The last lines of `output`, under a count of the rest and of the `earlier` lines before it.
+fn output_rows(output: &str, earlier: usize, width: usize) -> Vec<Line> {
+    let hidden = earlier + output.lines().count().saturating_sub(OUTPUT_LINES);
+    more(hidden, "/last").into_iter().chain(last_lines(output, width)).collect()
+}
+
+/// The start of the diffs. A call's line names one file, so only several need headings.
+fn change_rows(files: &[FileChange], width: usize) -> Vec<Line> {
+    let (mut lines, mut hidden) = (Vec::new(), 0);
+    for file in files {
+        if files.len() > 1 {
+            lines.push(Line::new(&file.path.to_string_lossy(), Style::BOLD));
+        }
+        lines.extend(file.diff.iter().flat_map(|diff| diff.text.lines()).map(describe::diff_line));
+        hidden += file.diff.as_ref().map_or(0, lines_not_kept);
+    }
+    hidden += lines.len().saturating_sub(DIFF_LINES);
+    let rows = |line: Line| line.cut(DIFF_LINE_CELLS).rows(width.saturating_sub(INDENT.len()));
     let indented = |row| Line::new(INDENT, Style::PLAIN).and_line(&row);
-    let hidden = hunks().count().saturating_sub(DIFF_LINES);
-    hunks().take(DIFF_LINES).flat_map(rows).map(indented).chain(more(hidden, "/last")).collect()
+    let shown = lines.into_iter().take(DIFF_LINES).flat_map(rows).map(indented);
+    shown.chain(more(hidden, "/last")).collect()
+}
+
+fn lines_not_kept(excerpt: &Excerpt) -> usize {
+    excerpt.lines.saturating_sub(excerpt.text.lines().count())
 }
 
 /// A progress bar rewrites its line after a carriage return, so only what follows that counts.
@@ -126,9 +155,12 @@ pub(super) fn more(count: usize, command: &str) -> Option<Line> {
 
 #[cfg(test)]
 mod tests {
+    use agent_loop::{ChangeKind, FileChange};
+
     #[test]
     fn a_change_at_the_end_of_a_long_line_is_seen() {
-        let rows = super::diff("Edited.\n@@ @@\n-same same a\n+same same b", 10);
+        let file = FileChange::new("a", ChangeKind::Modified, "@@ @@\n-same same a\n+same same b");
+        let rows = super::change_rows(&[file], 10);
         let rows: Vec<String> = rows.iter().map(ToString::to_string).collect();
         assert_eq!(rows, ["  @@ @@", "  -same sa", "  me a", "  +same sa", "  me b"]);
     }

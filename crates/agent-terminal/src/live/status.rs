@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use agent_loop::{Event, Usage};
+use agent_loop::{CallKind, Event, Usage};
 
 use crate::App;
 use crate::text::{Line, Style, describe};
@@ -60,10 +60,10 @@ impl Status {
     }
 
     /// What a turn is busy with, given the tool that is running, if any.
-    pub(super) fn doing(&self, tool: Option<&str>) -> String {
+    pub(super) fn doing(&self, tool: Option<(&str, CallKind)>) -> String {
         match (tool, &self.activity) {
-            (Some("job"), _) => "waiting for a job".into(),
-            (Some(tool), _) => format!("running {tool}"),
+            (Some((_, CallKind::Job)), _) => "waiting for a job".into(),
+            (Some((tool, _)), _) => format!("running {tool}"),
             (_, Activity::Thinking) => "thinking".into(),
             (_, Activity::Writing) => "writing".into(),
             (_, Activity::Hook(what)) => format!("waiting for {what}"),

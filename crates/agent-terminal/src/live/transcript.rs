@@ -1,8 +1,9 @@
 //! The conversation as lines: those that are final, and a preview of those that are not yet.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use agent_loop::{CallId, Event, Message, Role, ToolCall, ToolResult};
+use agent_loop::{CallFacts, CallId, CallKind, Event, Message, Role, ToolCall, ToolResult};
 use serde_json::Value;
 
 use super::calls::{self, RunningCall};
@@ -78,19 +79,21 @@ impl Transcript {
                 self.has_streamed = false;
                 self.note(&format!("{retry}{void}"), Style::MAGENTA);
             }
-            Event::ToolStarted { call, .. } => self.call_started(call),
+            Event::ToolStarted { call, facts, .. } => self.add_running(call, facts.clone()),
             Event::ToolProgress { call_id, text, .. } => self.call_printed(call_id, text),
-            Event::ToolFinished { call, result, elapsed_ms, .. } => {
+            Event::ToolFinished { call, facts, result, elapsed_ms, .. } => {
                 self.running.retain(|running| running.id != call.id);
                 let mut lines = vec![calls::summary(
                     call,
+                    facts,
                     result,
                     Duration::from_millis(*elapsed_ms),
                     self.width,
                 )];
-                let was_shown = self.previewed.as_ref() == Some(&call.id) && calls::is_change(call);
+                let was_shown =
+                    self.previewed.as_ref() == Some(&call.id) && facts.kind == CallKind::Edit;
                 if !was_shown || result.is_error() {
-                    lines.extend(calls::details(call, result, self.width));
+                    lines.extend(calls::details(facts, result, self.width));
                 }
                 self.add(Section::Calls, lines);
             }
@@ -180,9 +183,14 @@ impl Transcript {
         }
     }
 
+    /// The user's own command has begun. It belongs to no turn, so no event tells of it.
     pub(super) fn call_started(&mut self, call: &ToolCall) {
+        self.add_running(call, CallFacts::from_arguments(call).into());
+    }
+
+    fn add_running(&mut self, call: &ToolCall, facts: Arc<CallFacts>) {
         self.end_stream();
-        self.running.push(RunningCall::new(call));
+        self.running.push(RunningCall::new(call, facts));
     }
 
     pub(super) fn call_printed(&mut self, id: &CallId, text: &str) {
@@ -195,9 +203,9 @@ impl Transcript {
         self.output(&result.map(ToolResult::text).unwrap_or_default());
     }
 
-    /// The name of a tool that is running, if one is.
-    pub(super) fn running_tool(&self) -> Option<&str> {
-        self.running.first().map(|call| call.name.as_str())
+    /// The tool's name and the kind of a call that is running, if one is.
+    pub(super) fn running_tool(&self) -> Option<(&str, CallKind)> {
+        self.running.first().map(|call| (call.name.as_str(), call.facts.kind))
     }
 
     /// The rows that may still change. They end with a blank one, unless the screen is empty.
@@ -213,7 +221,7 @@ impl Transcript {
             rows.push(Line::default());
         }
         for line in &lines[lines.len().saturating_sub(size.height)..] {
-            rows.extend(section.dress(line.clone()).rows(size.width));
+            rows.extend(section.apply_style(line.clone()).rows(size.width));
         }
         if self.section.is_some() || !rows.is_empty() {
             rows.push(Line::default());
@@ -244,7 +252,7 @@ impl Transcript {
             self.finished.push(Line::default());
         }
         self.section = Some(section);
-        self.finished.extend(lines.into_iter().map(|line| section.dress(line)));
+        self.finished.extend(lines.into_iter().map(|line| section.apply_style(line)));
     }
 
     fn needs_gap(&self, next: Section) -> bool {
@@ -253,7 +261,7 @@ impl Transcript {
 }
 
 impl Section {
-    fn dress(self, line: Line) -> Line {
+    fn apply_style(self, line: Line) -> Line {
         if self == Self::Reasoning { line.styled(Style::DIM | Style::ITALIC) } else { line }
     }
 }

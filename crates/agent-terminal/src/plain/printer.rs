@@ -2,15 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use agent_loop::{CallId, Event, Outcome, Role, StopReason, ToolCall, ToolResult};
+use agent_loop::{
+    CallFacts, CallId, CallKind, Event, Outcome, Role, StopReason, ToolCall, ToolResult,
+};
 use serde_json::{Value, json};
 
 use crate::os::{Outbox, Stream};
 use crate::text::{describe, safe};
 use crate::{LONG_TURN, Output, Terminal};
-
-/// Tools that end too soon for their start to be worth showing.
-const QUICK_TOOLS: [&str; 6] = ["read", "grep", "glob", "write", "edit", "echo"];
 
 pub(super) struct Printer {
     pub(super) outbox: Outbox,
@@ -73,10 +72,10 @@ impl Printer {
                 self.has_streamed = false;
                 self.note(&format!("{retry}{void}"));
             }
-            Event::ToolStarted { call, .. } => self.call_started(call),
+            Event::ToolStarted { call, facts, .. } => self.call_started(call, facts),
             Event::ToolProgress { call_id, text, .. } => self.call_reported(call_id, text),
-            Event::ToolFinished { call, result, elapsed_ms, .. } => {
-                self.call_finished(call, result, Duration::from_millis(*elapsed_ms));
+            Event::ToolFinished { call, facts, result, elapsed_ms, .. } => {
+                self.call_finished(call, facts, result, Duration::from_millis(*elapsed_ms));
             }
             Event::Rebased { reason, .. } => self.note(&format!("history changed: {reason}")),
             Event::Waiting { what, .. } => self.note(&format!("waiting for {what}")),
@@ -88,14 +87,14 @@ impl Printer {
 
     /// Whole lines on stderr.
     pub(super) fn note(&mut self, text: &str) {
-        self.make_way();
+        self.end_open_line();
         self.outbox.push(Stream::Err, &safe::inert(text.trim_end()));
         self.outbox.push(Stream::Err, "\n");
     }
 
     /// Text for the person who types, on whichever stream is their terminal.
     pub(super) fn prompt(&mut self, text: &str) {
-        self.make_way();
+        self.end_open_line();
         let stream = if self.stderr_is_terminal { Stream::Err } else { Stream::Out };
         self.outbox.push(stream, &safe::inert(text));
     }
@@ -108,7 +107,7 @@ impl Printer {
     }
 
     /// Ends any open line on the screen. Piped text is left as the model wrote it.
-    fn make_way(&mut self) {
+    fn end_open_line(&mut self) {
         if self.stdout_is_terminal {
             self.end_text();
         }
@@ -156,15 +155,17 @@ impl Printer {
     }
 
     /// A person should see what is taking its time, so its line is begun now and ended later.
-    fn call_started(&mut self, call: &ToolCall) {
+    fn call_started(&mut self, call: &ToolCall, facts: &CallFacts) {
         // Their progress is a line for each step. That of a command is all of its output.
-        if (call.name == "task" || call.name.starts_with("mcp__")) && self.output != Output::Jsonl {
-            self.reporting.push((call.id.clone(), heading(call)));
+        if matches!(facts.kind, CallKind::SubAgent | CallKind::Remote)
+            && self.output != Output::Jsonl
+        {
+            self.reporting.push((call.id.clone(), heading(call, facts)));
         }
-        let is_slow = !QUICK_TOOLS.contains(&call.name.as_str());
+        let is_slow = !matches!(facts.kind, CallKind::Read | CallKind::Search | CallKind::Edit);
         if is_slow && self.stderr_is_terminal && self.output != Output::Jsonl {
-            self.make_way();
-            self.outbox.push(Stream::Err, &safe::inert(&heading(call)));
+            self.end_open_line();
+            self.outbox.push(Stream::Err, &safe::inert(&heading(call, facts)));
             self.open_call = Some(call.id.clone());
         }
     }
@@ -175,11 +176,18 @@ impl Printer {
         }
     }
 
-    fn call_finished(&mut self, call: &ToolCall, result: &ToolResult, elapsed: Duration) {
+    fn call_finished(
+        &mut self,
+        call: &ToolCall,
+        facts: &CallFacts,
+        result: &ToolResult,
+        elapsed: Duration,
+    ) {
         self.reporting.retain(|(id, _)| *id != call.id);
         let is_begun = self.open_call.take_if(|id| *id == call.id).is_some();
-        let heading = if is_begun { String::new() } else { heading(call) };
-        let why = describe::failure(call, result).map(|why| format!(": {why}")).unwrap_or_default();
+        let heading = if is_begun { String::new() } else { heading(call, facts) };
+        let why =
+            describe::failure(facts, result).map(|why| format!(": {why}")).unwrap_or_default();
         let (state, time) = (describe::state(result.status), describe::call_time(elapsed));
         self.note(&format!("{heading}{state} ({time}){why}"));
     }
@@ -208,7 +216,7 @@ impl Printer {
     }
 }
 
-fn heading(call: &ToolCall) -> String {
-    let heading = format!("[{}] {}", describe::excerpt(&call.name), describe::target(call));
+fn heading(call: &ToolCall, facts: &CallFacts) -> String {
+    let heading = format!("[{}] {}", describe::excerpt(&call.name), facts.title);
     format!("{} ... ", heading.trim_end())
 }

@@ -2,33 +2,17 @@
 
 use std::time::Duration;
 
-use agent_loop::{Message, Outcome, ResultStatus, Source, StopReason, ToolCall, ToolResult, Usage};
-use serde_json::Value;
+use agent_loop::{
+    CallFacts, CallKind, CommandRun, CommandState, Message, Outcome, ResultStatus, Source,
+    StopReason, ToolResult, Usage,
+};
 
 use super::{Line, Style};
 
-/// How much of a call's target, or of why it failed, stands on its line.
+/// How much of a text stands on one line, such as why a call failed.
 const MAX_EXCERPT_CHARS: usize = 200;
 /// How many exchanges are shown when a session is resumed.
 const RECENT_EXCHANGES: usize = 2;
-
-/// The arguments that say most about a call, best first.
-const TARGETS: [&str; 7] = ["command", "pattern", "path", "url", "description", "name", "query"];
-
-/// What a call acts on, on one line.
-pub(crate) fn target(call: &ToolCall) -> String {
-    let Some(arguments) = call.arguments.as_object() else { return String::new() };
-    let text_of = |name: &str| arguments.get(name).and_then(Value::as_str);
-    let known = TARGETS.into_iter().find_map(text_of);
-    let target =
-        excerpt(known.or_else(|| arguments.values().find_map(Value::as_str)).unwrap_or(""));
-    match (text_of("pattern"), text_of("path")) {
-        (Some(_), Some(path)) if !matches!(path, "" | ".") => {
-            format!("{target} in {}", excerpt(path))
-        }
-        _ => target,
-    }
-}
 
 /// The start of `text`, on one line.
 pub(crate) fn excerpt(text: &str) -> String {
@@ -51,16 +35,41 @@ pub(crate) fn state(status: ResultStatus) -> &'static str {
     }
 }
 
-/// The line of a failed call's result that says why. A command says so last, and the rest first.
-pub(crate) fn failure(call: &ToolCall, result: &ToolResult) -> Option<String> {
+/// Why a call failed or was denied, on one line.
+pub(crate) fn failure(facts: &CallFacts, result: &ToolResult) -> Option<String> {
     if !matches!(result.status, ResultStatus::Error | ResultStatus::Denied) {
         return None;
     }
-    let text = result.text();
-    let mut lines = text.lines().filter(|line| !line.trim().is_empty());
-    let has_run = call.name == "bash" && result.status == ResultStatus::Error;
-    let line = if has_run { lines.next_back() } else { lines.next() }?;
-    Some(excerpt(line.strip_prefix("Denied: ").unwrap_or(line)))
+    let failed_command = command(facts, result).filter(|command| command.status != Some(0));
+    if let Some(command) = failed_command {
+        return command_remarks(command).last().map(|line| excerpt(line));
+    }
+    let denial = result.details.as_ref().and_then(|details| details.denial.clone());
+    denial.unwrap_or_else(|| result.text()).lines().find(|it| !it.trim().is_empty()).map(excerpt)
+}
+
+/// The command that a call ran itself, as opposed to a job that it looked at.
+pub(crate) fn command<'a>(facts: &CallFacts, result: &'a ToolResult) -> Option<&'a CommandRun> {
+    result.details.as_ref()?.command.as_ref().filter(|_| facts.kind == CallKind::Execute)
+}
+
+/// The lines that follow a command's output: how it ended, unless all is well, and any note.
+pub(crate) fn command_remarks(command: &CommandRun) -> Vec<String> {
+    let how = match (command.state, command.status, command.signal) {
+        (_, Some(status), _) => format!("exit status {status}"),
+        (_, _, Some(signal)) => format!("killed by signal {signal}"),
+        (CommandState::Running, ..) => "running".into(),
+        (CommandState::TimedOut, ..) => "timed out".into(),
+        (CommandState::Stopped, ..) => "stopped".into(),
+        _ => "exit status unknown".into(),
+    };
+    let ending = match (command.job, command.state) {
+        (Some(job), CommandState::Running) => Some(format!("Started job {job}.")),
+        (Some(job), _) => Some(format!("[{how}; it left processes running, as job {job}]")),
+        (None, _) => (command.status != Some(0)).then(|| format!("[{how}]")),
+    };
+    let note = command.note.iter().flat_map(|note| note.lines().map(String::from));
+    ending.into_iter().chain(note).collect()
 }
 
 pub(crate) fn retry(attempt: u32, wait: Duration, reason: &str) -> String {

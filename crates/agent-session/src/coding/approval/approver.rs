@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agent_loop::{Effect, PreparedCall, ToolCall};
+use agent_loop::{CallFacts, Effect, PreparedCall, ToolCall};
 use async_trait::async_trait;
 use serde::Serialize;
 
@@ -29,6 +29,8 @@ pub struct ApprovalRequest {
     /// The tool's name, and the arguments that it would run with.
     #[serde(skip)]
     pub call: ToolCall,
+    /// The call's kind, title and paths.
+    pub facts: Arc<CallFacts>,
     /// What to show.
     pub subject: Subject,
     /// Why it needs approval, as a clause: "it writes to src/main.rs".
@@ -38,14 +40,21 @@ pub struct ApprovalRequest {
 }
 
 impl ApprovalRequest {
-    /// A question, as the tests of an [`Approver`] need one.
+    /// A question, as the tests of an [`Approver`] need one. Its facts are those that the
+    /// arguments alone tell.
     pub fn new(
         call: ToolCall,
         subject: Subject,
         reason: impl Into<String>,
         rules: Vec<Rule>,
     ) -> Self {
-        Self { call, subject, reason: reason.into(), rules }
+        let facts = CallFacts::from_arguments(&call).into();
+        Self { call, facts, subject, reason: reason.into(), rules }
+    }
+
+    pub(super) async fn about(call: &PreparedCall, reason: String, rules: Vec<Rule>) -> Self {
+        let (facts, subject) = (call.facts().clone(), Subject::of(call).await);
+        Self { call: call.call().clone(), facts, subject, reason, rules }
     }
 }
 
@@ -63,7 +72,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    pub(super) async fn of(call: &PreparedCall) -> Self {
+    async fn of(call: &PreparedCall) -> Self {
         let effects: Vec<_> = call.effects().iter().collect();
         match effects[..] {
             [Effect::Command(line) | Effect::SandboxedCommand(line)] => Self::Command(line.clone()),
@@ -87,8 +96,8 @@ pub enum Approval {
     Always,
     /// Do not run it. The model is given this reason, which may be empty.
     No(String),
-    /// Pause the run. The pending call's detail holds the request's `subject`, `reason` and
-    /// `rules` as JSON.
+    /// Pause the run. The pending call's detail holds the request's `facts`, `subject`, `reason`
+    /// and `rules` as JSON.
     Defer,
     /// Nobody can be asked. The call is denied, and counts as [`Unapproved`](super::Unapproved).
     CannotAsk,

@@ -110,8 +110,7 @@ impl Permissions {
         let Some(approver) = &self.approver else {
             return Ok(self.deny_unasked(turn, Unapproved { tool, reason, rules }).await);
         };
-        let request =
-            ApprovalRequest::new(call.call().clone(), Subject::of(call).await, reason, rules);
+        let request = ApprovalRequest::about(call, reason, rules).await;
         match approver.approve(&request).await {
             Approval::Once => {}
             Approval::Always => self.save_rules(turn, &request.rules).await,
