@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_protocol::{CommandRun, CommandState};
+use agent_protocol::{CommandRun, CommandState, Excerpt};
 use agent_tools::{Effect, Effects, Timing, Tool, ToolContext, ToolError, ToolOutput, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -87,7 +87,7 @@ async fn call(
     }
     let id = shell.jobs.add(line, shell.start(line, confinement)?, State::Running, limit);
     let mut command = CommandRun::new(line, CommandState::Running);
-    command.job = Some(id);
+    (command.job, command.output) = (Some(id), Some(Excerpt::new("")));
     let text = format!("Started job {id}. The `job` tool reads, waits for or stops it.");
     Ok(ToolOutput::from(text).with_details(command))
 }

@@ -5,6 +5,7 @@
 mod changing;
 mod commands;
 mod decoding;
+mod details;
 mod edit_properties;
 #[cfg(feature = "fetch")]
 mod fetching;

@@ -161,6 +161,20 @@ fn endings_and_events() -> Vec<String> {
         lines.extend(describe_turn(cause, ran.code, &ran.out));
     }
 
+    let calls_with_details = [
+        call("write", &json!({ "path": "new", "content": "a line\n".repeat(5000) })),
+        call("bash", &json!({ "command": "seq 50000" })),
+        call("bash", &json!({ "command": "kill -9 $$" })),
+        call("bash", &json!({ "command": "sleep 60", "background": true })),
+        call("task", &json!({ "prompt": "look" })),
+        call("read", &json!({ "path": "schema.json" })),
+        say("A report."),
+        say("Done."),
+    ];
+    stage.script(calls_with_details);
+    let ran = stage.run(&["--output", "jsonl", "--permission-mode", "bypass", "go"]);
+    lines.extend(describe_turn("an answer", ran.code, &ran.out));
+
     let slow = "echo begun; sleep 60";
     stage.script([call("bash", &json!({ "command": slow }))]);
     let other_model = ["-c", "--model", "other", "--permission-mode", "bypass"];

@@ -4,6 +4,7 @@
 mod answers;
 mod call_state;
 mod control;
+mod facts;
 mod faults;
 mod hooks;
 mod limits;

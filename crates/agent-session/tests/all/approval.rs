@@ -202,6 +202,7 @@ async fn a_deferred_call_pauses_and_runs_when_approved_unless_denied_since() {
         let agent = stage.agent(&permissions, running(&["touch a"]));
         let paused = agent.run("Go.").unwrap().await;
         let pending = &paused.pending()[0];
+        assert_eq!(pending.detail["facts"], json!({ "kind": "execute", "title": "touch a" }));
         assert_eq!(pending.detail["subject"], json!({ "command": "touch a" }));
         assert_eq!(pending.detail["rules"], json!(["bash(touch *)"]));
 

@@ -83,7 +83,8 @@ pub(super) fn details(facts: &CallFacts, result: &ToolResult, width: usize) -> V
     let files = result.details.as_ref().map_or(&[][..], |details| &details.files);
     match (facts.kind, result.status) {
         (CallKind::Execute, ResultStatus::Ok | ResultStatus::Error | ResultStatus::Interrupted) => {
-            match describe::command(facts, result).filter(|it| has_own_text(it)) {
+            // The details lack the output if a hook rewrote the result, so its text is shown.
+            match describe::command(facts, result).filter(|it| it.output.is_some()) {
                 Some(command) => command_rows(command, width),
                 None => output_rows(result.text().trim_end(), 0, width),
             }
@@ -94,11 +95,6 @@ pub(super) fn details(facts: &CallFacts, result: &ToolResult, width: usize) -> V
             None => Vec::new(),
         },
     }
-}
-
-/// A hook that rewrites a result takes the output from its details. Its own text is then shown.
-fn has_own_text(command: &CommandRun) -> bool {
-    command.output.is_some() || command.job.is_some()
 }
 
 fn command_rows(command: &CommandRun, width: usize) -> Vec<Line> {

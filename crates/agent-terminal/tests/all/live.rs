@@ -33,6 +33,29 @@ fn enter_steers_and_tab_queues() {
 }
 
 #[test]
+fn calls_look_the_same_however_their_results_are_worded() {
+    let wanted = [
+        "✓ edit notes",
+        "  @@ -4,4 +4,4 @@\n   4\n   5\n   6\n  -7\n  +8",
+        "✓ bash cat notes",
+        "  … 2 lines (/last)\n  3\n  4\n  5\n  6\n  8",
+        "✗ bash echo no; test -e absent",
+        "  no\n  [exit status 1]",
+    ];
+    for (marker, heard) in [("as-it-is", "heard Edited notes."), ("reword", "heard Other words.")] {
+        let mut pty = Pty::live(80, &[]);
+        fs::write(pty.folder.path().join("notes"), "1\n2\n3\n4\n5\n6\n7\n").unwrap();
+        fs::write(pty.folder.path().join(marker), "").unwrap();
+        pty.say("work", heard);
+        let text = pty.text();
+        let calls =
+            text.lines().skip_while(|row| !row.starts_with('✓')).take_while(|row| !row.is_empty());
+        let without_times = calls.map(|row| row.split(" · ").next().unwrap());
+        assert_eq!(Vec::from_iter(without_times).join("\n"), wanted.join("\n"));
+    }
+}
+
+#[test]
 fn an_abort_gives_undelivered_messages_back() {
     for key in [ESC, "\x03"] {
         let mut pty = Pty::live(80, &[]);

@@ -1,13 +1,14 @@
 //! The program under test. Other tests start this test binary again, to run only [`main`].
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use agent_builtins::{Shell, Workspace, bash, write};
+use agent_builtins::{Shell, Workspace, bash, edit, write};
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{
-    Block, ErrorKind, Finish, Hook, HookError, ProviderError, Reasoning, Reply, Request, Role,
-    RunOptions, StopReason, Turn, Usage,
+    Block, Content, ErrorKind, Finish, Hook, HookError, ProviderError, Reasoning, Reply, Request,
+    Role, RunOptions, StopReason, ToolCall, ToolResult, Turn, Usage,
 };
 use agent_session::Session;
 use agent_session::approval::{Permissions, Policy};
@@ -67,18 +68,39 @@ impl Hook for SlowEnd {
     }
 }
 
+/// Gives each result other words and the same details, if the test has made the file `reword`.
+struct Reword;
+
+#[async_trait::async_trait]
+impl Hook for Reword {
+    async fn after_tool(
+        &self,
+        _: &Turn,
+        _: &ToolCall,
+        result: &mut ToolResult,
+    ) -> Result<(), HookError> {
+        if Path::new("reword").exists() {
+            result.content = [Content::text("Other words.\n@@ no diff\n[exit status 9]")].into();
+            result.details = result.details.as_deref().cloned().map(Arc::new);
+        }
+        Ok(())
+    }
+}
+
 pub(crate) fn app(terminal: &Terminal, folder: &Path) -> App {
     let shell = Shell::new(folder, std::env::var_os("PATH").map(|path| ("PATH", path)));
-    let rules = ["bash(sleep *)".parse().unwrap(), "bash(test *)".parse().unwrap()];
+    let rules = ["bash(sleep *)", "bash(test *)", "edit(notes)"].map(|rule| rule.parse().unwrap());
     let mut permissions = Permissions::new(Policy::builder(folder).allow(rules).build());
     if let Some(approver) = terminal.approver() {
         permissions = permissions.with_approver(approver);
     }
     let options = RunOptions::new()
         .tool(bash(&shell))
+        .tool(edit(&Workspace::new(folder)))
         .tool(write(&Workspace::new(folder)))
         .hook(permissions.clone())
         .hook(SlowEnd)
+        .hook(Reword)
         .max_rounds(5);
     let session = Session::builder(Scripted::from_fn(|it| model(it).usage(Usage::new(7, 10))))
         .options(options)
@@ -107,6 +129,11 @@ fn model(request: &Request) -> Step {
         "hold" => Step::call("bash", json!({ "command": HELD })),
         "change" => Step::call("write", change),
         "touch" => Step::call("bash", json!({ "command": "touch made; echo made-$?" })),
+        "work" => {
+            Step::call("edit", json!({ "path": "notes", "old_string": "7", "new_string": "8" }))
+                .and_call("bash", json!({ "command": "cat notes" }))
+                .and_call("bash", json!({ "command": "echo no; test -e absent" }))
+        }
         "panic" => panic!("the model broke"),
         "stall" => Step::say("half said").then_stall(),
         "flood" => Step::say("a line of text\n".repeat(100_000)).then_stall(),

@@ -1,6 +1,8 @@
 //! Tests of how one call is carried out, through the public API.
 #![allow(clippy::unwrap_used)]
 
+mod facts;
+
 use std::future::pending;
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use agent_loop::{
 use agent_permissions::Ruling;
 use async_trait::async_trait;
 
-use super::{Approval, ApprovalRequest, Mark, Mode, Permissions, Rule, Subject, Unapproved};
+use super::{Approval, ApprovalRequest, Mark, Mode, Permissions, Rule, Unapproved};
 
 /// Compaction keeps the latest notice of each topic that starts with `context:`.
 const MODE_TOPIC: &str = "context:permissions";
