@@ -1,18 +1,19 @@
-//! What a sub-agent takes from the turn that calls it.
+//! What a tool, and any sub-agent that it runs, is given of the turn that calls it.
 
 use std::fmt;
 use std::sync::Arc;
 
-use agent_protocol::{Entry, Provider, ToolCall, ToolResult};
-use agent_tools::{PreparedCall, Toolset};
+use agent_protocol::{CallId, Entry, Provider, ToolCall, ToolResult};
+use agent_tools::{PreparedCall, ToolContext, Toolset};
 use async_trait::async_trait;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
-use crate::siblings::Place;
-use crate::{EventSender, Hook, HookError, Turn, Verdict};
+use crate::siblings::SubAgentSlot;
+use crate::{Event, EventSender, Hook, HookError, Turn, Verdict};
 
 /// The turn that made a call. Every tool finds it with `cx.get::<Caller>()`, and can make a
-/// sub-agent in its likeness.
+/// sub-agent with the same model and tools.
 #[derive(Clone)]
 pub struct Caller {
     pub(crate) provider: Arc<dyn Provider>,
@@ -20,7 +21,7 @@ pub struct Caller {
     pub(crate) hooks: Arc<[Arc<dyn Hook>]>,
     pub(crate) events: EventSender,
     /// Set for a call with [`Effect::Delegate`](crate::Effect::Delegate).
-    pub(crate) place: Option<Place>,
+    pub(crate) slot: Option<SubAgentSlot>,
     pub(crate) max_rounds: u32,
     pub(crate) max_retries: u32,
     pub(crate) trace_content: bool,
@@ -44,12 +45,51 @@ impl fmt::Debug for Caller {
     }
 }
 
-/// One of the caller's hooks, in a sub-agent's run. It hears of calls and requests only: the start,
-/// entries and end of the sub-agent's turn would be taken for those of the caller's.
-pub(crate) struct Inherited(pub(crate) Arc<dyn Hook>);
+impl Turn {
+    /// Lets tools find this turn as their [`Caller`]. Call it once hooks have added their tools.
+    pub(crate) fn add_caller_to_context(&mut self) {
+        self.extensions.insert(Caller {
+            provider: self.provider.clone(),
+            tools: self.tools.clone(),
+            hooks: self.hooks.clone(),
+            events: self.events.clone(),
+            slot: None,
+            max_rounds: self.max_rounds,
+            max_retries: self.max_retries,
+            trace_content: self.trace_content,
+        });
+    }
+
+    /// The context to give a call. `cancel` stops the call.
+    pub(crate) fn tool_context(
+        &self,
+        call_id: CallId,
+        cancel: CancellationToken,
+        slot: Option<SubAgentSlot>,
+    ) -> ToolContext {
+        let mut extensions = self.extensions.clone();
+        if let (Some(caller), Some(_)) = (self.extensions.get::<Caller>(), &slot) {
+            extensions.insert(Caller { slot, ..caller.clone() });
+        }
+        let (events, abort) = (self.events.clone(), cancel.clone());
+        ToolContext::new(call_id.clone())
+            .with_cancellation(cancel)
+            .with_extensions(extensions)
+            .with_meter(self.meter.clone())
+            .with_approval(self.is_approved(&call_id))
+            .with_progress(move |text| {
+                let (events, abort, call_id) = (events.clone(), abort.clone(), call_id.clone());
+                async move { events.send(Event::ToolProgress { call_id, text }, &abort).await }
+            })
+    }
+}
+
+/// One of the caller's hooks, in a sub-agent's run. It is told only of calls and requests, since it
+/// would mistake the start, entries and end of the sub-agent's turn for the caller's own.
+pub(crate) struct InheritedHook(pub(crate) Arc<dyn Hook>);
 
 #[async_trait]
-impl Hook for Inherited {
+impl Hook for InheritedHook {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
         self.0.before_sub_agent_request(turn).await?;
         Ok(Vec::new())

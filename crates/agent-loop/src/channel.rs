@@ -36,7 +36,7 @@ pub struct EventSender {
 }
 
 impl EventSender {
-    pub(crate) fn also_to(self, subscribers: Subscribers) -> Self {
+    pub(crate) fn with_subscribers(self, subscribers: Subscribers) -> Self {
         Self { subscribers, ..self }
     }
 

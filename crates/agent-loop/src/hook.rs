@@ -1,6 +1,5 @@
 //! The one way to extend the loop.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +8,7 @@ use agent_tools::{PreparedCall, Toolset};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{StopReason, Turn};
-
-/// Any error. When a hook returns one, the run ends with it.
-pub type HookError = Box<dyn Error + Send + Sync>;
+use crate::{HookError, StopReason, Turn};
 
 /// Watches and steers a run. Every method has a default that does nothing.
 ///
@@ -23,8 +19,8 @@ pub type HookError = Box<dyn Error + Send + Sync>;
 /// [`Hook::on_entry`] and [`Hook::on_end`], which share 5 seconds to finish.
 ///
 /// The calls of a sub-agent come to [`Hook::rewrite_call`], [`Hook::before_tool`] and
-/// [`Hook::after_tool`] too, with the sub-agent's turn, and several may come at once. Of the rest
-/// of its turn, a hook hears only [`Hook::before_sub_agent_request`].
+/// [`Hook::after_tool`] too, with the sub-agent's turn, and several may come at once. The only
+/// other method that its turn calls is [`Hook::before_sub_agent_request`].
 #[async_trait]
 #[allow(unused_variables)]
 pub trait Hook: Send + Sync + 'static {
@@ -50,7 +46,7 @@ pub trait Hook: Send + Sync + 'static {
     }
 
     /// A request failed, for the `attempt`th time in this round. The first hook to return a
-    /// recovery gets its way; the built-in back-off is asked last.
+    /// recovery decides; the built-in back-off is asked last.
     async fn on_provider_error(
         &self,
         turn: &Turn,
@@ -96,7 +92,7 @@ pub trait Hook: Send + Sync + 'static {
     }
 
     /// The turn is over, whatever ended it. Hooks are told in reverse order, so that the first
-    /// added, such as the one that saves, has the last word.
+    /// added, such as the one that saves, runs last.
     async fn on_end(&self, turn: &Turn, stop: StopReason) -> Result<(), HookError> {
         Ok(())
     }
@@ -104,7 +100,7 @@ pub trait Hook: Send + Sync + 'static {
 
 pub(crate) type Hooks = Vec<Arc<dyn Hook>>;
 
-/// A hook's view of a call.
+/// A hook's judgement of a call.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Verdict {

@@ -1,11 +1,10 @@
 //! Input that arrives while a turn runs.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_protocol::Input;
-
-use crate::lock;
+use parking_lot::Mutex;
 
 /// The steering and follow-ups of one run. Clones share them.
 ///
@@ -49,7 +48,7 @@ impl Inbox {
         input: Input,
         queue: fn(&mut Queues) -> &mut VecDeque<Input>,
     ) -> Result<(), Idle> {
-        let mut queues = lock(&self.0);
+        let mut queues = self.0.lock();
         if queues.closed {
             return Err(Idle(input));
         }
@@ -61,22 +60,22 @@ impl Inbox {
 
     /// The prompt waits here like any steering, so that it too is handed back if never delivered.
     pub(crate) fn put_first(&self, prompt: Input) {
-        lock(&self.0).steering.push_front(prompt);
+        self.0.lock().steering.push_front(prompt);
     }
 
     /// The next input to deliver. It stays in place until [`Self::mark_delivered`].
     pub(crate) fn peek(&self) -> Option<Input> {
-        lock(&self.0).steering.front().cloned()
+        self.0.lock().steering.front().cloned()
     }
 
     pub(crate) fn mark_delivered(&self) {
-        lock(&self.0).steering.pop_front();
+        self.0.lock().steering.pop_front();
     }
 
     /// Closes the inbox if nothing waits, in one step so that no input slips in between.
-    /// Otherwise the next input, a follow-up if need be, is made due.
+    /// If only follow-ups wait, the first becomes steering, so that it is delivered next.
     pub(crate) fn close_if_empty(&self) -> bool {
-        let mut queues = lock(&self.0);
+        let mut queues = self.0.lock();
         if queues.steering.is_empty() {
             let next = queues.follow_ups.pop_front();
             queues.steering.extend(next);
@@ -88,11 +87,11 @@ impl Inbox {
     /// Closes the inbox and returns what was left in it.
     pub(crate) fn close(&self) -> Vec<Input> {
         let closed = Queues { closed: true, ..Queues::default() };
-        let left = std::mem::replace(&mut *lock(&self.0), closed);
+        let left = std::mem::replace(&mut *self.0.lock(), closed);
         left.steering.into_iter().chain(left.follow_ups).collect()
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        lock(&self.0).closed
+        self.0.lock().closed
     }
 }

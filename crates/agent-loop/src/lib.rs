@@ -33,9 +33,11 @@
 //! This is layer 2. It re-exports all that an embedder needs from the layers below.
 
 mod agent;
+mod aside;
 mod call_state;
 mod caller;
 mod channel;
+mod error;
 mod event;
 mod hook;
 mod hooks;
@@ -58,18 +60,14 @@ pub use agent_tools::{
 pub use async_trait::async_trait;
 pub use caller::Caller;
 pub use channel::{EventSender, Events, event_channel};
+pub use error::{HookError, RunError};
 pub use event::Event;
-pub use hook::{Hook, HookError, Recovery, Verdict};
+pub use hook::{Hook, Recovery, Verdict};
 pub use hooks::{AnswerError, AnswerFormat, Budget, NoPrice};
 pub use inbox::{Idle, Inbox};
 pub use options::RunOptions;
-pub use outcome::{Incomplete, Outcome, RunError, StopReason};
+pub use outcome::{Incomplete, Outcome, StopReason};
 pub use query::query;
 pub use start::{Decision, Start};
 pub use tokio_util::sync::CancellationToken;
 pub use turn::Turn;
-
-/// Locks state that no panic can leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

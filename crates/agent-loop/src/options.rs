@@ -2,14 +2,20 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use agent_protocol::{History, Provider};
 use agent_tools::{Extensions, Meter, Tool, ToolContext, Toolset, ToolsetError};
 use tokio_util::sync::CancellationToken;
 
-use crate::caller::{Caller, Inherited};
+use crate::call_state::CallStates;
+use crate::caller::{Caller, InheritedHook};
 use crate::hook::Hooks;
-use crate::{Hook, Inbox};
+use crate::hooks::Backoff;
+use crate::{EventSender, Hook, Inbox, Turn};
+
+const DEFAULT_MAX_ROUNDS: u32 = 16;
+const DEFAULT_MAX_RETRIES: u32 = 4;
 
 /// The settings of one run. Cloning them is cheap.
 ///
@@ -103,11 +109,11 @@ impl RunOptions {
     /// the hooks added so far, and the caller's limits hold unless others are set.
     pub fn within(mut self, cx: &ToolContext) -> Self {
         if let Some(caller) = cx.get::<Caller>() {
-            if let Some(place) = &caller.place {
-                self = self.hook(place.clone());
+            if let Some(slot) = &caller.slot {
+                self = self.hook(slot.clone());
             }
             for hook in caller.hooks.iter() {
-                self = self.hook(Inherited(hook.clone()));
+                self = self.hook(InheritedHook(hook.clone()));
             }
             self.max_rounds.get_or_insert(caller.max_rounds);
             self.max_retries.get_or_insert(caller.max_retries);
@@ -133,6 +139,39 @@ impl RunOptions {
             meter: other.meter.or(base.meter),
             inbox: other.inbox.or(base.inbox),
             ..base
+        }
+    }
+
+    /// A turn with these settings, and the defaults for those that are not set.
+    pub(crate) fn into_turn(
+        self,
+        history: History,
+        provider: Arc<dyn Provider>,
+        events: EventSender,
+    ) -> Turn {
+        let max_retries = self.max_retries.unwrap_or(DEFAULT_MAX_RETRIES);
+        let options = self.hook(Backoff { max_retries });
+        let calls = history.messages().iter().flat_map(|message| message.calls());
+        Turn {
+            call_ids: calls.map(|call| call.id.clone()).collect(),
+            history,
+            provider,
+            tools: options.tools,
+            hooks: options.hooks.into(),
+            inbox: options.inbox.unwrap_or_default(),
+            meter: options.meter.map(|parent| parent.child()).unwrap_or_default(),
+            round: 0,
+            max_rounds: options.max_rounds.unwrap_or(DEFAULT_MAX_ROUNDS),
+            trace_content: options.trace_content.unwrap_or(false),
+            text: String::new(),
+            approved: Vec::new(),
+            call_states: CallStates::default(),
+            max_retries,
+            extensions: options.extensions,
+            events,
+            cancel: options.cancel.map(|token| token.child_token()).unwrap_or_default(),
+            stopped: Arc::default(),
+            clean_up_deadline: OnceLock::new(),
         }
     }
 }

@@ -1,14 +1,11 @@
 //! How a run ends.
 
-use std::error::Error;
 use std::fmt;
-use std::sync::Arc;
 
-use agent_protocol::{ErrorKind, Input, PendingCall, ProviderError, Usage};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::json;
+use agent_protocol::{Input, PendingCall, ProviderError, Usage};
+use serde::{Deserialize, Serialize};
 
-use crate::HookError;
+use crate::{HookError, RunError};
 
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,71 +29,10 @@ pub enum StopReason {
     Budget,
     /// The model or its provider refused.
     Refusal,
-    /// Something failed; see [`Outcome::error`]. A reason that a later release adds is read as this.
+    /// Something failed; see [`Outcome::error`]. A reason that a later release adds is read as
+    /// this.
     #[serde(other)]
     Error,
-}
-
-const CRASH_PREFIX: &str = "the run crashed: ";
-
-/// What failed. It serialises as `{"kind", "message"}`, so only those two can be read back.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum RunError {
-    /// A request failed, and no hook asked for another try.
-    #[error(transparent)]
-    Provider(ProviderError),
-    /// A hook failed, as when a session cannot be saved. Downcast it to learn more.
-    #[error(transparent)]
-    Hook(Arc<dyn Error + Send + Sync>),
-    /// The run was asked for something that makes no sense.
-    #[error("{0}")]
-    Misuse(String),
-    /// A hook or provider panicked, or the runtime shut down.
-    #[error("{CRASH_PREFIX}{0}")]
-    Crash(String),
-    /// Read from JSON, and of a kind that no run has, such as the command's `usage` and `startup`.
-    #[error("{message}")]
-    #[non_exhaustive]
-    Other {
-        /// The kind, as it was written.
-        kind: String,
-        /// What went wrong.
-        message: String,
-    },
-}
-
-impl Serialize for RunError {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let kind = match self {
-            Self::Provider(error) => json!(error.kind),
-            Self::Hook(_) => json!("hook"),
-            Self::Misuse(_) => json!("misuse"),
-            Self::Crash(_) => json!("crash"),
-            Self::Other { kind, .. } => json!(kind),
-        };
-        json!({ "kind": kind, "message": self.to_string() }).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for RunError {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Fields {
-            kind: String,
-            message: String,
-        }
-        let Fields { kind, message } = Fields::deserialize(deserializer)?;
-        Ok(match (kind.as_str(), ErrorKind::deserialize(json!(kind))) {
-            (_, Ok(kind)) => Self::Provider(ProviderError::new(kind, message)),
-            ("hook", _) => Self::Hook(HookError::from(message).into()),
-            ("misuse", _) => Self::Misuse(message),
-            ("crash", _) => {
-                Self::Crash(message.strip_prefix(CRASH_PREFIX).unwrap_or(&message).into())
-            }
-            _ => Self::Other { kind, message },
-        })
-    }
 }
 
 /// The end of a run, whatever ended it. The history keeps all the work done before.
@@ -187,7 +123,7 @@ impl fmt::Debug for Incomplete {
     }
 }
 
-/// Ends a turn from any depth of the loop, by `?`.
+/// Why a turn ends. It is used as an error, so that `?` ends the turn from anywhere in the loop.
 #[derive(Clone, Debug)]
 pub(crate) struct Stop {
     pub(crate) reason: StopReason,
@@ -198,6 +134,10 @@ pub(crate) struct Stop {
 impl Stop {
     pub(crate) fn new(reason: StopReason, explanation: impl Into<String>) -> Self {
         Self { reason, explanation: explanation.into(), error: None }
+    }
+
+    pub(crate) fn misuse(why: impl ToString) -> Self {
+        RunError::Misuse(why.to_string()).into()
     }
 
     pub(crate) fn into_outcome(self) -> Outcome {

@@ -12,28 +12,29 @@ use crate::{Hook, HookError, Turn, Verdict};
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Reading,
-    /// It runs alone, or waits to.
+    /// It has made a call that is not a read, so it runs alone or waits until it can.
     Changing,
     Ended,
 }
 
-/// The state of each, in call order.
+/// The state of each sub-agent of one reply, in call order.
 #[derive(Default)]
 pub(crate) struct Siblings(watch::Sender<Vec<State>>);
 
-/// One sub-agent's place among the others, and the hook that keeps it there.
+/// One sub-agent's entry in [`Siblings`]. As a hook of its run, it holds back each call that is not
+/// a read until the sub-agent is alone.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct SubAgentSlot {
     states: watch::Sender<Vec<State>>,
     at: usize,
 }
 
-/// Dropping this gives up the place, however the call ended.
-pub(crate) struct Membership(pub(crate) Place);
+/// Marks the sub-agent as ended when it is dropped, however its call ended.
+pub(crate) struct SlotGuard(pub(crate) SubAgentSlot);
 
 impl Siblings {
-    /// Adds one, unless another is past reading.
-    pub(crate) fn join(&self) -> Option<Membership> {
+    /// Adds a sub-agent, unless another has begun to do more than read.
+    pub(crate) fn join(&self) -> Option<SlotGuard> {
         let mut at = None;
         self.0.send_modify(|states| {
             if !states.contains(&State::Changing) {
@@ -41,14 +42,14 @@ impl Siblings {
                 states.push(State::Reading);
             }
         });
-        Some(Membership(Place { states: self.0.clone(), at: at? }))
+        Some(SlotGuard(SubAgentSlot { states: self.0.clone(), at: at? }))
     }
 }
 
-impl Place {
+impl SubAgentSlot {
     async fn wait_to_be_alone(&self) {
         self.states.send_modify(|states| {
-            // A run that outlives its call must not hold up the others.
+            // A sub-agent may run on after its call has ended. It stays `Ended`, and blocks nobody.
             if states[self.at] == State::Reading {
                 states[self.at] = State::Changing;
             }
@@ -60,7 +61,7 @@ impl Place {
 }
 
 #[async_trait]
-impl Hook for Place {
+impl Hook for SubAgentSlot {
     async fn before_tool(&self, _: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
         if !call.effects().is_read_only() {
             self.wait_to_be_alone().await;
@@ -69,7 +70,7 @@ impl Hook for Place {
     }
 }
 
-impl Drop for Membership {
+impl Drop for SlotGuard {
     fn drop(&mut self) {
         self.0.states.send_modify(|states| states[self.0.at] = State::Ended);
     }

@@ -1,4 +1,4 @@
-//! What sets a run going: a prompt, or decisions on the calls that a paused run left.
+//! How a run starts: a prompt, or decisions on the calls that a paused run left.
 
 use agent_protocol::{CallId, Input};
 use agent_tools::ToolOutput;

@@ -6,24 +6,16 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use agent_protocol::{CallId, Entry, History, Input, Provider, Source, Usage};
-use agent_tools::{Extensions, Meter, ToolContext, Toolset, panic_message};
+use agent_protocol::{CallId, Entry, History, Provider, Source, Usage};
+use agent_tools::{Extensions, Meter, Toolset, panic_message};
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::call_state::CallStates;
-use crate::hooks::Backoff;
 use crate::outcome::Stop;
-use crate::query::query_from;
-use crate::siblings::Place;
-use crate::{
-    Caller, Event, EventSender, Hook, HookError, Inbox, Outcome, RunError, RunOptions, StopReason,
-};
+use crate::{Event, EventSender, Hook, HookError, Inbox, RunError, StopReason};
 
-const DEFAULT_MAX_ROUNDS: u32 = 16;
-const DEFAULT_MAX_RETRIES: u32 = 4;
 /// How long hooks may go on saving and cleaning up after an abort.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 
@@ -40,18 +32,18 @@ pub struct Turn {
     pub(crate) trace_content: bool,
     /// The model's latest text.
     pub(crate) text: String,
-    /// Every call id in the history, so that a decision can never meet two calls.
+    /// Every call id in the history. Ids are kept unique, so that a decision names only one call.
     pub(crate) call_ids: HashSet<CallId>,
     /// The pending calls that this run was told to approve.
     pub(crate) approved: Vec<CallId>,
     pub(crate) call_states: CallStates,
-    max_retries: u32,
-    extensions: Extensions,
-    events: EventSender,
-    cancel: CancellationToken,
+    pub(crate) max_retries: u32,
+    pub(crate) extensions: Extensions,
+    pub(crate) events: EventSender,
+    pub(crate) cancel: CancellationToken,
     /// Why `cancel` fired, if it was not a plain abort.
-    stopped: Arc<OnceLock<Stop>>,
-    clean_up_deadline: OnceLock<Instant>,
+    pub(crate) stopped: Arc<OnceLock<Stop>>,
+    pub(crate) clean_up_deadline: OnceLock<Instant>,
 }
 
 impl Turn {
@@ -130,16 +122,6 @@ impl Turn {
             }
         });
     }
-
-    /// Asks the model one question on the side, with no tools and outside the history, as
-    /// compaction does. It shares the turn's retries and abort, and its usage counts.
-    pub fn ask_aside(&self, system: &str, prompt: impl Into<Input>) -> BoxFuture<'static, Outcome> {
-        let mut options =
-            RunOptions::new().system(system).max_rounds(1).max_retries(self.max_retries);
-        options.cancel = Some(self.cancel.clone());
-        options.meter = Some(self.meter.clone());
-        query_from(self.provider.clone(), prompt.into(), options)
-    }
 }
 
 fn stop(cancel: &CancellationToken, stopped: &OnceLock<Stop>, why: Stop) {
@@ -150,43 +132,11 @@ fn stop(cancel: &CancellationToken, stopped: &OnceLock<Stop>, why: Stop) {
 }
 
 impl Turn {
-    pub(crate) fn new(
-        history: History,
-        provider: Arc<dyn Provider>,
-        options: RunOptions,
-        events: EventSender,
-    ) -> Self {
-        let max_retries = options.max_retries.unwrap_or(DEFAULT_MAX_RETRIES);
-        let options = options.hook(Backoff { max_retries });
-        let calls = history.messages().iter().flat_map(|message| message.calls());
-        Self {
-            call_ids: calls.map(|call| call.id.clone()).collect(),
-            history,
-            provider,
-            tools: options.tools,
-            hooks: options.hooks.into(),
-            inbox: options.inbox.unwrap_or_default(),
-            meter: options.meter.map(|parent| parent.child()).unwrap_or_default(),
-            round: 0,
-            max_rounds: options.max_rounds.unwrap_or(DEFAULT_MAX_ROUNDS),
-            trace_content: options.trace_content.unwrap_or(false),
-            text: String::new(),
-            approved: Vec::new(),
-            call_states: CallStates::default(),
-            max_retries,
-            extensions: options.extensions,
-            events,
-            cancel: options.cancel.map(|token| token.child_token()).unwrap_or_default(),
-            stopped: Arc::default(),
-            clean_up_deadline: OnceLock::new(),
-        }
-    }
-
     pub(crate) async fn emit(&self, event: Event) {
         self.events.send(event, &self.cancel).await;
     }
 
-    /// The one way in which the history grows. Every hook hears of the entry even if one fails.
+    /// The one way in which the history grows. Every hook is given the entry, even if one fails.
     pub(crate) async fn log(&mut self, entry: impl Into<Entry>) -> Result<(), Stop> {
         let entry = entry.into();
         self.history.apply(&entry);
@@ -194,7 +144,7 @@ impl Turn {
         for hook in self.hooks.iter() {
             saved = saved.and(self.despite_abort(hook.on_entry(self, &entry)).await);
         }
-        // Watchers take an event as the word that its entry is saved.
+        // Emit only after saving; subscribers rely on that.
         saved?;
         match entry {
             Entry::Message(message) => self.emit(Event::Message { message }).await,
@@ -206,7 +156,8 @@ impl Turn {
         Ok(())
     }
 
-    /// Notices may come before the first prompt, and nothing has been sent by then.
+    /// Whether a request may have been sent. Notices do not count: they can precede the first
+    /// prompt.
     fn has_begun(&self) -> bool {
         self.history.messages().iter().any(|it| !matches!(it.source(), Source::Notice { .. }))
     }
@@ -226,7 +177,7 @@ impl Turn {
         self.stopped.get().cloned().unwrap_or_else(|| Stop::new(StopReason::Aborted, "aborted"))
     }
 
-    /// Waits for `work`, but not past an abort. Work that needs no waiting is always done.
+    /// Waits for `work`, but not past an abort. Work that is ready at once is done even then.
     pub(crate) async fn unless_aborted<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
         tokio::select! {
             biased;
@@ -252,46 +203,9 @@ impl Turn {
         };
         Ok(done?)
     }
-
-    /// Lets tools find this turn as their [`Caller`], once its own tools are all known.
-    pub(crate) fn introduce_to_tools(&mut self) {
-        self.extensions.insert(Caller {
-            provider: self.provider.clone(),
-            tools: self.tools.clone(),
-            hooks: self.hooks.clone(),
-            events: self.events.clone(),
-            place: None,
-            max_rounds: self.max_rounds,
-            max_retries: self.max_retries,
-            trace_content: self.trace_content,
-        });
-    }
-
-    /// The context of a call that `cancel` stops.
-    pub(crate) fn tool_context(
-        &self,
-        call_id: CallId,
-        cancel: CancellationToken,
-        place: Option<Place>,
-    ) -> ToolContext {
-        let mut extensions = self.extensions.clone();
-        if let (Some(caller), Some(_)) = (self.extensions.get::<Caller>(), &place) {
-            extensions.insert(Caller { place, ..caller.clone() });
-        }
-        let (events, abort) = (self.events.clone(), cancel.clone());
-        ToolContext::new(call_id.clone())
-            .with_cancellation(cancel)
-            .with_extensions(extensions)
-            .with_meter(self.meter.clone())
-            .with_approval(self.is_approved(&call_id))
-            .with_progress(move |text| {
-                let (events, abort, call_id) = (events.clone(), abort.clone(), call_id.clone());
-                async move { events.send(Event::ToolProgress { call_id, text }, &abort).await }
-            })
-    }
 }
 
-/// Makes a panic an ending like any other, so that the calls still running get their results.
+/// Turns a panic into a [`Stop`], so that the calls still running get their results.
 pub(crate) async fn without_panic<T>(work: impl Future<Output = T>) -> Result<T, Stop> {
     let caught = AssertUnwindSafe(work).catch_unwind().await;
     caught.map_err(|panic| RunError::Crash(panic_message(&*panic).into()).into())

@@ -118,7 +118,8 @@ impl ToolCall {
     }
 }
 
-/// Counts the signs that start a value, outside strings, if the text is long enough to need it.
+/// Estimates the values by counting `,`, `[` and `{` outside strings. Each value takes at least two
+/// bytes, so a short text needs no counting.
 fn has_too_many_values(json: &str) -> bool {
     if json.len() <= 2 * MAX_ARGUMENT_VALUES {
         return false;

@@ -1,4 +1,4 @@
-//! The log: everything that happens in a conversation, as immutable facts.
+//! The log: everything that happens in a conversation, as entries that never change.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -41,7 +41,7 @@ pub struct ProviderError {
     /// Whether the same request may succeed later.
     #[serde(default)]
     pub transient: bool,
-    /// How long the provider asked to be left alone.
+    /// How long the provider asked the client to wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Duration>,
     /// Whether the provider rejected reasoning in the history, and would take it without.

@@ -45,18 +45,22 @@ impl History {
         match entry {
             Entry::Message(message) => self.push(message),
             Entry::CallStarted { call_id } => {
-                self.settle(ToolResult::from_text(
+                self.replace_result(ToolResult::from_text(
                     call_id.clone(),
                     ResultStatus::Unknown,
                     OUTCOME_UNKNOWN,
                 ));
             }
             Entry::CallFinished(result) => {
-                self.settle(result.clone());
+                self.replace_result(result.clone());
             }
             Entry::CallDeferred(pending) => {
                 let id = pending.call.id.clone();
-                if self.settle(ToolResult::from_text(id, ResultStatus::Denied, NEVER_DECIDED)) {
+                if self.replace_result(ToolResult::from_text(
+                    id,
+                    ResultStatus::Denied,
+                    NEVER_DECIDED,
+                )) {
                     self.pending.push(pending.clone());
                 }
             }
@@ -106,7 +110,7 @@ impl History {
     }
 
     fn push(&mut self, message: &Message) {
-        let added = with_open_results(message);
+        let added = with_placeholder_results(message);
         if !added.is_empty() {
             self.pending.clear();
             Arc::make_mut(&mut self.messages).extend(added);
@@ -114,7 +118,7 @@ impl History {
     }
 
     /// Replaces the result of one call of the latest batch, if there is such a call.
-    fn settle(&mut self, result: ToolResult) -> bool {
+    fn replace_result(&mut self, result: ToolResult) -> bool {
         let answers = |old: &ToolResult| old.call_id == result.call_id;
         let Some(at) = self.messages.last().and_then(|last| last.results().position(answers))
         else {
@@ -163,11 +167,11 @@ impl History {
     }
 }
 
-/// What `message` adds to a history: nothing if it cannot stand there, else itself, followed by
-/// a result for each of its calls.
-fn with_open_results(message: &Message) -> Vec<Message> {
+/// What `message` adds to a history: itself, less the blocks that its role cannot have, followed by
+/// a placeholder result for each of its calls. A message that is then blank adds nothing.
+fn with_placeholder_results(message: &Message) -> Vec<Message> {
     let mut ids = std::collections::HashSet::<CallId>::new();
-    let mut belongs = |block: &Block| match block {
+    let mut is_allowed = |block: &Block| match block {
         Block::Text(_) => message.role() != Role::Tool,
         Block::Image(_) => message.role() == Role::User,
         Block::Reasoning(_) => message.role() == Role::Assistant,
@@ -176,7 +180,7 @@ fn with_open_results(message: &Message) -> Vec<Message> {
         }
         Block::ToolResult(_) => false,
     };
-    let kept: Vec<&Block> = message.blocks().iter().filter(|block| belongs(block)).collect();
+    let kept: Vec<&Block> = message.blocks().iter().filter(|block| is_allowed(block)).collect();
     let message = if kept.len() == message.blocks().len() {
         message.clone()
     } else {
@@ -193,19 +197,24 @@ fn with_open_results(message: &Message) -> Vec<Message> {
     vec![message, results]
 }
 
-/// A model's calls are mended as they arrive, but a damaged log can hold any.
+/// [`Message::assistant`] repairs a model's calls, but a damaged log can still hold invalid ones.
 fn can_be_sent(call: &ToolCall) -> bool {
     !call.id.as_str().is_empty() && !call.name.is_empty() && call.arguments.is_object()
 }
 
 fn apply_edit(messages: &mut Vec<Message>, edit: &Edit) {
     match edit {
-        Edit::Remove { range } => drop(messages.drain(whole_rounds(messages, range))),
+        Edit::Remove { range } => drop(messages.drain(snap_to_rounds(messages, range))),
         Edit::Insert { at, message } => {
-            drop(messages.splice(whole_rounds(messages, &(*at..*at)), with_open_results(message)));
+            drop(
+                messages.splice(
+                    snap_to_rounds(messages, &(*at..*at)),
+                    with_placeholder_results(message),
+                ),
+            );
         }
         Edit::ClearResults { range, text } => {
-            let range = whole_rounds(messages, range);
+            let range = snap_to_rounds(messages, range);
             for message in &mut messages[range] {
                 clear_results(message, text);
             }
@@ -213,7 +222,8 @@ fn apply_edit(messages: &mut Vec<Message>, edit: &Edit) {
     }
 }
 
-fn whole_rounds(messages: &[Message], range: &Range<usize>) -> Range<usize> {
+/// Moves each end of `range` so that it does not part calls from their results.
+fn snap_to_rounds(messages: &[Message], range: &Range<usize>) -> Range<usize> {
     let snap = |at: usize| match messages.get(at) {
         Some(message) if message.role() == Role::Tool => at + 1,
         Some(_) => at,
@@ -240,13 +250,13 @@ fn clear_results(message: &mut Message, text: &str) {
 }
 
 fn drop_reasoning(message: &mut Message) {
-    let is_bound = |block: &Block| match block {
+    let needs_old_prefix = |block: &Block| match block {
         Block::Reasoning(_) => true,
         Block::Text(text) => text.vendor_data.is_some(),
         Block::ToolCall(call) => call.vendor_data.is_some(),
         Block::Image(_) | Block::ToolResult(_) => false,
     };
-    if !message.blocks().iter().any(is_bound) {
+    if !message.blocks().iter().any(needs_old_prefix) {
         return;
     }
     message.blocks_mut().retain_mut(|block| {

@@ -131,8 +131,8 @@ impl Message {
         Self(Arc::new(Parts { id, time: Timestamp::now(), source, blocks }))
     }
 
-    /// The message that answers this one's calls. Its id and time are derived, not drawn, so that
-    /// folding the same entries always gives the same history.
+    /// The message that answers this one's calls. Its id and time are derived from this one, not
+    /// new, so that folding the same entries always gives the same history.
     pub(crate) fn answered_by(&self, results: impl Iterator<Item = ToolResult>) -> Self {
         Self(Arc::new(Parts {
             id: MessageId(format!("{}-results", self.id()).into()),

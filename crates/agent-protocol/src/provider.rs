@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{Block, Message, Model, ModelId, ProviderError, Role, ToolSpec, Usage};
@@ -12,7 +13,7 @@ use crate::{Block, Message, Model, ModelId, ProviderError, Role, ToolSpec, Usage
 /// A model that can be asked for its next message.
 ///
 /// One provider serves any number of conversations at once. It makes one attempt per call:
-/// retrying belongs to the loop, which can say so and be aborted meanwhile.
+/// retrying belongs to the loop, which reports each retry and can be aborted during the wait.
 pub trait Provider: Send + Sync + 'static {
     /// The model that it serves.
     fn model(&self) -> &Model;
@@ -167,7 +168,7 @@ pub struct InvalidRequest {
 /// A slot that lives as long as one epoch of one conversation.
 ///
 /// Requests only grow, so a provider that keeps its encoded bytes here encodes each message once.
-/// Clones of a history share the slot and may part ways, so a provider must check that what it
+/// Clones of a history share the slot and may diverge, so a provider must check that what it
 /// kept is its own and that the last message it encoded is still the same.
 #[derive(Clone, Default)]
 pub struct EncodingCache(Arc<Mutex<Option<Box<dyn Any + Send>>>>);
@@ -175,12 +176,12 @@ pub struct EncodingCache(Arc<Mutex<Option<Box<dyn Any + Send>>>>);
 impl EncodingCache {
     /// Empties the slot, and returns what it held if that is a `T`.
     pub fn take<T: Any + Send>(&self) -> Option<Box<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()?.downcast().ok()
+        self.0.lock().take()?.downcast().ok()
     }
 
     /// Fills the slot.
     pub fn put<T: Any + Send>(&self, value: Box<T>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        *self.0.lock() = Some(value);
     }
 }
 

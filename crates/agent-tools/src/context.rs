@@ -2,15 +2,16 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_protocol::CallId;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Effects, Meter};
 
-/// How much of its latest progress stands in for the output of a call that is cut short.
+/// How much of a call's latest progress is kept, to serve as its output if it is cut short.
 const KEPT_PROGRESS_BYTES: usize = 4096;
 
 type ProgressFn = dyn Fn(String) -> BoxFuture<'static, ()> + Send + Sync;
@@ -153,23 +154,23 @@ impl ToolContext {
     /// `\n`. It waits while the run's events are not being read, but never past an abort.
     pub async fn progress(&self, text: impl Into<String>) {
         let text = text.into();
-        self.keep(&text);
+        self.remember_progress(&text);
         if let Some(listen) = &self.on_progress {
             self.cancel.run_until_cancelled(listen(text)).await;
         }
     }
 
-    fn keep(&self, text: &str) {
+    fn remember_progress(&self, text: &str) {
         let tail_start =
             |text: &str| text.ceil_char_boundary(text.len().saturating_sub(KEPT_PROGRESS_BYTES));
-        let mut kept = self.latest_progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.latest_progress.lock();
         kept.push_str(&text[tail_start(text)..]);
         let excess = tail_start(&kept);
         kept.drain(..excess);
     }
 
     pub(crate) fn latest_progress(&self) -> String {
-        self.latest_progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.latest_progress.lock().clone()
     }
 }
 

@@ -1,8 +1,9 @@
 //! A running total of usage that a turn shares with its tools and hooks.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_protocol::Usage;
+use parking_lot::Mutex;
 
 /// Counts usage. Clones count into the same total.
 ///
@@ -25,7 +26,7 @@ impl Meter {
 
     /// Counts `usage`.
     pub fn add(&self, usage: Usage) {
-        *self.0.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
+        *self.0.usage.lock() += usage;
         if let Some(parent) = &self.0.parent {
             parent.add(usage);
         }
@@ -33,7 +34,7 @@ impl Meter {
 
     /// What this meter and its children have counted.
     pub fn usage(&self) -> Usage {
-        *self.0.usage.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.0.usage.lock()
     }
 
     /// What the topmost meter has counted: the whole turn, seen from any sub-agent.

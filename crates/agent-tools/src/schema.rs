@@ -1,4 +1,4 @@
-//! Between Rust types and the JSON that a model writes.
+//! Converts between Rust types and the JSON that a model writes.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::ToolError;
 
-/// The JSON Schema of `T` as models take it best: inlined, and without `$schema` or `title`.
+/// The JSON Schema of `T` in the form that suits models best: inlined, and without `$schema` or
+/// `title`.
 pub fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;

@@ -91,7 +91,7 @@ impl Timing {
     }
 
     /// Declares that the same call is meant to be made again and again, so that the repetition
-    /// guard lets it be.
+    /// guard ignores it.
     #[must_use]
     pub fn polled(self) -> Self {
         Self { polled: true, ..self }

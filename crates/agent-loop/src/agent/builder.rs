@@ -9,7 +9,7 @@ use agent_tools::{Tool, ToolsetError};
 
 use crate::{Agent, Hook, RunOptions};
 
-/// The recipe for an [`Agent`]. It is cheap to clone: a service keeps one, and builds an agent for
+/// Builds an [`Agent`]. It is cheap to clone: a service keeps one, and builds an agent for
 /// each conversation.
 #[derive(Clone)]
 #[must_use]

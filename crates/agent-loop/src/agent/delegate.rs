@@ -11,11 +11,11 @@ use serde::Deserialize;
 
 use crate::{AgentBuilder, Caller, Event, Outcome, StopReason};
 
-/// Rounds and budgets are the real limits. This only ends one that waits for ever.
+/// Rounds and budgets are the real limits. This only ends a sub-agent that waits for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
-/// Just above the time that its hooks get to save after an abort.
+/// Just above the time that a sub-agent's hooks get to save after an abort.
 const GRACE: Duration = Duration::from_secs(6);
-/// How many of its latest calls are listed when it does not finish.
+/// How many of a sub-agent's latest calls are listed when it does not finish.
 const LISTED_CALLS: usize = 30;
 const MAX_LINE_CHARS: usize = 160;
 
@@ -35,8 +35,8 @@ impl AgentBuilder {
     ) -> Result<impl Tool, ToolsetError> {
         self.clone().build()?;
         let run = move |request: Request, cx: ToolContext| {
-            let recipe = self.clone();
-            async move { recipe.delegate_with_details(request.prompt, &cx).await }
+            let builder = self.clone();
+            async move { builder.delegate_with_details(request.prompt, &cx).await }
         };
         Ok(tool(name, description, run)
             .with_effects(|_| Effect::Delegate.into())
@@ -78,7 +78,8 @@ impl AgentBuilder {
             if let Some(line) = progress_line(&event) {
                 cx.progress(line + "\n").await;
             }
-            // A notice may name the rule that a call needs, so it must not scroll by as progress.
+            // Notices are passed on as notices, since progress scrolls away and one may name the
+            // permission rule that the user has to add.
             if let (Event::Notice { .. }, Some(caller)) = (&event, cx.get::<Caller>()) {
                 caller.events.send(event.clone(), cx.cancellation()).await;
             }

@@ -5,10 +5,11 @@ mod delegate;
 mod run;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use agent_protocol::{Entry, History, Input, Message, Provider};
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -17,7 +18,7 @@ pub use self::run::Run;
 use crate::channel::Subscribers;
 use crate::{
     Event, Events, Hook, HookError, Idle, Inbox, Outcome, RunOptions, Start, Turn, event_channel,
-    lock, query,
+    query,
 };
 
 /// One conversation with a model. Clones are handles to the same one, usable from any task.
@@ -33,7 +34,7 @@ struct Shared {
 struct State {
     provider: Arc<dyn Provider>,
     history: SharedHistory,
-    latest_run: Option<Control>,
+    latest_run: Option<RunControl>,
 }
 
 /// A turn is already running.
@@ -43,7 +44,7 @@ struct State {
 pub struct Busy;
 
 impl Agent {
-    /// Starts the recipe for an agent on this model.
+    /// Starts building an agent on this model.
     pub fn builder(provider: impl Provider) -> AgentBuilder {
         AgentBuilder {
             provider: Arc::new(provider),
@@ -57,7 +58,8 @@ impl Agent {
         Self(Arc::new(Shared { options, subscribers: Subscribers::default(), state }))
     }
 
-    /// Starts a turn: with a prompt, or with [`Start::Resume`] to take up one that paused or failed.
+    /// Starts a turn: with a prompt, or with [`Start::Resume`] to take up one that paused or
+    /// failed.
     ///
     /// # Panics
     /// Outside a tokio runtime.
@@ -68,9 +70,9 @@ impl Agent {
     /// Like [`Self::run`], with more settings for this turn alone.
     pub fn run_with(&self, start: impl Into<Start>, options: RunOptions) -> Result<Run, Busy> {
         let (start, options) = (start.into(), self.0.options.clone().and(options));
-        let control = Control {
+        let control = RunControl {
             cancel: options.cancel.as_ref().map(CancellationToken::child_token).unwrap_or_default(),
-            ..Control::default()
+            ..RunControl::default()
         };
         let (provider, shared_history, previous) = {
             let mut state = self.lock_unless_busy()?;
@@ -86,13 +88,14 @@ impl Agent {
             .cancellation(control.cancel.clone())
             .inbox(control.inbox.clone());
         let (sender, events) = event_channel();
-        let sender = sender.also_to(self.0.subscribers.clone());
+        let sender = sender.with_subscribers(self.0.subscribers.clone());
         let run = Run::new(events, control.cancel.clone().drop_guard());
 
         let over = control.over.clone().drop_guard();
         let task = async move {
             if let Some(previous) = previous {
-                // `abort` knows only the latest run, so this one passes it on.
+                // `abort` cancels only the latest run. If that comes while the previous run is
+                // still ending, cancel that one too.
                 if control.cancel.run_until_cancelled(previous.over.cancelled()).await.is_none() {
                     previous.cancel.cancel();
                     previous.over.cancelled().await;
@@ -100,8 +103,9 @@ impl Agent {
             }
             let mut history = shared_history.get();
             let outcome = query(&mut history, provider, start, options, sender.clone()).await;
-            *lock(&shared_history.0) = history;
-            // The agent is idle before anyone hears of the end, and the next run's events follow.
+            *shared_history.0.lock() = history;
+            // In this order, whoever gets the last event finds the agent idle, and the next run
+            // sends no event before it.
             let _ = control.outcome.set(outcome.clone());
             sender.send_last(Event::Result(Box::new(outcome)));
             drop(over);
@@ -111,7 +115,7 @@ impl Agent {
     }
 
     /// Gives the running turn more input, which the model reads at its next call. Input that
-    /// arrives during the final answer earns another round.
+    /// arrives during the final answer causes another round.
     pub fn steer(&self, input: impl Into<Input>) -> Result<(), Idle> {
         match self.live_run() {
             Some(run) => run.inbox.steer(input),
@@ -168,7 +172,7 @@ impl Agent {
 
     /// The conversation as of now, even in the middle of a turn.
     pub fn history(&self) -> History {
-        lock(&self.0.state).history.get()
+        self.0.state.lock().history.get()
     }
 
     /// The messages as of now.
@@ -188,32 +192,37 @@ impl Agent {
 
     /// Goes on from another conversation, or from an earlier state of this one.
     pub fn set_history(&self, history: History) -> Result<(), Busy> {
-        // An aborted run that is still cleaning up keeps the old cell, and cannot touch this one.
+        // A new `SharedHistory`, since an aborted run that is still cleaning up writes to the old
+        // one.
         self.lock_unless_busy()?.history = history.into();
         Ok(())
     }
 
     /// The model that the next turn will ask.
     pub fn provider(&self) -> Arc<dyn Provider> {
-        lock(&self.0.state).provider.clone()
+        self.0.state.lock().provider.clone()
     }
 
     /// Switches the model, from the next turn on.
     pub fn set_provider(&self, provider: impl Provider) {
-        lock(&self.0.state).provider = Arc::new(provider);
+        self.0.state.lock().provider = Arc::new(provider);
     }
 
-    fn latest_run(&self) -> Option<Control> {
-        lock(&self.0.state).latest_run.clone()
+    fn latest_run(&self) -> Option<RunControl> {
+        self.0.state.lock().latest_run.clone()
     }
 
-    fn live_run(&self) -> Option<Control> {
-        self.latest_run().filter(Control::is_live)
+    fn live_run(&self) -> Option<RunControl> {
+        self.latest_run().filter(RunControl::is_live)
     }
 
-    fn lock_unless_busy(&self) -> Result<std::sync::MutexGuard<'_, State>, Busy> {
-        let state = lock(&self.0.state);
-        if state.latest_run.as_ref().is_some_and(Control::is_live) { Err(Busy) } else { Ok(state) }
+    fn lock_unless_busy(&self) -> Result<MutexGuard<'_, State>, Busy> {
+        let state = self.0.state.lock();
+        if state.latest_run.as_ref().is_some_and(RunControl::is_live) {
+            Err(Busy)
+        } else {
+            Ok(state)
+        }
     }
 }
 
@@ -226,9 +235,9 @@ impl fmt::Debug for Agent {
     }
 }
 
-/// The agent's hold on one run.
+/// What the agent keeps of a run, to steer it, abort it and wait for it.
 #[derive(Clone, Default)]
-struct Control {
+struct RunControl {
     inbox: Inbox,
     cancel: CancellationToken,
     /// Fires when the run's task ends, however it does.
@@ -236,7 +245,7 @@ struct Control {
     outcome: Arc<OnceLock<Outcome>>,
 }
 
-impl Control {
+impl RunControl {
     /// Whether the run can still take input. Once it cannot, the next may queue behind it.
     fn is_live(&self) -> bool {
         !self.cancel.is_cancelled() && !self.inbox.is_closed() && !self.over.is_cancelled()
@@ -249,7 +258,7 @@ struct SharedHistory(Arc<Mutex<History>>);
 
 impl SharedHistory {
     fn get(&self) -> History {
-        lock(&self.0).clone()
+        self.0.lock().clone()
     }
 }
 
@@ -262,7 +271,7 @@ impl From<History> for SharedHistory {
 #[async_trait]
 impl Hook for SharedHistory {
     async fn on_entry(&self, _: &Turn, entry: &Entry) -> Result<(), HookError> {
-        lock(&self.0).apply(entry);
+        self.0.lock().apply(entry);
         Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! Answers that are JSON of a given shape.
 //!
 //! The shape is asked for in a message and checked on arrival. Unlike a forced tool choice or a
-//! vendor's JSON mode, that works with every model, leaves tools usable, and changes no prefix.
+//! vendor's JSON mode, that works with every model, leaves tools usable, and keeps the prompt
+//! cache.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -75,7 +76,7 @@ impl AnswerFormat {
         Self { schema: Arc::new(schema), check: Arc::new(check), corrections: DEFAULT_CORRECTIONS }
     }
 
-    /// Sets how often a misfit goes back to the model. The default is 2.
+    /// Sets how often an answer that does not fit goes back to the model. The default is 2.
     pub fn max_corrections(self, corrections: usize) -> Self {
         Self { corrections, ..self }
     }

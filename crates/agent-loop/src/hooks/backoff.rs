@@ -1,4 +1,4 @@
-//! Tries again when waiting can cure a fault.
+//! Retries a failed request after a wait, if the fault is transient.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use crate::{Hook, HookError, Recovery, Turn};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_OWN_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for more than this is reported, not waited for.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(120);
 
@@ -42,12 +42,12 @@ impl Hook for Backoff {
                 &format!(" It asks for a wait of {} s; retry after that.", asked.as_secs());
             return Err(error.into());
         }
-        Ok((attempt <= self.max_retries).then(|| Recovery::after(asked.max(own_wait(attempt)))))
+        Ok((attempt <= self.max_retries).then(|| Recovery::after(asked.max(backoff(attempt)))))
     }
 }
 
-/// Doubles with each attempt, less up to a quarter so that many clients do not return together.
-fn own_wait(attempt: u32) -> Duration {
+/// Doubles with each attempt, less up to a quarter so that clients do not all retry at once.
+fn backoff(attempt: u32) -> Duration {
     let doubled = FIRST_WAIT.saturating_mul(2u32.saturating_pow(attempt - 1));
-    doubled.min(LONGEST_OWN_WAIT).mul_f64(1.0 - fastrand::f64() / 4.0)
+    doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)
 }

@@ -10,9 +10,9 @@ use crate::{Hook, HookError, StopReason, Turn};
 
 /// A hook that stops each turn with [`StopReason::Budget`] once it reaches a limit.
 ///
-/// Time cuts whatever is running. Tokens and cost are known only after a request, so they are
-/// checked before the next one, and a turn can overshoot by one request, and by a compaction that
-/// comes before it.
+/// The time limit interrupts whatever is running. Tokens and cost are known only after a request,
+/// so they are checked before the next one, and a turn can overshoot by one request, and by a
+/// compaction that comes before it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Budget {
@@ -85,9 +85,9 @@ impl Hook for Budget {
                 format!("stopped at the cost limit of ${limit}, with ${spent:.4} spent"),
             );
         }
-        let blind = self.tokens.is_some() && usage.total() == 0
+        let usage_is_missing = self.tokens.is_some() && usage.total() == 0
             || self.cost.is_some() && usage.cost.is_none();
-        if blind && turn.round() == 2 {
+        if usage_is_missing && turn.round() == 2 {
             turn.notify("the provider reported no usage, so the budget cannot be enforced").await;
         }
         Ok(Vec::new())

@@ -11,18 +11,17 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::lifecycle::misuse;
 use super::{review, spans};
 use crate::event::millis;
 use crate::outcome::Stop;
-use crate::siblings::{Membership, Siblings};
+use crate::siblings::{Siblings, SlotGuard};
 use crate::{Decision, Event, RunError, StopReason, Turn, Verdict};
 
 /// How many reads, or how many sub-agents, run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
 
 /// What a batch has to do about one call.
-enum Task {
+enum Step {
     /// Rewrite, judge and run it.
     New(ToolCall),
     /// Carry out a decision on it.
@@ -31,31 +30,31 @@ enum Task {
     Undecided,
 }
 
-/// What a call may run beside: only neighbours of its own kind.
+/// Which calls may run at the same time: only consecutive ones of the same class.
 #[derive(Clone, Copy, PartialEq)]
-enum Company {
+enum Concurrency {
     Reads,
     SubAgents,
-    Nothing,
+    Alone,
 }
 
-impl Company {
+impl Concurrency {
     fn of(call: &PreparedCall) -> Self {
         match call.effects() {
             effects if effects.is_read_only() => Self::Reads,
             effects if effects.iter().all(|it| *it == Effect::Delegate) => Self::SubAgents,
-            _ => Self::Nothing,
+            _ => Self::Alone,
         }
     }
 
-    fn room(self) -> usize {
-        if self == Self::Nothing { 1 } else { MAX_PARALLEL_CALLS }
+    fn max_at_once(self) -> usize {
+        if self == Self::Alone { 1 } else { MAX_PARALLEL_CALLS }
     }
 }
 
 /// Runs the calls of `reply`.
 pub(super) async fn run(turn: &mut Turn, reply: &Message) -> Result<(), Stop> {
-    Batch::run(turn, reply.calls().cloned().map(Task::New).collect()).await
+    Batch::run(turn, reply.calls().cloned().map(Step::New).collect()).await
 }
 
 /// Goes on with the batch that paused, if one did.
@@ -66,56 +65,56 @@ pub(super) async fn resume(
     let pending = turn.history.pending();
     let pending_call = |id: &CallId| pending.iter().map(|it| &it.call).find(|call| call.id == *id);
     if let Some((id, _)) = decisions.iter().find(|(id, _)| pending_call(id).is_none()) {
-        return Err(misuse(format!(
+        return Err(Stop::misuse(format!(
             "call `{id}` is not pending; it may have been decided already"
         )));
     }
     let mut decided = HashSet::new();
     if let Some((id, _)) = decisions.iter().find(|(id, _)| !decided.insert(id)) {
-        return Err(misuse(format!("call `{id}` has two decisions; give it one")));
+        return Err(Stop::misuse(format!("call `{id}` has two decisions; give it one")));
     }
     let ([.., reply, results], [_, ..]) = (turn.history.messages(), pending) else { return Ok(()) };
 
-    let mut tasks = Vec::new();
+    let mut steps = Vec::new();
     for (call, result) in reply.calls().zip(results.results()) {
         let decision = decisions.iter().position(|(id, _)| *id == call.id);
         match (pending_call(&call.id), decision) {
             (Some(logged), Some(at)) => {
-                tasks.push(Task::Decided(logged.clone(), decisions.remove(at).1))
+                steps.push(Step::Decided(logged.clone(), decisions.remove(at).1))
             }
-            (Some(_), None) => tasks.push(Task::Undecided),
+            (Some(_), None) => steps.push(Step::Undecided),
             (None, _) if result.status == ResultStatus::NotStarted => {
-                tasks.push(Task::New(call.clone()))
+                steps.push(Step::New(call.clone()))
             }
             (None, _) => {}
         }
     }
-    Batch::run(turn, tasks).await
+    Batch::run(turn, steps).await
 }
 
 struct Batch<'a> {
     turn: &'a mut Turn,
     running: JoinSet<(ToolCall, CallEnd, Duration)>,
-    /// The kind of the calls that are running.
-    company: Company,
+    /// The class of the calls that are running.
+    concurrency: Concurrency,
     siblings: Siblings,
     cancel: CancellationToken,
     /// An earlier call waits for a decision, so new ones must not overtake it.
-    holding: bool,
+    is_paused: bool,
 }
 
 impl Batch<'_> {
-    async fn run(turn: &mut Turn, tasks: Vec<Task>) -> Result<(), Stop> {
+    async fn run(turn: &mut Turn, steps: Vec<Step>) -> Result<(), Stop> {
         let cancel = turn.cancellation().child_token();
         let mut batch = Batch {
             turn,
             running: JoinSet::new(),
-            company: Company::Nothing,
+            concurrency: Concurrency::Alone,
             siblings: Siblings::default(),
             cancel,
-            holding: false,
+            is_paused: false,
         };
-        let mut result = batch.dispatch(tasks).await;
+        let mut result = batch.dispatch(steps).await;
         // Whatever went wrong, the calls that did start get their results. For the rest, the
         // history already says that they never began.
         while !batch.running.is_empty() {
@@ -140,20 +139,20 @@ impl Batch<'_> {
         }
     }
 
-    async fn dispatch(&mut self, tasks: Vec<Task>) -> Result<(), Stop> {
-        for task in tasks {
+    async fn dispatch(&mut self, steps: Vec<Step>) -> Result<(), Stop> {
+        for step in steps {
             self.turn.check_abort()?;
-            match task {
-                Task::New(call) => {
+            match step {
+                Step::New(call) => {
                     self.turn.call_states.begin(&call.id);
                     let call = self.rewrite(call).await?;
                     self.judge_and_start(call).await?;
                 }
-                Task::Decided(call, decision) => {
+                Step::Decided(call, decision) => {
                     self.turn.call_states.begin(&call.id);
                     self.carry_out(call, decision).await?;
                 }
-                Task::Undecided => self.holding = true,
+                Step::Undecided => self.is_paused = true,
             }
         }
         Ok(())
@@ -193,40 +192,40 @@ impl Batch<'_> {
                 return self.log_end(call, CallEnd::Finished(result), Duration::ZERO).await;
             }
         };
-        let company = Company::of(&prepared);
-        let membership = self.make_room(company).await?;
+        let concurrency = Concurrency::of(&prepared);
+        let slot_guard = self.wait_for_room(concurrency).await?;
         self.turn.check_abort()?;
 
         let approved = self.turn.is_approved(&call.id);
         let end = match self.judge(&prepared).await? {
             Verdict::Deny(reason) => CallEnd::from_denial(&call, &reason),
             Verdict::Defer(detail) if !approved => {
-                self.holding = true;
+                self.is_paused = true;
                 CallEnd::Deferred(PendingCall::new(call.clone(), detail))
             }
-            _ if self.holding && !approved => {
+            _ if self.is_paused && !approved => {
                 self.turn.call_states.end(&call.id);
                 return Ok(());
             }
             _ => {
-                self.start(prepared, membership).await?;
-                return self.wait_until_fewer_than(company.room()).await;
+                self.start(prepared, slot_guard).await?;
+                return self.wait_until_fewer_than(concurrency.max_at_once()).await;
             }
         };
         self.log_end(call, end, Duration::ZERO).await
     }
 
-    /// Waits until a call of this kind may start. A sub-agent gets its place among the others.
-    async fn make_room(&mut self, company: Company) -> Result<Option<Membership>, Stop> {
-        let room = if company == self.company { company.room() } else { 1 };
-        self.wait_until_fewer_than(room).await?;
-        self.company = company;
-        if company != Company::SubAgents {
+    /// Waits until a call of this class may start. A sub-agent is also given its slot.
+    async fn wait_for_room(&mut self, concurrency: Concurrency) -> Result<Option<SlotGuard>, Stop> {
+        let limit = if concurrency == self.concurrency { concurrency.max_at_once() } else { 1 };
+        self.wait_until_fewer_than(limit).await?;
+        self.concurrency = concurrency;
+        if concurrency != Concurrency::SubAgents {
             return Ok(None);
         }
         loop {
-            if let Some(membership) = self.siblings.join() {
-                return Ok(Some(membership));
+            if let Some(slot_guard) = self.siblings.join() {
+                return Ok(Some(slot_guard));
             }
             self.wait_until_fewer_than(self.running.len()).await?;
         }
@@ -247,7 +246,7 @@ impl Batch<'_> {
     async fn start(
         &mut self,
         prepared: PreparedCall,
-        membership: Option<Membership>,
+        slot_guard: Option<SlotGuard>,
     ) -> Result<(), Stop> {
         self.turn.check_abort()?;
         let call = prepared.call().clone();
@@ -263,13 +262,13 @@ impl Batch<'_> {
             return Err(stop);
         }
 
-        let place = membership.as_ref().map(|it| it.0.clone());
-        let cx = self.turn.tool_context(call.id.clone(), self.cancel.clone(), place);
+        let slot = slot_guard.as_ref().map(|it| it.0.clone());
+        let cx = self.turn.tool_context(call.id.clone(), self.cancel.clone(), slot);
         let (span, trace_content) = (spans::tool_call(self.turn, &call), self.turn.trace_content);
         self.running.spawn(async move {
             let started = Instant::now();
             let end = prepared.run(cx).instrument(span.clone()).await;
-            drop(membership);
+            drop(slot_guard);
             spans::record_call_end(&span, &end, trace_content);
             (call, end, started.elapsed())
         });

@@ -1,16 +1,15 @@
-//! The two ends of a turn: getting ready for its first round, and making its outcome.
+//! The start and end of a turn: getting ready for its first round, and making its outcome.
 
 use std::mem;
 use std::sync::Arc;
 
-use agent_protocol::{History, Input, Provider, Rebase};
-use futures_util::future::BoxFuture;
+use agent_protocol::{History, Provider, Rebase};
 use tracing::Instrument;
 
 use super::{batch, deliver_input, run_rounds, spans};
 use crate::outcome::Stop;
 use crate::turn::without_panic;
-use crate::{EventSender, Outcome, RunError, RunOptions, Start, StopReason, Turn, event_channel};
+use crate::{EventSender, Outcome, RunOptions, Start, StopReason, Turn};
 
 /// Runs one turn: asks the model, runs the tools that it calls, and repeats until it answers.
 ///
@@ -27,8 +26,9 @@ pub async fn query(
     let (system, rejected_tool) = (options.system.take(), options.rejected_tool.take());
     let session_id = options.session_id.take();
     let span = spans::turn(provider.model(), session_id.as_deref());
-    let mut loan = Loan { turn: Turn::new(mem::take(history), provider, options, events), history };
-    let turn = &mut loan.turn;
+    let mut guard =
+        HistoryGuard { turn: options.into_turn(mem::take(history), provider, events), history };
+    let turn = &mut guard.turn;
 
     let start = start.into();
     if let Start::Prompt(prompt) = &start {
@@ -36,7 +36,7 @@ pub async fn query(
     }
     let work = async {
         if let Some(error) = rejected_tool {
-            return Err(misuse(error));
+            return Err(Stop::misuse(error));
         }
         begin(turn, start, system).await?;
         run_rounds(turn).await
@@ -49,23 +49,13 @@ pub async fn query(
     outcome
 }
 
-/// A turn on a history of its own, which nobody watches.
-pub(crate) fn query_from(
-    provider: Arc<dyn Provider>,
-    prompt: Input,
-    options: RunOptions,
-) -> BoxFuture<'static, Outcome> {
-    let (events, _) = event_channel();
-    Box::pin(async move { query(&mut History::new(), provider, prompt, options, events).await })
-}
-
 /// Gives the history back to its owner, even if the query is dropped half-way.
-struct Loan<'a> {
+struct HistoryGuard<'a> {
     turn: Turn,
     history: &'a mut History,
 }
 
-impl Drop for Loan<'_> {
+impl Drop for HistoryGuard<'_> {
     fn drop(&mut self) {
         *self.history = mem::take(&mut self.turn.history);
     }
@@ -73,23 +63,25 @@ impl Drop for Loan<'_> {
 
 async fn begin(turn: &mut Turn, start: Start, system: Option<Arc<str>>) -> Result<(), Stop> {
     match &start {
-        Start::Prompt(prompt) if prompt.is_blank() => return Err(misuse("the prompt is empty")),
+        Start::Prompt(prompt) if prompt.is_blank() => {
+            return Err(Stop::misuse("the prompt is empty"));
+        }
         Start::Resume(_) if turn.history.messages().is_empty() => {
-            return Err(misuse("there is nothing to resume; start with a prompt"));
+            return Err(Stop::misuse("there is nothing to resume; start with a prompt"));
         }
         _ => {}
     }
     for hook in turn.hooks.clone().iter() {
         let more_tools = turn.unless_aborted(hook.on_start(turn)).await??;
-        turn.tools.extend(&more_tools).map_err(misuse)?;
+        turn.tools.extend(&more_tools).map_err(Stop::misuse)?;
     }
-    turn.introduce_to_tools();
+    turn.add_caller_to_context();
     // A rebase would deny the pending calls, so they are settled first.
     let prompted = matches!(start, Start::Prompt(_));
     if let Start::Resume(decisions) = start {
         batch::resume(turn, decisions).await?;
     }
-    if let Some(rebase) = new_epoch(turn, system) {
+    if let Some(rebase) = rebase_for_changes(turn, system) {
         turn.log(rebase).await?;
     }
     if prompted {
@@ -99,7 +91,7 @@ async fn begin(turn: &mut Turn, start: Start, system: Option<Arc<str>>) -> Resul
 }
 
 /// The rebase that is needed if this turn's model, system prompt or tools are not the history's.
-fn new_epoch(turn: &Turn, system: Option<Arc<str>>) -> Option<Rebase> {
+fn rebase_for_changes(turn: &Turn, system: Option<Arc<str>>) -> Option<Rebase> {
     let (history, model, tools) = (&turn.history, &turn.provider.model().id, turn.tools.specs());
     let mut rebase = Rebase::new("start");
     rebase.model = (history.model() != Some(model)).then(|| model.clone());
@@ -134,8 +126,4 @@ async fn end(turn: &mut Turn, mut stop: Stop) -> Outcome {
         undelivered,
         ..stop.into_outcome()
     }
-}
-
-pub(super) fn misuse(why: impl ToString) -> Stop {
-    RunError::Misuse(why.to_string()).into()
 }

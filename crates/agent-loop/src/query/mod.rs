@@ -1,4 +1,4 @@
-//! The loop. Streaming, tool dispatch and the two ends of a turn live in the files beside it.
+//! The loop. Streaming, tool dispatch and the start and end of a turn live in the files beside it.
 
 mod batch;
 mod lifecycle;
@@ -10,7 +10,6 @@ mod spans;
 use agent_protocol::{Finish, Message};
 
 pub use self::lifecycle::query;
-pub(crate) use self::lifecycle::query_from;
 use self::repetition::RepetitionGuard;
 use crate::outcome::Stop;
 use crate::{Event, StopReason, Turn};
@@ -26,7 +25,7 @@ async fn run_rounds(turn: &mut Turn) -> Result<(), Stop> {
             return Err(Stop::new(StopReason::MaxRounds, why));
         }
 
-        // Take steering. It follows the whole batch of results, never comes between them.
+        // Take steering. It goes after all the results of a reply, never between them.
         if deliver_input(turn).await? {
             repetition = RepetitionGuard::default();
         }
@@ -57,7 +56,7 @@ async fn run_rounds(turn: &mut Turn) -> Result<(), Stop> {
             Finish::Paused => continue,
             _ => {}
         }
-        if turn.inbox.peek().is_some() || a_hook_goes_on(turn).await? {
+        if turn.inbox.peek().is_some() || a_hook_adds_work(turn).await? {
             continue;
         }
         if turn.inbox.close_if_empty() {
@@ -81,8 +80,8 @@ async fn deliver_input(turn: &mut Turn) -> Result<bool, Stop> {
     Ok(delivered)
 }
 
-/// Shows the answer to the hooks, until one gives the model more to do.
-async fn a_hook_goes_on(turn: &mut Turn) -> Result<bool, Stop> {
+/// Shows the answer to the hooks, until one gives the model more to do. Says whether one did.
+async fn a_hook_adds_work(turn: &mut Turn) -> Result<bool, Stop> {
     for hook in turn.hooks.clone().iter() {
         let entries = turn.unless_aborted(hook.on_stop(turn, &turn.text)).await??;
         if !entries.is_empty() {

@@ -1,4 +1,4 @@
-//! One model call: its attempts, their streams, and the message that comes of it.
+//! One model call: streaming the reply, retrying after a failure, and logging the message.
 
 use std::time::Duration;
 
@@ -27,13 +27,13 @@ pub(super) async fn ask(turn: &mut Turn) -> Result<(Message, Finish), Stop> {
         spans::record_reply(&span, turn, usage, ended.as_ref().ok());
         drop(span);
         match ended {
-            Ok(Ok(reply)) => return keep_reply(turn, reply, usage).await,
+            Ok(Ok(reply)) => return log_reply(turn, reply, usage).await,
             Ok(Err(error)) => {
                 failures = attempt.failures + 1;
                 recover(turn, error, failures).await?;
             }
             Err(abort) => {
-                keep_interrupted(turn, attempt.shown, usage).await?;
+                log_interrupted(turn, attempt.shown, usage).await?;
                 return Err(abort);
             }
         }
@@ -109,11 +109,7 @@ impl Attempt {
     }
 }
 
-async fn keep_reply(
-    turn: &mut Turn,
-    reply: Reply,
-    usage: Usage,
-) -> Result<(Message, Finish), Stop> {
+async fn log_reply(turn: &mut Turn, reply: Reply, usage: Usage) -> Result<(Message, Finish), Stop> {
     let Reply { mut blocks, finish, origin, .. } = reply;
     if matches!(finish, Finish::MaxTokens | Finish::Refusal) {
         // Its calls must not run, and its reasoning is invalid without what was to follow.
@@ -143,7 +139,7 @@ async fn keep_reply(
 }
 
 /// What the user saw before an abort stays, so that they can refer to it.
-async fn keep_interrupted(turn: &mut Turn, shown: String, usage: Usage) -> Result<(), Stop> {
+async fn log_interrupted(turn: &mut Turn, shown: String, usage: Usage) -> Result<(), Stop> {
     if shown.trim().is_empty() {
         return Ok(());
     }

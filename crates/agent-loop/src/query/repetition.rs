@@ -1,4 +1,4 @@
-//! Notices a model that goes round in circles.
+//! Detects a model that keeps making the same calls and getting the same results.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub(super) struct RepetitionGuard {
 }
 
 impl RepetitionGuard {
-    /// Takes note of the round that just ended, and returns any warning that the model is due.
+    /// Takes note of the round that just ended, and returns a warning for the model if one is due.
     pub(super) fn check(&mut self, reply: &Message, turn: &Turn) -> Result<Option<Message>, Stop> {
         let results = turn.history.messages().last().into_iter().flat_map(Message::results);
         let round: Round = (reply.calls().zip(results))
