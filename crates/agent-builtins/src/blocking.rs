@@ -1,4 +1,4 @@
-//! File work blocks, so it runs on a thread of its own, and has to look for the sign to stop.
+//! Runs blocking file work on a thread of its own. The work must check [`Stop`] to end early.
 
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ impl Stop {
     }
 
     /// Whether the work is cancelled or out of time.
-    pub(crate) fn is_due(&self) -> bool {
+    pub(crate) fn is_cancelled_or_timed_out(&self) -> bool {
         self.is_cancelled() || Instant::now() >= self.deadline
     }
 
@@ -39,7 +39,7 @@ struct Watched<'a, R> {
 
 impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.stop.is_due() {
+        match self.stop.is_cancelled_or_timed_out() {
             true => Err(io::Error::new(io::ErrorKind::TimedOut, "stopped before the end")),
             false => self.source.read(buffer),
         }

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::fs::FileType;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::seen::Seen;
 
@@ -15,7 +17,7 @@ type HideFn = dyn Fn(&Path) -> bool + Send + Sync;
 /// The folder that the tools of one conversation work in. Clones are cheap, and share the memory
 /// of which files the model has read.
 ///
-/// It is no fence: tools declare the paths that they touch, and permissions judge those.
+/// It does not restrict access: tools declare the paths that they use, and permissions judge those.
 #[derive(Clone)]
 pub struct Workspace {
     root: Arc<Path>,
@@ -67,8 +69,8 @@ impl Workspace {
         }
     }
 
-    /// Whether an entry of a folder is hidden. `path` has every link resolved but its last part;
-    /// if that is one, so is whatever it leads to.
+    /// Whether an entry of a folder is hidden, or is a link to something hidden. All links in
+    /// `path` but its last part must be resolved.
     pub(crate) fn hides_entry(&self, path: &Path, file_type: FileType) -> bool {
         self.hides(path)
             || file_type.is_symlink() && path.canonicalize().is_ok_and(|real| self.hides(&real))
@@ -79,7 +81,7 @@ impl Workspace {
     }
 
     pub(crate) fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen.lock()
     }
 }
 

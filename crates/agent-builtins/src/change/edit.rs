@@ -60,16 +60,16 @@ impl Request for Edit {
         let (old, new) = self.strings().map_err(|why| target.refuse(why))?;
         let document = Document::new(&existing.bytes, format);
         let wanted = if self.replace_all == Some(true) { Wanted::All } else { Wanted::One };
-        let (old, new) = fit_last_line(document.text(), &old, &new);
+        let (old, new) = drop_missing_final_newline(document.text(), &old, &new);
         let spans = matching::find(document.text(), old, wanted, stop).map_err(|why| {
-            let news = existing.news(&target.name).unwrap_or_default();
-            format!("{} was not changed: {}\n{news}", target.name, why.trim_end())
+            let change_notice = existing.change_notice(&target.name).unwrap_or_default();
+            format!("{} was not changed: {}\n{change_notice}", target.name, why.trim_end())
         })?;
         // Some of the places may be in text that the model has never seen.
         if spans.len() > 1
-            && let Some(news) = existing.news(&target.name)
+            && let Some(change_notice) = existing.change_notice(&target.name)
         {
-            return Err(format!("Not replaced: {news}").into());
+            return Err(format!("Not replaced: {change_notice}").into());
         }
         if spans.len().saturating_mul(new.len()) > MAX_FILE_BYTES {
             return Err(target.refuse(format!("it would be over {MAX_FILE_BYTES} bytes")));
@@ -106,8 +106,9 @@ impl Edit {
     }
 }
 
-/// `read` ends every line alike, so the model cannot know that the last one has no line break.
-fn fit_last_line<'a>(text: &str, old: &'a str, new: &'a str) -> (&'a str, &'a str) {
+/// Drops the final newline of `old` and `new` if they name a last line that has none. `read` ends
+/// every line with one, so the model cannot know.
+fn drop_missing_final_newline<'a>(text: &str, old: &'a str, new: &'a str) -> (&'a str, &'a str) {
     let is_only_at_end = |bare: &&str| {
         !bare.is_empty() && text.find(bare).is_some_and(|start| start + bare.len() == text.len())
     };

@@ -23,8 +23,8 @@ pub(super) enum Wanted {
     All,
 }
 
-/// The spans of `text` that `old` names: exactly if there are any, or else with trailing spaces and
-/// typographic quotes forgiven. The error is for the model to read.
+/// The spans of `text` that match `old`. If none matches exactly, trailing spaces and the style of
+/// quotes are ignored. The error is for the model to read.
 pub(super) fn find(
     text: &str,
     old: &str,
@@ -33,7 +33,7 @@ pub(super) fn find(
 ) -> Result<Vec<Range<usize>>, String> {
     let mut spans = occurrences(text, old, wanted);
     if spans.is_empty() {
-        spans = forgiving_occurrences(text, old, wanted);
+        spans = normalized_occurrences(text, old, wanted);
     }
     match (spans.len(), wanted) {
         (0, _) => Err(explain_miss(text, old, stop)),
@@ -56,49 +56,51 @@ fn occurrences(text: &str, old: &str, wanted: Wanted) -> Vec<Range<usize>> {
     starts.into_iter().map(|start| start..start + old.len()).collect()
 }
 
-fn forgiving_occurrences(text: &str, old: &str, wanted: Wanted) -> Vec<Range<usize>> {
-    let (folded, old) = (Folded::new(text), Folded::new(old).text);
+fn normalized_occurrences(text: &str, old: &str, wanted: Wanted) -> Vec<Range<usize>> {
+    let (normalized, old) = (Normalized::new(text), Normalized::new(old).text);
     if old.trim().is_empty() {
         return Vec::new();
     }
-    let mut spans = occurrences(&folded.text, &old, wanted);
+    let mut spans = occurrences(&normalized.text, &old, wanted);
     if spans.is_empty() {
-        // Spaces at the very end of `old` are trailing ones wherever a line ends there.
-        spans = occurrences(&folded.text, old.trim_end_matches(BLANKS), wanted);
-        spans.retain(|span| matches!(folded.text.as_bytes().get(span.end), None | Some(b'\n')));
+        // Spaces at the end of `old` count as trailing, if the match is at the end of a line.
+        spans = occurrences(&normalized.text, old.trim_end_matches(BLANKS), wanted);
+        spans.retain(|span| matches!(normalized.text.as_bytes().get(span.end), None | Some(b'\n')));
     }
-    let unfold = |span: Range<usize>| {
-        folded.unfold(span.start)..text.ceil_char_boundary(folded.unfold(span.end - 1) + 1)
+    let in_source = |span: Range<usize>| {
+        normalized.source_offset(span.start)
+            ..text.ceil_char_boundary(normalized.source_offset(span.end - 1) + 1)
     };
-    spans.into_iter().map(unfold).collect()
+    spans.into_iter().map(in_source).collect()
 }
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-/// A text with straight quotes and no spaces before a line break, and the way back from it.
-struct Folded {
+/// A text with straight quotes and no trailing spaces, and a map of its offsets to the source's.
+struct Normalized {
     text: String,
-    /// From each of these offsets on, so many bytes in all have been dropped.
+    /// Pairs of an offset in `text`, and the total bytes dropped before it.
     dropped: Vec<(usize, usize)>,
 }
 
-impl Folded {
+impl Normalized {
     fn new(source: &str) -> Self {
-        let mut folded = Self { text: String::with_capacity(source.len()), dropped: Vec::new() };
+        let mut normalized =
+            Self { text: String::with_capacity(source.len()), dropped: Vec::new() };
         for line in source.split_inclusive('\n') {
             let body = line.strip_suffix('\n');
             let kept = body.map_or(line, |body| body.trim_end_matches(BLANKS));
             for character in kept.chars() {
                 let straight = straighten(character);
-                folded.text.push(straight);
-                folded.drop_bytes(character.len_utf8() - straight.len_utf8());
+                normalized.text.push(straight);
+                normalized.drop_bytes(character.len_utf8() - straight.len_utf8());
             }
             if let Some(body) = body {
-                folded.drop_bytes(body.len() - kept.len());
-                folded.text.push('\n');
+                normalized.drop_bytes(body.len() - kept.len());
+                normalized.text.push('\n');
             }
         }
-        folded
+        normalized
     }
 
     fn drop_bytes(&mut self, count: usize) {
@@ -109,7 +111,7 @@ impl Folded {
     }
 
     /// Where the byte at `offset` came from.
-    fn unfold(&self, offset: usize) -> usize {
+    fn source_offset(&self, offset: usize) -> usize {
         let passed = self.dropped.partition_point(|(from, _)| *from <= offset);
         offset + self.dropped[..passed].last().map_or(0, |(_, total)| *total)
     }
@@ -145,7 +147,7 @@ fn explain_ambiguity(text: &str, spans: &[Range<usize>]) -> String {
 }
 
 fn explain_miss(text: &str, old: &str, stop: &Stop) -> String {
-    let Some(first) = by_equal_lines(text, old).or_else(|| by_likeness(text, old, stop)) else {
+    let Some(first) = by_equal_lines(text, old).or_else(|| by_similarity(text, old, stop)) else {
         return "old_string was not found, nor anything like it. Read the file again.".into();
     };
     let count = (old.lines().count() + 2).min(MAX_SHOWN_LINES);
@@ -155,11 +157,12 @@ fn explain_miss(text: &str, old: &str, stop: &Stop) -> String {
         .collect()
 }
 
-/// The index of the line where `old` would start if the most of it were in place, indentation aside.
+/// The index of the line where `old` most likely starts, judged by lines that are equal apart from
+/// indentation.
 fn by_equal_lines(text: &str, old: &str) -> Option<usize> {
     // A line such as `}` is found everywhere, and says nothing.
-    let telling = old.lines().map(str::trim).zip(0..).filter(|(line, _)| line.len() > 3);
-    let positions: HashMap<&str, usize> = telling.collect();
+    let distinctive = old.lines().map(str::trim).zip(0..).filter(|(line, _)| line.len() > 3);
+    let positions: HashMap<&str, usize> = distinctive.collect();
     let mut scores = HashMap::<usize, usize>::new();
     for (index, line) in text.lines().map(str::trim).enumerate() {
         if let Some(&position) = positions.get(line) {
@@ -170,12 +173,13 @@ fn by_equal_lines(text: &str, old: &str) -> Option<usize> {
 }
 
 /// The same, judged by the line that is most like the longest one of `old`.
-fn by_likeness(text: &str, old: &str, stop: &Stop) -> Option<usize> {
+fn by_similarity(text: &str, old: &str, stop: &Stop) -> Option<usize> {
     fn start_of(line: &str) -> &str {
         &line[..line.floor_char_boundary(MAX_SHOWN_LINE_BYTES)]
     }
     let (position, longest) = old.lines().enumerate().max_by_key(|(_, line)| line.trim().len())?;
-    let lines = text.lines().take(MAX_COMPARED_LINES).take_while(|_| !stop.is_due());
+    let lines =
+        text.lines().take(MAX_COMPARED_LINES).take_while(|_| !stop.is_cancelled_or_timed_out());
     let scores = lines.map(|line| strsim::sorensen_dice(start_of(line), start_of(longest)));
     let alike = scores.enumerate().filter(|(_, score)| *score > 0.0);
     let (index, _) = alike.max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))?;

@@ -73,14 +73,14 @@ struct Existing {
 
 impl Existing {
     /// A notice for the model, if the file is no longer as the model read it.
-    fn news(&self, name: &str) -> Option<String> {
+    fn change_notice(&self, name: &str) -> Option<String> {
         let Freshness::Changed(seen) = &self.freshness else { return None };
-        let mut news = format!("{name} has changed since you read it. Read it again.");
+        let mut change_notice = format!("{name} has changed since you read it. Read it again.");
         if let Some(seen) = seen {
             let diff = Diff::between(Some(seen), &self.bytes).unified(name);
-            news += &format!(" What changed:\n{}", cap_text(&diff, MAX_DIFF_BYTES));
+            change_notice += &format!(" What changed:\n{}", cap_text(&diff, MAX_DIFF_BYTES));
         }
-        Some(news)
+        Some(change_notice)
     }
 }
 
@@ -165,7 +165,7 @@ impl<R: Request> Tool for ChangeTool<R> {
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let request: R = parse_arguments(arguments)?;
         let workspace = self.workspace.clone();
-        let changing = move |stop: &Stop| carry_out(&workspace, &request, stop);
+        let changing = move |stop: &Stop| apply_change(&workspace, &request, stop);
         blocking::run(cx.cancellation(), changing).await
     }
 
@@ -174,7 +174,7 @@ impl<R: Request> Tool for ChangeTool<R> {
     }
 }
 
-fn carry_out(
+fn apply_change(
     workspace: &Workspace,
     request: &impl Request,
     stop: &Stop,
@@ -191,7 +191,7 @@ fn carry_out(
     let existing = target.existing.as_ref();
     let saved = save::save(&target.path, existing, &bytes).map_err(|why| target.refuse(why))?;
 
-    // After an edit to a file that it does not know in full, the model still does not.
+    // Editing a file that the model has not read in its current state does not count as reading it.
     if existing.is_none_or(|existing| matches!(existing.freshness, Freshness::Fresh)) {
         workspace.seen().record(&target.path, &saved, &bytes);
     }

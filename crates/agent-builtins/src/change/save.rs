@@ -43,47 +43,47 @@ fn folder_of(path: &Path) -> &Path {
 fn create(path: &Path, bytes: &[u8]) -> io::Result<File> {
     fs::create_dir_all(folder_of(path))?;
     // The umask narrows this mode, as for any new file.
-    let mut draft = draft_beside(path, 0o666)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_data()?;
-    Ok(draft.persist_noclobber(path)?)
+    let mut temp = temp_beside(path, 0o666)?;
+    temp.write_all(bytes)?;
+    temp.as_file().sync_data()?;
+    Ok(temp.persist_noclobber(path)?)
 }
 
 fn replace(path: &Path, existing: &Existing, bytes: &[u8]) -> io::Result<File> {
-    // A rename would succeed even on a file that the user has made read-only.
+    // Opening for writing fails on a read-only file, which a rename would replace regardless.
     let original = File::options().write(true).open(path)?;
     let before = &existing.metadata;
-    // A rename would also part a file from its hard links.
-    let draft = match (before.nlink() == 1).then(|| owned_alike(path, before)) {
+    // A rename would also break hard links, so such a file is overwritten in place.
+    let temp = match (before.nlink() == 1).then(|| temp_with_same_owner(path, before)) {
         Some(Err(error)) if error.kind() == ErrorKind::PermissionDenied => None,
-        draft => draft.transpose()?,
+        temp => temp.transpose()?,
     };
-    let Some(mut draft) = draft else {
+    let Some(mut temp) = temp else {
         check_is_unchanged(path, before)?;
         return overwrite(&original, &existing.bytes, bytes).map(|()| original);
     };
-    draft.write_all(bytes)?;
-    copy_attributes(&original, draft.as_file());
-    draft.as_file().set_permissions(before.permissions())?;
-    draft.as_file().sync_data()?;
+    temp.write_all(bytes)?;
+    copy_attributes(&original, temp.as_file());
+    temp.as_file().set_permissions(before.permissions())?;
+    temp.as_file().sync_data()?;
     check_is_unchanged(path, before)?;
-    Ok(draft.persist(path)?)
+    Ok(temp.persist(path)?)
 }
 
-fn draft_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
+fn temp_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".agent-").permissions(Permissions::from_mode(mode));
     builder.tempfile_in(folder_of(path))
 }
 
-/// A draft with the owner and group of the file. The folder or the owner may not allow one.
-fn owned_alike(path: &Path, metadata: &Metadata) -> io::Result<NamedTempFile> {
-    let draft = draft_beside(path, 0o600)?;
-    let fresh = draft.as_file().metadata()?;
+/// A temporary file with the same owner and group. The folder or the owner may not allow one.
+fn temp_with_same_owner(path: &Path, metadata: &Metadata) -> io::Result<NamedTempFile> {
+    let temp = temp_beside(path, 0o600)?;
+    let fresh = temp.as_file().metadata()?;
     if (fresh.uid(), fresh.gid()) != (metadata.uid(), metadata.gid()) {
-        fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
+        fchown(temp.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
     }
-    Ok(draft)
+    Ok(temp)
 }
 
 /// Copies extended attributes, which hold access control lists too, as far as that is allowed.

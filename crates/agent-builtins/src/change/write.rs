@@ -66,5 +66,7 @@ fn check_is_known(name: &str, existing: &Existing) -> Result<(), String> {
     if matches!(existing.freshness, Freshness::Unread) {
         return Err(format!("Not written: {name} exists and you have not read it. Read it first."));
     }
-    existing.news(name).map_or(Ok(()), |news| Err(format!("Not written: {news}")))
+    existing
+        .change_notice(name)
+        .map_or(Ok(()), |change_notice| Err(format!("Not written: {change_notice}")))
 }

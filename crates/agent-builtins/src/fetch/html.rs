@@ -1,7 +1,8 @@
 //! Reading HTML as Markdown, tag by tag.
 //!
-//! No tree is built. A tree parser takes quadratic time on deep nesting, and walking its result
-//! overflows the stack; here a page of any shape costs time and memory in line with its size.
+//! No tree is built, so memory stays in line with the page's size and conversion can stop at any
+//! chunk. `htmd` and `html2text` build one and cannot be stopped. A depth limit would not make them
+//! safe: a flat page of 1 MB that leaves 60 `<b>` tags open takes each over 1.5 GB.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
@@ -24,7 +25,7 @@ const CHUNK_BYTES: usize = 4096;
 /// A longer link is left out, and only its text kept.
 const MAX_LINK_BYTES: usize = 2048;
 
-/// The text of a page that came from `url`, and why, if it stops short.
+/// The Markdown of a page that came from `url`, and the reason if it was cut short.
 pub(super) fn to_markdown(
     mut html: &str,
     url: &Url,
@@ -42,8 +43,8 @@ pub(super) fn to_markdown(
         html = rest;
     }
     tokenizer.end();
-    let left_off = (!html.is_empty()).then(|| "it is too large to convert".to_owned());
-    (tokenizer.sink.0.into_inner().markdown.finish(), left_off)
+    let cut_because = (!html.is_empty()).then(|| "it is too large to convert".to_owned());
+    (tokenizer.sink.0.into_inner().markdown.finish(), cut_because)
 }
 
 struct Sink(RefCell<Reader>);
@@ -114,7 +115,7 @@ impl Reader {
             "pre" => markdown.start_code_block(),
             "code" if markdown.is_in_code_block() => {
                 let mut classes = attribute(tag, "class").unwrap_or_default().split_whitespace();
-                markdown.name_language(classes.find_map(|class| class.strip_prefix("language-")));
+                markdown.set_language(classes.find_map(|class| class.strip_prefix("language-")));
             }
             _ if markdown.is_in_code_block() => {}
             "a" => match link {
@@ -165,7 +166,8 @@ impl Reader {
         }
     }
 
-    /// Only what could be fetched in turn is worth the model's attention.
+    /// The absolute form of a link, unless it is of no use to the model: an anchor, a script, or
+    /// very long.
     fn link(&self, target: &str) -> Option<Url> {
         let url = self.base.join(target).ok().filter(|_| !target.starts_with('#'))?;
         let is_useful = matches!(url.scheme(), "http" | "https" | "mailto");

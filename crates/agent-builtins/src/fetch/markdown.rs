@@ -1,8 +1,8 @@
 //! Writing Markdown from start to end. This knows nothing of HTML.
 //!
-//! Breaks, markers and the openings of spans are only noted as due, and written when text follows.
-//! So empty elements leave no trace, and white space never piles up. Text is not escaped: it is
-//! for a model to read, and identifiers have to come through as they are.
+//! Breaks, markers and the openings of spans stay pending until text follows. So empty elements
+//! leave no trace, and white space never piles up. Text is not escaped: it is for a model to read,
+//! and identifiers have to come through as they are.
 
 use std::mem;
 
@@ -14,12 +14,12 @@ const MAX_ROW_BYTES: usize = 2000;
 #[derive(Default)]
 pub(super) struct Markdown {
     text: String,
-    due_break: Break,
+    pending_break: Break,
     /// What the next line starts with: a bullet, a heading's hashes.
-    due_marker: String,
+    pending_marker: String,
     containers: Vec<Container>,
     /// How many containers are open beyond [`MAX_DEPTH`].
-    too_deep: usize,
+    excess_depth: usize,
     /// At most one of each kind, outermost first.
     spans: Vec<Span>,
     code_block: Option<CodeBlock>,
@@ -38,11 +38,11 @@ enum Break {
 
 enum Container {
     Quote,
-    /// `next` numbers the next item; `has_bullet_due` says that the current one has no text yet.
+    /// `next` numbers the next item; `has_pending_bullet` says that the current one has no text yet.
     List {
         next: Option<u32>,
         bullet: String,
-        has_bullet_due: bool,
+        has_pending_bullet: bool,
     },
 }
 
@@ -83,10 +83,10 @@ impl Markdown {
         }
         for (index, word) in text.split(char::is_whitespace).enumerate() {
             if index > 0 {
-                self.owe(Break::Space);
+                self.request_break(Break::Space);
             }
             if !word.is_empty() {
-                self.write_due_break();
+                self.write_pending_break();
                 for span in self.spans.iter_mut().filter(|span| !span.is_written) {
                     self.text.push_str(span.opening);
                     span.is_written = true;
@@ -99,19 +99,19 @@ impl Markdown {
     pub(super) fn line_break(&mut self) {
         match &mut self.code_block {
             Some(block) => block.code.push('\n'),
-            None => self.owe(Break::Line),
+            None => self.request_break(Break::Line),
         }
     }
 
     pub(super) fn paragraph_break(&mut self) {
         let is_in_list = matches!(self.containers.last(), Some(Container::List { .. }));
-        self.owe(if is_in_list { Break::Line } else { Break::Paragraph });
+        self.request_break(if is_in_list { Break::Line } else { Break::Paragraph });
     }
 
     /// Starts a paragraph whose first line begins with `marker`.
     pub(super) fn start_block(&mut self, marker: &str) {
         self.paragraph_break();
-        self.due_marker = marker.to_owned();
+        self.pending_marker = marker.to_owned();
     }
 
     pub(super) fn start_span(
@@ -140,21 +140,21 @@ impl Markdown {
         }
     }
 
-    fn owe(&mut self, wanted: Break) {
-        if wanted > self.due_break {
-            self.due_break = wanted;
+    fn request_break(&mut self, wanted: Break) {
+        if wanted > self.pending_break {
+            self.pending_break = wanted;
         }
     }
 
-    fn write_due_break(&mut self) {
+    fn write_pending_break(&mut self) {
         let is_in_row = self.row.as_ref().is_some_and(|row| self.is_short(row));
-        match mem::take(&mut self.due_break) {
+        match mem::take(&mut self.pending_break) {
             _ if self.text.is_empty() => self.write_line_start(),
             Break::None => {}
-            due if due == Break::Space || is_in_row => self.text.push(' '),
-            due => {
+            pending if pending == Break::Space || is_in_row => self.text.push(' '),
+            pending => {
                 self.close_spans_from(0);
-                self.text.push_str(if due == Break::Line { "\n" } else { "\n\n" });
+                self.text.push_str(if pending == Break::Line { "\n" } else { "\n\n" });
                 self.write_line_start();
             }
         }
@@ -164,19 +164,21 @@ impl Markdown {
         for container in &mut self.containers {
             match container {
                 Container::Quote => self.text.push_str("> "),
-                Container::List { bullet, has_bullet_due, .. } => match mem::take(has_bullet_due) {
-                    true => self.text.push_str(bullet),
-                    false => self.text.push_str(&" ".repeat(bullet.len())),
-                },
+                Container::List { bullet, has_pending_bullet, .. } => {
+                    match mem::take(has_pending_bullet) {
+                        true => self.text.push_str(bullet),
+                        false => self.text.push_str(&" ".repeat(bullet.len())),
+                    }
+                }
             }
         }
-        self.text.push_str(&mem::take(&mut self.due_marker));
+        self.text.push_str(&mem::take(&mut self.pending_marker));
     }
 
     /// Writes `line` as it is, on a line of its own.
     fn write_line(&mut self, line: &str) {
-        self.owe(Break::Line);
-        self.write_due_break();
+        self.request_break(Break::Line);
+        self.write_pending_break();
         self.text.push_str(line);
     }
 }
@@ -189,32 +191,35 @@ impl Markdown {
 
     /// Starts a list that is numbered from `first`, or has bullets.
     pub(super) fn start_list(&mut self, first: Option<u32>) {
-        let list = Container::List { next: first, bullet: String::new(), has_bullet_due: false };
+        let list =
+            Container::List { next: first, bullet: String::new(), has_pending_bullet: false };
         self.start_container(list);
     }
 
     fn start_container(&mut self, container: Container) {
         self.paragraph_break();
         match self.containers.len() {
-            MAX_DEPTH => self.too_deep += 1,
+            MAX_DEPTH => self.excess_depth += 1,
             _ => self.containers.push(container),
         }
     }
 
     pub(super) fn end_container(&mut self) {
-        match self.too_deep {
+        match self.excess_depth {
             0 => drop(self.containers.pop()),
-            _ => self.too_deep -= 1,
+            _ => self.excess_depth -= 1,
         }
         self.paragraph_break();
     }
 
     pub(super) fn start_item(&mut self) {
-        self.owe(Break::Line);
-        if let Some(Container::List { next, bullet, has_bullet_due }) = self.containers.last_mut() {
+        self.request_break(Break::Line);
+        if let Some(Container::List { next, bullet, has_pending_bullet }) =
+            self.containers.last_mut()
+        {
             *bullet = next.map_or("- ".to_owned(), |number| format!("{number}. "));
             *next = next.map(|number| number.saturating_add(1));
-            *has_bullet_due = true;
+            *has_pending_bullet = true;
         }
     }
 }
@@ -229,7 +234,7 @@ impl Markdown {
         self.code_block.get_or_insert_default();
     }
 
-    pub(super) fn name_language(&mut self, language: Option<&str>) {
+    pub(super) fn set_language(&mut self, language: Option<&str>) {
         if let (Some(block), Some(language)) = (&mut self.code_block, language) {
             block.language = language.to_owned();
         }
@@ -279,18 +284,18 @@ impl Markdown {
                 self.row = Some(Row { start: self.text.len(), cells: 1 });
             }
         }
-        self.due_break = Break::Space;
+        self.pending_break = Break::Space;
     }
 
     pub(super) fn end_row(&mut self) {
         let Some(row) = self.row.take() else { return };
         self.close_spans_from(0);
         self.text.push_str(" |");
-        self.due_marker.clear();
-        self.due_break = Break::Line;
+        self.pending_marker.clear();
+        self.pending_break = Break::Line;
         if mem::take(&mut self.is_first_row) && self.is_short(&row) {
             self.write_line(&format!("|{}", " --- |".repeat(row.cells)));
-            self.due_break = Break::Line;
+            self.pending_break = Break::Line;
         }
     }
 

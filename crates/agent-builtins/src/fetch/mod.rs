@@ -6,9 +6,10 @@ mod html;
 mod markdown;
 mod page;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, tool};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +44,8 @@ struct Arguments {
 }
 
 /// The `fetch` tool. The URL of a call is declared as its effect, to be judged like any other.
-/// `gate` decides on what comes to light only while fetching, when nobody can be asked.
+/// `gate` decides on redirects and private addresses, which are only found while fetching, when
+/// nobody can be asked.
 ///
 /// ```
 /// use agent_builtins::{FetchCheck, fetch};
@@ -75,7 +77,7 @@ impl Fetcher {
     ) -> Result<String, ToolError> {
         let url = parse_url(&arguments.url)?;
         let (offset, cancel) = (arguments.offset.unwrap_or(0), cx.cancellation());
-        let page = match self.remembered(&url).filter(|_| offset > 0) {
+        let page = match self.cached(&url).filter(|_| offset > 0) {
             Some(page) => page,
             // A cancelled call has no output so far.
             None => {
@@ -85,8 +87,8 @@ impl Fetcher {
         page.segment(offset)
     }
 
-    fn remembered(&self, url: &Url) -> Option<Arc<Page>> {
-        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+    fn cached(&self, url: &Url) -> Option<Arc<Page>> {
+        let latest = self.latest.lock();
         latest.as_ref().filter(|(asked, _)| asked == url).map(|(_, page)| page.clone())
     }
 
@@ -95,7 +97,7 @@ impl Fetcher {
         let page =
             Arc::new(tokio::task::spawn_blocking(move || Page::new(download, &cancel)).await??);
         let latest = page.has_several_segments().then(|| (url, page.clone()));
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = latest;
+        *self.latest.lock() = latest;
         Ok(page)
     }
 }

@@ -41,7 +41,7 @@ impl Page {
         };
         let is_binary = kind == "application/pdf"
             || (!kind.starts_with("text/") && Format::detect_from_start(&body).is_binary);
-        let (mut text, left_off) = match is_html {
+        let (mut text, cut_while_converting) = match is_html {
             true => to_markdown(&text, &url, cancel),
             false if is_binary => (String::new(), None),
             false => (text, None),
@@ -56,7 +56,7 @@ impl Page {
             let kind: String = kind.chars().filter(char::is_ascii_graphic).take(80).collect();
             return Err(format!("{url} is not text ({kind}). Download it with a command.").into());
         }
-        Ok(Self { url: url.into(), text, cut_because: left_off.or(cut_because) })
+        Ok(Self { url: url.into(), text, cut_because: cut_while_converting.or(cut_because) })
     }
 
     pub(super) fn has_several_segments(&self) -> bool {
@@ -83,7 +83,7 @@ impl Page {
     }
 }
 
-/// It ends at a line's end, unless that would halve it.
+/// The segment ends at a line break, unless that would drop over half of it.
 fn first_segment(text: &str) -> &str {
     if text.len() <= SEGMENT_BYTES {
         return text;

@@ -10,21 +10,22 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-use super::family::{Family, Mark};
+use super::tree::{ProcessTree, TreeId};
 use super::watcher::Watcher;
 
 /// How long killed processes get to vanish. One that is stuck in the kernel is not waited for.
 const KILL_WAIT: Duration = Duration::from_secs(1);
 /// The longest pause between two looks at whether processes have ended.
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A running program. Dropping this kills it, and all that it started.
 #[derive(Debug)]
 pub struct Child {
-    family: Family,
-    // The fields drop in this order: the watcher must be gone before the child's id is given up.
+    tree: ProcessTree,
+    // Fields drop in order. The watcher must end before the child is reaped and its id can be
+    // reused.
     _watcher: Watcher,
-    /// Not reaped until the drop, so that its id cannot pass to a stranger whom we would signal.
+    /// Not reaped until the drop, so that we never signal another process that has reused its id.
     process: tokio::process::Child,
 }
 
@@ -36,7 +37,7 @@ pub struct Pipes {
     pub stdin: ChildStdin,
     /// What the child prints. It blocks if nobody reads this.
     pub stdout: ChildStdout,
-    /// What the child complains of. It blocks if nobody reads this.
+    /// The child's standard error. It blocks if nobody reads this.
     pub stderr: ChildStderr,
 }
 
@@ -58,24 +59,24 @@ impl Child {
     /// Starts a command whose streams the caller has set.
     pub(crate) fn spawn_with_own_streams(mut command: Command) -> io::Result<Self> {
         inherit_no_variables(&mut command);
-        let mark = Mark::random();
-        let watcher = Watcher::start(mark)?;
-        watcher.adopt(&mut command, mark)?;
+        let tree_id = TreeId::random();
+        let watcher = Watcher::start(tree_id)?;
+        watcher.watch(&mut command, tree_id)?;
         let process = tokio::process::Command::from(command).spawn()?;
         let leader = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let leader = leader.ok_or_else(|| io::Error::other("the child has no process id"))?;
-        Ok(Self { family: Family { leader, mark }, _watcher: watcher, process })
+        Ok(Self { tree: ProcessTree { leader, id: tree_id }, _watcher: watcher, process })
     }
 
     /// Its process id, which is also that of its group and its session.
     pub fn id(&self) -> u32 {
-        self.family.leader.as_raw_pid().cast_unsigned()
+        self.tree.leader.as_raw_pid().cast_unsigned()
     }
 
     /// How the program ended, if it has. What it started may still run.
     pub fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(waitid(WaitId::Pid(self.family.leader), peek)?.map(|ended| {
+        Ok(waitid(WaitId::Pid(self.tree.leader), peek)?.map(|ended| {
             let by_exit = || ended.exit_status().unwrap_or_default() << 8;
             ExitStatus::from_raw(ended.terminating_signal().unwrap_or_else(by_exit))
         }))
@@ -89,19 +90,19 @@ impl Child {
             if let Some(status) = self.try_wait()? {
                 return Ok(status);
             }
-            // The pause covers a host program that blocks the signal or takes it for itself.
-            let _ = timeout(LONGEST_PAUSE, some_child_ended.recv()).await;
+            // Poll as well, in case the host program blocks SIGCHLD or handles it itself.
+            let _ = timeout(MAX_POLL_INTERVAL, some_child_ended.recv()).await;
         }
     }
 
     /// Sends TERM to the program and all that it started, and KILL to whatever is left after
     /// `patience`. It returns as soon as all are gone.
     pub async fn stop(&self, patience: Duration) {
-        self.family.signal(Signal::TERM);
+        self.tree.signal(Signal::TERM);
         // A suspended process acts on TERM only once it runs again.
-        self.family.signal(Signal::CONT);
+        self.tree.signal(Signal::CONT);
         if timeout(patience, self.wait_for_all()).await.is_err() {
-            self.family.kill();
+            self.tree.kill();
             let _ = timeout(KILL_WAIT, self.wait_for_all()).await;
         }
     }
@@ -110,16 +111,16 @@ impl Child {
     pub(crate) async fn wait_for_all(&self) {
         // Nothing announces the end of a grandchild, so look: often at first, then rarely.
         let mut pause = Duration::from_millis(1);
-        while self.family.is_alive() {
+        while self.tree.is_alive() {
             sleep(pause).await;
-            pause = pause.mul_f32(1.25).min(LONGEST_PAUSE);
+            pause = pause.mul_f32(1.25).min(MAX_POLL_INTERVAL);
         }
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.family.kill();
+        self.tree.kill();
     }
 }
 

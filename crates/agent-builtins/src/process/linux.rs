@@ -1,36 +1,37 @@
 //! Finding a child's descendants on Linux, wherever they have moved.
 //!
-//! The mark is kept in the soft `RLIMIT_LOCKS`, a limit that the kernel has not enforced since 2.4.
-//! Unlike a parent, a group, an open file or an environment variable, it survives all that a daemon
-//! does to detach itself; and unlike a cgroup, it takes no privilege.
+//! A [`TreeId`] is kept in the soft `RLIMIT_LOCKS`, a limit that the kernel has not enforced since
+//! 2.4. Unlike a parent, a group, an open file or an environment variable, it survives all that a
+//! daemon does to detach itself; and unlike a cgroup, it takes no privilege.
 
 use std::{fs, ptr};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit, test_kill_process_group};
 
-use super::family::{Family, Mark};
+use super::tree::{ProcessTree, TreeId};
 
-/// Marks this process, or with `None` unmarks it. It makes only system calls, so it may run between
-/// fork and exec. If the hard limit forbids the mark, members are known by their session alone.
-pub(super) fn set_own_mark(mark: Option<Mark>) {
+/// Sets this process's tree id, or with `None` clears it. It makes only system calls, so it may run
+/// between fork and exec. If the hard limit forbids the id, members are found by their session
+/// alone.
+pub(super) fn set_own_tree_id(tree_id: Option<TreeId>) {
     let maximum = getrlimit(Resource::Locks).maximum;
-    let current = mark.map(|mark| mark.0).or(maximum);
+    let current = tree_id.map(|tree_id| tree_id.0).or(maximum);
     let _ = setrlimit(Resource::Locks, Rlimit { current, maximum });
 }
 
-/// Every process in the family's session or with its mark, those that have ended included.
-pub(super) fn members(family: &Family) -> impl Iterator<Item = Pid> {
+/// Every process in the tree's session or with its id, those that have ended included.
+pub(super) fn members(tree: &ProcessTree) -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    all.filter(|&pid| is_in_session(pid, family.leader) || has_mark(pid, family.mark))
+    all.filter(|&pid| is_in_session(pid, tree.leader) || has_tree_id(pid, tree.id))
 }
 
-pub(super) fn is_alive(family: &Family) -> bool {
-    let mut members = members(family).peekable();
+pub(super) fn is_alive(tree: &ProcessTree) -> bool {
+    let mut members = members(tree).peekable();
     match members.peek() {
         Some(_) => members.any(is_running),
         // Not even the leader is listed, so `/proc` is not mounted.
-        None => test_kill_process_group(family.leader).is_ok(),
+        None => test_kill_process_group(tree.leader).is_ok(),
     }
 }
 
@@ -43,12 +44,12 @@ fn is_in_session(pid: Pid, leader: Pid) -> bool {
 
 // rustix's `prlimit` cannot read a limit without setting it.
 #[allow(unsafe_code)]
-fn has_mark(pid: Pid, mark: Mark) -> bool {
+fn has_tree_id(pid: Pid, tree_id: TreeId) -> bool {
     let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: a null new limit asks only to read, and `limit` is a valid place for the answer.
     let result =
         unsafe { libc::prlimit64(pid.as_raw_pid(), libc::RLIMIT_LOCKS, ptr::null(), &mut limit) };
-    result == 0 && limit.rlim_cur == mark.0
+    result == 0 && limit.rlim_cur == tree_id.0
 }
 
 /// A zombie does not count: in a container with no init, nobody may ever reap it.

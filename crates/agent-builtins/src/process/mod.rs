@@ -14,13 +14,13 @@
 //! group and resetting its `RLIMIT_LOCKS`. On other systems, all that leaves the group escapes.
 
 mod child;
-mod family;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
 mod run;
+mod tree;
 mod watcher;
 
 pub use child::{Child, Pipes};
 pub use run::{Finished, run};
-pub(crate) use run::{read_forever, read_waiting};
+pub(crate) use run::{read_available, read_forever};

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::{Child, Pipes};
 
 /// How long a program that has run out of time gets between TERM and KILL.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TERM_GRACE: Duration = Duration::from_millis(200);
 /// The size of a pipe on Linux, so that one read empties it.
 const READ_BYTES: usize = 64 * 1024;
 
@@ -62,7 +62,8 @@ pub async fn run(
     max_output_bytes: usize,
 ) -> io::Result<Finished> {
     let (child, Pipes { stdin: mut input, mut stdout, mut stderr }) = Child::spawn(command)?;
-    let (mut out, mut err) = (Kept::at_most(max_output_bytes), Kept::at_most(max_output_bytes));
+    let (mut out, mut err) =
+        (CappedOutput::at_most(max_output_bytes), CappedOutput::at_most(max_output_bytes));
     let feed = async move {
         // A program is free to exit without reading its input.
         let _ = input.write_all(stdin).await;
@@ -77,22 +78,22 @@ pub async fn run(
         never = read_forever(&mut stderr, |bytes| err.push(bytes)) => match never {},
     };
     if status.is_none() {
-        child.stop(PATIENCE).await;
+        child.stop(TERM_GRACE).await;
     }
-    out.push(&read_waiting(&stdout));
-    err.push(&read_waiting(&stderr));
+    out.push(&read_available(&stdout));
+    err.push(&read_available(&stderr));
     let truncated = out.truncated || err.truncated;
     Ok(Finished { status, stdout: out.bytes, stderr: err.bytes, truncated })
 }
 
 /// The start of a stream.
-struct Kept {
+struct CappedOutput {
     bytes: Vec<u8>,
     limit: usize,
     truncated: bool,
 }
 
-impl Kept {
+impl CappedOutput {
     fn at_most(limit: usize) -> Self {
         Self { bytes: Vec::new(), limit, truncated: false }
     }
@@ -120,7 +121,7 @@ pub(crate) async fn read_forever(
 
 /// What is in `pipe` now. Once a program has exited, this is the last of its output, while reading
 /// to the end would wait for every descendant that holds the pipe.
-pub(crate) fn read_waiting(pipe: &impl AsFd) -> Vec<u8> {
+pub(crate) fn read_available(pipe: &impl AsFd) -> Vec<u8> {
     let mut bytes = vec![0; rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize];
     let count = rustix::io::read(pipe, &mut bytes).unwrap_or(0);
     bytes.truncate(count);

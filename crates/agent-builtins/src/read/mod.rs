@@ -136,7 +136,9 @@ fn read_image(rest: &File, mut bytes: Vec<u8>) -> io::Result<Option<Image>> {
 fn list_folder(workspace: &Workspace, path: &Path, stop: &Stop) -> io::Result<String> {
     let mut first = BTreeSet::new();
     let mut count = 0;
-    for entry in fs::read_dir(path.canonicalize()?)?.take_while(|_| !stop.is_due()) {
+    for entry in
+        fs::read_dir(path.canonicalize()?)?.take_while(|_| !stop.is_cancelled_or_timed_out())
+    {
         let entry = entry?;
         let file_type = entry.file_type()?;
         if workspace.hides_entry(&entry.path(), file_type) {

@@ -10,7 +10,7 @@ pub(crate) const PAGE_BYTES: usize = MAX_OUTPUT_BYTES - 2000;
 const DEFAULT_LINES: usize = 2000;
 /// A longer line is cut, unless it is read by itself.
 const MAX_LINE_BYTES: usize = 16_000;
-/// The page ends at a line that goes on for longer than this, since it may have no end in reach.
+/// The page ends at a line longer than this, since skipping to its end could take too long.
 const MAX_SKIPPED_LINE_BYTES: u64 = 32 * 1024 * 1024;
 
 /// The lines that were asked for.
@@ -49,7 +49,7 @@ pub(super) fn page(
             return Ok(page);
         }
         if !page.is_empty() && page.len() + line.len() > PAGE_BYTES {
-            return Ok(page + &pointer(segment.first, number, whole));
+            return Ok(page + &continuation_note(segment.first, number, whole));
         }
         let is_cut = line.pop_if(|last| *last == b'\n').is_none() && line.len() > line_limit;
         // Only a cut can make the line invalid, and then only its last character.
@@ -61,7 +61,7 @@ pub(super) fn page(
         }
     }
     if !text.fill_buf()?.is_empty() {
-        page += &pointer(segment.first, number, whole);
+        page += &continuation_note(segment.first, number, whole);
     }
     Ok(page)
 }
@@ -86,7 +86,7 @@ fn skip_rest_of_line(text: &mut impl BufRead, page: &mut String) -> io::Result<b
     Ok(has_ended)
 }
 
-fn pointer(first: usize, next: usize, whole: Option<&str>) -> String {
+fn continuation_note(first: usize, next: usize, whole: Option<&str>) -> String {
     let of_all = whole.map(|all| format!(" of {}", all.lines().count())).unwrap_or_default();
     format!("[Lines {first}-{}{of_all}. Continue with offset={next}.]", next - 1)
 }

@@ -1,7 +1,8 @@
 //! The first page of a search's findings in order of path, whatever order they are found in.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::read::PAGE_BYTES;
 
@@ -20,11 +21,11 @@ struct Page {
 impl Findings {
     /// Whether the page is already full with files that sort before this one.
     pub(super) fn is_past_the_page(&self, name: &str) -> bool {
-        self.page().ends_before(name)
+        self.0.lock().ends_before(name)
     }
 
     pub(super) fn add(&self, name: String, lines: String) {
-        let mut page = self.page();
+        let mut page = self.0.lock();
         if page.ends_before(&name) {
             page.files_left_out += 1;
             return;
@@ -43,7 +44,7 @@ impl Findings {
 
     /// The page, with a note on what did not fit, or `None` if nothing was found.
     pub(super) fn into_report(self) -> Option<String> {
-        let page = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let page = self.0.into_inner();
         let mut report: String = page.files.into_values().collect();
         if report.len() > PAGE_BYTES {
             let last_end = memchr::memrchr(b'\n', &report.as_bytes()[..PAGE_BYTES]);
@@ -52,10 +53,6 @@ impl Findings {
             report += &format!("[More results left out, from {files} files. Narrow the search.]\n");
         }
         Some(report).filter(|report| !report.is_empty())
-    }
-
-    fn page(&self) -> MutexGuard<'_, Page> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::compile_glob;
 use super::findings::Findings;
-use super::tree::{Leaf, Tree};
+use super::tree::{FileEntry, Tree};
 use crate::Workspace;
 use crate::blocking::{self, Stop};
 
@@ -101,9 +101,9 @@ fn list(
     let findings = Findings::default();
     tree.walk(max_depth, stop, || {
         let (glob, findings) = (glob.clone(), &findings);
-        move |leaf: Leaf| {
-            if glob.is_match(leaf.relative) && !workspace.hides_entry(leaf.path, leaf.file_type) {
-                let name = tree.name_of(&leaf);
+        move |file: FileEntry| {
+            if glob.is_match(file.relative) && !workspace.hides_entry(file.path, file.file_type) {
+                let name = tree.name_of(&file);
                 let line = format!("{name}\n");
                 findings.add(name, line);
             }

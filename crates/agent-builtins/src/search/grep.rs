@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::compile_glob;
 use super::findings::Findings;
-use super::scanner::Scanner;
-use super::tree::{Leaf, Tree};
+use super::scanner::{ScanOptions, Scanner};
+use super::tree::{FileEntry, Tree};
 use crate::blocking::{self, Stop};
 use crate::read::explain;
 use crate::{Workspace, regular_file};
@@ -26,13 +26,13 @@ pub fn grep(workspace: &Workspace) -> impl Tool + use<> {
 struct Grep(Workspace);
 
 #[derive(Deserialize)]
-pub(super) struct Arguments {
-    pub(super) pattern: String,
+struct Arguments {
+    pattern: String,
     path: Option<String>,
     glob: Option<String>,
-    pub(super) ignore_case: Option<bool>,
-    pub(super) context: Option<usize>,
-    pub(super) files_only: Option<bool>,
+    ignore_case: Option<bool>,
+    context: Option<usize>,
+    files_only: Option<bool>,
 }
 
 impl Arguments {
@@ -82,7 +82,12 @@ impl Tool for Grep {
 fn search(workspace: &Workspace, arguments: &Arguments, stop: &Stop) -> Result<String, ToolError> {
     let start = arguments.start(workspace);
     let tree = Tree::open(workspace, &start)?;
-    let mut scanner = Scanner::new(arguments, stop)?;
+    let options = ScanOptions {
+        ignore_case: arguments.ignore_case == Some(true),
+        files_only: arguments.files_only == Some(true),
+        context_lines: arguments.context.unwrap_or(0),
+    };
+    let mut scanner = Scanner::new(&arguments.pattern, options, stop)?;
     let findings = Findings::default();
     if tree.real.is_dir() {
         let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty());
@@ -104,19 +109,19 @@ fn search_folder(
 ) {
     tree.walk(None, scanner.stop, || {
         let mut scanner = scanner.clone();
-        move |leaf: Leaf| {
+        move |file: FileEntry| {
             // A link could lead out of the folder that the call was allowed to read.
-            if !leaf.file_type.is_file() {
+            if !file.file_type.is_file() {
                 return;
             }
-            let name = tree.name_of(&leaf);
-            if filter.is_some_and(|filter| !filter.allows(leaf.relative, name.as_ref())) {
+            let name = tree.name_of(&file);
+            if filter.is_some_and(|filter| !filter.allows(file.relative, name.as_ref())) {
                 return;
             }
             let mut lines = String::new();
-            let scanned = regular_file::open_without_blocking(leaf.path)
-                .and_then(|file| scanner.scan(&file, &name, findings, &mut lines));
-            if (scanned.is_ok() && lines.is_empty()) || workspace.hides(leaf.path) {
+            let scanned = regular_file::open_without_blocking(file.path)
+                .and_then(|opened| scanner.scan(&opened, &name, findings, &mut lines));
+            if (scanned.is_ok() && lines.is_empty()) || workspace.hides(file.path) {
                 return;
             }
             if scanned.is_err() {

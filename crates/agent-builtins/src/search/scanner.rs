@@ -11,7 +11,6 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
 use super::findings::Findings;
-use super::grep::Arguments;
 use crate::blocking::Stop;
 use crate::read::PAGE_BYTES;
 use crate::regular_file;
@@ -25,6 +24,12 @@ const MAX_LINE_BYTES: usize = 64 * 1024 * 1024;
 const SHOWN_LINE_BYTES: usize = 500;
 const MAX_CONTEXT_LINES: usize = 100;
 
+pub(super) struct ScanOptions {
+    pub(super) ignore_case: bool,
+    pub(super) files_only: bool,
+    pub(super) context_lines: usize,
+}
+
 /// Searches one file after another.
 #[derive(Clone)]
 pub(super) struct Scanner<'a> {
@@ -36,17 +41,21 @@ pub(super) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub(super) fn new(arguments: &Arguments, stop: &'a Stop) -> Result<Self, ToolError> {
+    pub(super) fn new(
+        pattern: &str,
+        options: ScanOptions,
+        stop: &'a Stop,
+    ) -> Result<Self, ToolError> {
+        let ScanOptions { ignore_case, files_only, context_lines } = options;
         let matcher = RegexMatcherBuilder::new()
-            .case_insensitive(arguments.ignore_case == Some(true))
+            .case_insensitive(ignore_case)
             .multi_line(true)
             .line_terminator(Some(b'\n'))
-            .build(&arguments.pattern)
+            .build(pattern)
             .map_err(|error| {
                 format!("Invalid pattern: {error}\nIt must match within one line. Escape ( [ {{ with \\.")
             })?;
-        let files_only = arguments.files_only == Some(true);
-        let context = arguments.context.filter(|_| !files_only).unwrap_or(0).min(MAX_CONTEXT_LINES);
+        let context = if files_only { 0 } else { context_lines.min(MAX_CONTEXT_LINES) };
         let searcher = SearcherBuilder::new()
             .before_context(context)
             .after_context(context)
@@ -94,14 +103,14 @@ impl<'a> Scanner<'a> {
             searcher.search_slice(&*matcher, format.text_of(head).as_bytes(), printer)?;
         } else {
             let text = TextReader::new(format, head, stop.watching(file));
-            searcher.search_reader(&*matcher, text, printer).map_err(name_long_line)?;
+            searcher.search_reader(&*matcher, text, printer).map_err(explain_long_line)?;
         }
         Ok(format)
     }
 }
 
-/// The searcher tells of a line that is too long only in its own words.
-fn name_long_line(error: io::Error) -> io::Error {
+/// The searcher reports a line that is too long only as an "allocation limit" in its error's text.
+fn explain_long_line(error: io::Error) -> io::Error {
     if error.to_string().contains("allocation limit") {
         return io::Error::other(format!("it has a line of over {} MiB", MAX_LINE_BYTES >> 20));
     }

@@ -25,7 +25,7 @@ pub(super) struct Tree {
 }
 
 /// Something in the tree that is not a folder.
-pub(super) struct Leaf<'a> {
+pub(super) struct FileEntry<'a> {
     pub(super) path: &'a Path,
     /// From the top of the tree.
     pub(super) relative: &'a Path,
@@ -39,13 +39,13 @@ impl Tree {
         Ok(Self { real, shown, unreadable: Arc::default() })
     }
 
-    /// The path that the model can use for `leaf`.
-    pub(super) fn name_of(&self, leaf: &Leaf) -> String {
-        self.shown.join(leaf.relative).to_string_lossy().into_owned()
+    /// The path that the model can use for `file`.
+    pub(super) fn name_of(&self, file: &FileEntry) -> String {
+        self.shown.join(file.relative).to_string_lossy().into_owned()
     }
 
-    /// Shows every leaf, in no order, to a visitor. Each thread has one of its own.
-    pub(super) fn walk<V: FnMut(Leaf) + Send>(
+    /// Passes every file, in no order, to a visitor. Each thread makes its own with `visitor`.
+    pub(super) fn walk<V: FnMut(FileEntry) + Send>(
         &self,
         max_depth: Option<usize>,
         stop: &Stop,
@@ -55,11 +55,11 @@ impl Tree {
             let mut visit = visitor();
             Box::new(move |entry| {
                 match &entry {
-                    Ok(entry) => self.leaf(entry).into_iter().for_each(&mut visit),
+                    Ok(entry) => self.file(entry).into_iter().for_each(&mut visit),
                     Err(error) if error.is_io() => self.count_unreadable(),
                     Err(_) => {}
                 }
-                if stop.is_due() { WalkState::Quit } else { WalkState::Continue }
+                if stop.is_cancelled_or_timed_out() { WalkState::Quit } else { WalkState::Continue }
             })
         });
     }
@@ -71,12 +71,12 @@ impl Tree {
         let mut walker = WalkBuilder::new(&self.real);
         walker
             .current_dir(&self.real)
-            .standard_filters(!self.real.ancestors().any(has_endless_rules))
+            .standard_filters(!self.real.ancestors().any(has_special_ignore_file))
             .hidden(false)
             .require_git(is_in_repository)
             .filter_entry(move |entry| {
                 let is_folder = entry.file_type().is_some_and(|file_type| file_type.is_dir());
-                if is_folder && has_endless_rules(entry.path()) {
+                if is_folder && has_special_ignore_file(entry.path()) {
                     unreadable.fetch_add(1, Ordering::Relaxed);
                     return false;
                 }
@@ -85,10 +85,10 @@ impl Tree {
         walker
     }
 
-    fn leaf<'a>(&self, entry: &'a ignore::DirEntry) -> Option<Leaf<'a>> {
+    fn file<'a>(&self, entry: &'a ignore::DirEntry) -> Option<FileEntry<'a>> {
         let file_type = entry.file_type().filter(|file_type| !file_type.is_dir())?;
         let relative = entry.path().strip_prefix(&self.real).ok()?;
-        Some(Leaf { path: entry.path(), relative, file_type })
+        Some(FileEntry { path: entry.path(), relative, file_type })
     }
 
     pub(super) fn count_unreadable(&self) {
@@ -103,15 +103,15 @@ impl Tree {
         if stop.is_cancelled() {
             return Err(report.into());
         }
-        if stop.is_due() {
+        if stop.is_cancelled_or_timed_out() {
             report += &format!("[Stopped after {TIME_LIMIT:?}. Search a smaller folder.]\n");
         }
         Ok(report)
     }
 }
 
-/// The walker reads an ignore file to its end, which a pipe or a link to a device may not have.
-fn has_endless_rules(folder: &Path) -> bool {
+/// Whether an ignore file here is a pipe or a device, which the walker could read for ever.
+fn has_special_ignore_file(folder: &Path) -> bool {
     let rules = [".gitignore", ".ignore"].map(|name| folder.join(name).metadata());
     rules.iter().flatten().any(|rules| !rules.is_file() && !rules.is_dir())
 }

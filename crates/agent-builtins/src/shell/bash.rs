@@ -10,12 +10,12 @@ use serde::Deserialize;
 use super::Shell;
 use super::capture::Stream;
 use super::jobs::{MAX_RUNNING, State};
-use super::running::{ABORT_PATIENCE, Ending, Running};
+use super::running::{ABORT_TERM_GRACE, Ending, Running};
 use super::sandbox::Confinement;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
-/// The tools keep their own time, so the toolset's limit only has to lie beyond theirs.
+/// `bash` and `job` enforce their own time-outs, so the toolset's only has to be longer.
 pub(super) const LONGEST_CALL: Duration = MAX_TIMEOUT.saturating_add(Duration::from_secs(60));
 /// How long an aborted call may take to end its processes and hand back their output.
 const GRACE: Duration = Duration::from_millis(500);
@@ -119,7 +119,7 @@ async fn finish(
     let mut command = ending.of_command(line);
     let note = match has_leftovers {
         None => {
-            running.stop_within(ABORT_PATIENCE).await;
+            running.stop_within(ABORT_TERM_GRACE).await;
             String::new()
         }
         Some(true) if shell.jobs.has_room() => {

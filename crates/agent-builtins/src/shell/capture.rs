@@ -1,15 +1,15 @@
-//! Keeping a command's output in constant memory, for the model and for whoever watches.
+//! Keeping a command's output in constant memory, for the model and for progress reports.
 
 use std::convert::Infallible;
 use std::mem;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_protocol::{CommandRun, Excerpt};
 use agent_tools::{MAX_OUTPUT_BYTES, ToolContext, cap_text};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::lock;
 use super::output_file::{OutputFile, OutputFolder};
 use super::printable::{continuation_len, printable, unfinished_len};
 use super::report::Report;
@@ -27,49 +27,49 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 /// A command's output. Clones share it.
 #[derive(Clone)]
 pub(super) struct Capture {
-    kept: Arc<Mutex<Kept>>,
+    buffers: Arc<Mutex<Buffers>>,
     confinement: Confinement,
 }
 
-struct Kept {
+struct Buffers {
     /// What the model has yet to read.
-    unread: Ends,
+    unread: HeadAndTail,
     /// The line breaks in that, those of its missing middle included.
     unread_breaks: usize,
     /// What has yet to be shown as progress.
-    unshown: Ends,
-    whole: OutputFile,
+    unshown: HeadAndTail,
+    file: OutputFile,
 }
 
 impl Capture {
     pub(super) fn new(folder: Arc<OutputFolder>, confinement: Confinement) -> Self {
-        let kept = Kept {
-            unread: Ends::new(HEAD_BYTES, TAIL_BYTES),
+        let buffers = Buffers {
+            unread: HeadAndTail::new(HEAD_BYTES, TAIL_BYTES),
             unread_breaks: 0,
-            unshown: Ends::new(0, PROGRESS_BYTES),
-            whole: OutputFile::past(HEAD_BYTES + TAIL_BYTES, folder),
+            unshown: HeadAndTail::new(0, PROGRESS_BYTES),
+            file: OutputFile::with_threshold(HEAD_BYTES + TAIL_BYTES, folder),
         };
-        Self { kept: Arc::new(Mutex::new(kept)), confinement }
+        Self { buffers: Arc::new(Mutex::new(buffers)), confinement }
     }
 
     pub(super) fn push(&self, bytes: &[u8]) {
-        let mut kept = lock(&self.kept);
-        kept.unread.push(bytes);
-        kept.unread_breaks += memchr::memchr_iter(b'\n', bytes).count();
-        kept.unshown.push(bytes);
-        kept.whole.push(bytes);
+        let mut buffers = self.buffers.lock();
+        buffers.unread.push(bytes);
+        buffers.unread_breaks += memchr::memchr_iter(b'\n', bytes).count();
+        buffers.unshown.push(bytes);
+        buffers.file.push(bytes);
     }
 
     /// Gives the model what it has not yet read, and after it the line `status`. Adds the same
     /// output to `command`.
     pub(super) fn report(&self, mut command: CommandRun, status: &str, stream: Stream) -> Report {
-        let mut kept = lock(&self.kept);
-        let is_cut = kept.unread.left_out() > 0;
-        let whereabouts = kept.whole.whereabouts().filter(|_| is_cut);
+        let mut buffers = self.buffers.lock();
+        let is_cut = buffers.unread.left_out() > 0;
+        let location_note = buffers.file.location_note().filter(|_| is_cut);
         // The replacement character is three bytes long, so binary output can grow.
-        let text = kept.unread.take_text(stream);
+        let text = buffers.unread.take_text(stream);
         let mut excerpt = Excerpt::new(&text);
-        let breaks = mem::take(&mut kept.unread_breaks);
+        let breaks = mem::take(&mut buffers.unread_breaks);
         if is_cut {
             (excerpt.lines, excerpt.cut) = (breaks + usize::from(!text.ends_with('\n')), true);
         }
@@ -81,13 +81,14 @@ impl Capture {
         let join =
             |lines: &[Option<&str>]| lines.iter().copied().flatten().collect::<Vec<_>>().join("\n");
         command.output = Some(excerpt);
-        command.note = Some(join(&[whereabouts.as_deref(), hint])).filter(|note| !note.is_empty());
-        Report { text: join(&[output, whereabouts.as_deref(), Some(status), hint]), command }
+        command.note =
+            Some(join(&[location_note.as_deref(), hint])).filter(|note| !note.is_empty());
+        Report { text: join(&[output, location_note.as_deref(), Some(status), hint]), command }
     }
 
     /// About the last `len` bytes of what the model has not read. They stay unread.
     pub(super) fn last_unread(&self, len: usize) -> String {
-        let text = lock(&self.kept).unread.clone().take_text(Stream::Ended);
+        let text = self.buffers.lock().unread.clone().take_text(Stream::Ended);
         text[text.ceil_char_boundary(text.len().saturating_sub(len))..].to_owned()
     }
 
@@ -106,7 +107,7 @@ impl Capture {
     }
 
     async fn show(&self, cx: &ToolContext, stream: Stream) {
-        let text = lock(&self.kept).unshown.take_text(stream);
+        let text = self.buffers.lock().unshown.take_text(stream);
         if !text.is_empty() {
             cx.progress(text).await;
         }
@@ -122,7 +123,7 @@ pub(super) enum Stream {
 
 /// The first and the last bytes of a stream.
 #[derive(Clone)]
-struct Ends {
+struct HeadAndTail {
     /// The head and then the tail, with no gap between them.
     bytes: Vec<u8>,
     head_len: usize,
@@ -130,7 +131,7 @@ struct Ends {
     total: u64,
 }
 
-impl Ends {
+impl HeadAndTail {
     fn new(head_len: usize, tail_len: usize) -> Self {
         Self { bytes: Vec::new(), head_len, tail_len, total: 0 }
     }
@@ -158,12 +159,12 @@ impl Ends {
             return printable(&taken.bytes);
         }
         let (head, tail) = taken.bytes.split_at(self.head_len);
-        let (head_scrap, tail_scrap) = (unfinished_len(head), continuation_len(tail));
+        let (head_partial, tail_partial) = (unfinished_len(head), continuation_len(tail));
         format!(
             "{}\n[... {} bytes left out ...]\n{}",
-            printable(&head[..head.len() - head_scrap]),
-            left_out + (head_scrap + tail_scrap) as u64,
-            printable(&tail[tail_scrap..]),
+            printable(&head[..head.len() - head_partial]),
+            left_out + (head_partial + tail_partial) as u64,
+            printable(&tail[tail_partial..]),
         )
     }
 }

@@ -34,7 +34,7 @@ impl Environment {
         Self(given.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 
-    /// Where a name comes twice, the later value is meant.
+    /// The variables to set, in order. If a name comes twice, the later value wins.
     pub(super) fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         let given = self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
         let kept = given.filter(|(name, _)| !REMOVED.iter().any(|removed| name == removed));

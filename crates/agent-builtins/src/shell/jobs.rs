@@ -1,16 +1,16 @@
-//! The table of background jobs, and the task that looks after each one.
+//! The table of background jobs, and the task that supervises each one.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_protocol::{CommandRun, CommandState};
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, Stream};
-use super::lock;
 use super::printable::printable;
 use super::report::Report;
 use super::running::{Ending, Running};
@@ -34,7 +34,7 @@ pub(super) struct Job {
     title: String,
     state: watch::Receiver<State>,
     /// The latest state that the model has been told of.
-    told: Mutex<State>,
+    reported: Mutex<State>,
     stop: CancellationToken,
 }
 
@@ -53,7 +53,7 @@ impl Jobs {
         self.running() < MAX_RUNNING
     }
 
-    /// Looks after `running`, which is in `state`, from now on. Returns the new job's id.
+    /// Supervises `running`, which is in `state`, from now on. Returns the new job's id.
     pub(super) fn add(
         &self,
         line: &str,
@@ -61,7 +61,7 @@ impl Jobs {
         state: State,
         limit: Option<Duration>,
     ) -> u64 {
-        let mut jobs = lock(&self.0);
+        let mut jobs = self.0.lock();
         let id = jobs.back().map_or(1, |latest| latest.id + 1);
         let (sender, receiver) = watch::channel(state.clone());
         let stop = CancellationToken::new();
@@ -71,7 +71,7 @@ impl Jobs {
             line: line.to_owned(),
             title: title_of(line),
             state: receiver,
-            told: Mutex::new(state),
+            reported: Mutex::new(state),
             stop: stop.clone(),
         }));
         if jobs.len() > MAX_REMEMBERED
@@ -79,20 +79,20 @@ impl Jobs {
         {
             jobs.remove(oldest_ended);
         }
-        tokio::spawn(look_after(running, limit, stop, sender));
+        tokio::spawn(supervise(running, limit, stop, sender));
         id
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Job>> {
-        lock(&self.0).iter().cloned().collect()
+        self.0.lock().iter().cloned().collect()
     }
 
     pub(super) fn running(&self) -> usize {
-        lock(&self.0).iter().filter(|job| job.is_running()).count()
+        self.0.lock().iter().filter(|job| job.is_running()).count()
     }
 
     pub(super) fn take_notices(&self) -> Vec<String> {
-        lock(&self.0).iter().filter_map(|job| job.take_notice()).collect()
+        self.0.lock().iter().filter_map(|job| job.take_notice()).collect()
     }
 
     pub(super) async fn stop_all(&self) {
@@ -102,11 +102,11 @@ impl Jobs {
 
 impl Drop for Jobs {
     fn drop(&mut self) {
-        lock(&self.0).iter().for_each(|job| job.stop.cancel());
+        self.0.lock().iter().for_each(|job| job.stop.cancel());
     }
 }
 
-async fn look_after(
+async fn supervise(
     mut running: Running,
     limit: Option<Duration>,
     stop: CancellationToken,
@@ -141,7 +141,7 @@ impl State {
 
 impl Job {
     fn state(&self) -> State {
-        // A task that went down with its runtime killed its processes, but could not say so.
+        // If the runtime shut down, the task killed its processes but could not update the state.
         let task_is_gone = self.state.has_changed().is_err();
         match self.state.borrow().clone() {
             state if state.is_running() && task_is_gone => State::Ended(Ending::Stopped),
@@ -153,10 +153,11 @@ impl Job {
         self.state().is_running()
     }
 
-    /// Waits for the job's shell to exit or, if the model knows that it has, for the rest to end.
+    /// Waits until the job has ended, or its state differs from the one last reported to the model.
     pub(super) async fn wait(&self) {
-        let told = lock(&self.told).clone();
-        let _ = self.state.clone().wait_for(|state| *state != told || !state.is_running()).await;
+        let reported = self.reported.lock().clone();
+        let _ =
+            self.state.clone().wait_for(|state| *state != reported || !state.is_running()).await;
     }
 
     pub(super) async fn stop(&self) {
@@ -164,12 +165,12 @@ impl Job {
         let _ = self.state.clone().wait_for(|state| !state.is_running()).await;
     }
 
-    /// One line on how it stands.
+    /// One line with its id, state and command.
     pub(super) fn summary(&self) -> String {
         self.describe(&self.state())
     }
 
-    /// Its new output and how it stands. After this, the model needs no notice of that.
+    /// Its new output and its state. The model then gets no separate notice of that state.
     pub(super) fn report(&self) -> Report {
         let state = self.state();
         let stream = if state.is_running() { Stream::Open } else { Stream::Ended };
@@ -181,13 +182,13 @@ impl Job {
         };
         command.job = Some(self.id);
         let report = self.capture.report(command, &format!("[{}]", self.describe(&state)), stream);
-        *lock(&self.told) = state;
+        *self.reported.lock() = state;
         report
     }
 
     fn take_notice(&self) -> Option<String> {
         let state = self.state();
-        if std::mem::replace(&mut *lock(&self.told), state.clone()) == state {
+        if std::mem::replace(&mut *self.reported.lock(), state.clone()) == state {
             return None;
         }
         let summary = self.describe(&state);

@@ -13,7 +13,7 @@ use std::time::Duration;
 const MAX_FILE_BYTES: usize = 16 << 20;
 /// How many files a shell keeps. The oldest is deleted to make room.
 const MAX_FILES: u64 = 16;
-/// A folder outlasts its shell, since a saved conversation names its files, but not for ever.
+/// A folder is kept this long after its last change, since a saved conversation names its files.
 const MAX_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
 const PREFIX: &str = "agent-output-";
 
@@ -42,7 +42,7 @@ impl OutputFolder {
         let path_of = |number: u64| self.path.join(format!("{number}.log"));
         let number = self.files_made.fetch_add(1, Ordering::Relaxed) + 1;
         if number == 1 {
-            self.remove_idle_neighbours();
+            self.remove_old_folders();
         }
         if number > MAX_FILES {
             let _ = fs::remove_file(path_of(number - MAX_FILES));
@@ -53,7 +53,7 @@ impl OutputFolder {
     }
 
     /// Removes the folders of this user's earlier shells.
-    fn remove_idle_neighbours(&self) {
+    fn remove_old_folders(&self) {
         let is_ours = |name: &str| {
             let id = name.strip_prefix(PREFIX).unwrap_or_default();
             id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -79,7 +79,7 @@ fn is_own_folder(metadata: &Metadata) -> bool {
 
 /// All the output of one command. Most commands print little, so it starts in memory.
 pub(super) enum OutputFile {
-    Unneeded { folder: Arc<OutputFolder>, so_far: Vec<u8>, threshold: usize },
+    InMemory { folder: Arc<OutputFolder>, so_far: Vec<u8>, threshold: usize },
     Open { path: PathBuf, file: File, room: usize },
     Full { path: PathBuf },
     Failed(io::Error),
@@ -87,11 +87,11 @@ pub(super) enum OutputFile {
 
 impl OutputFile {
     /// A file that is created once there are more than `threshold` bytes.
-    pub(super) fn past(threshold: usize, folder: Arc<OutputFolder>) -> Self {
-        Self::Unneeded { folder, so_far: Vec::new(), threshold }
+    pub(super) fn with_threshold(threshold: usize, folder: Arc<OutputFolder>) -> Self {
+        Self::InMemory { folder, so_far: Vec::new(), threshold }
     }
 
-    /// A failure, such as a full disk, costs the file but not the command.
+    /// After a failure, such as a full disk, nothing more is saved, but the command goes on.
     pub(super) fn push(&mut self, bytes: &[u8]) {
         if let Err(error) = self.try_push(bytes) {
             *self = Self::Failed(error);
@@ -100,7 +100,7 @@ impl OutputFile {
 
     fn try_push(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
-            Self::Unneeded { folder, so_far, threshold } => {
+            Self::InMemory { folder, so_far, threshold } => {
                 so_far.extend(bytes);
                 if so_far.len() > *threshold {
                     let (path, mut file) = folder.create_file()?;
@@ -122,9 +122,9 @@ impl OutputFile {
     }
 
     /// Tells the model where to find what a result leaves out.
-    pub(super) fn whereabouts(&self) -> Option<String> {
+    pub(super) fn location_note(&self) -> Option<String> {
         Some(match self {
-            Self::Unneeded { .. } => return None,
+            Self::InMemory { .. } => return None,
             Self::Open { path, .. } => format!("[The whole output is in {} ]", path.display()),
             Self::Full { path } => {
                 format!("[The first {} MiB are in {} ]", MAX_FILE_BYTES >> 20, path.display())

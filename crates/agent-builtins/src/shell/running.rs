@@ -12,15 +12,15 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
-use crate::process::{Child, read_forever, read_waiting};
+use crate::process::{Child, read_available, read_forever};
 
 /// The time between TERM and KILL.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TERM_GRACE: Duration = Duration::from_secs(1);
 /// The same after an abort, when a person is waiting for the prompt.
-pub(super) const ABORT_PATIENCE: Duration = Duration::from_millis(40);
+pub(super) const ABORT_TERM_GRACE: Duration = Duration::from_millis(40);
 /// How long processes that outlast the shell get to end before they count as left running. This
 /// covers the likes of `> >(tee log)`, and a server that has just been sent `kill`.
-const STRAGGLER_WAIT: Duration = Duration::from_millis(100);
+const LEFTOVER_WAIT: Duration = Duration::from_millis(100);
 
 pub(super) struct Running {
     child: Child,
@@ -73,16 +73,16 @@ impl Running {
 
     /// After the shell has exited: whether it left processes running.
     pub(super) async fn has_leftovers(&mut self) -> bool {
-        timeout(STRAGGLER_WAIT, self.wait_for_all()).await.is_err()
+        timeout(LEFTOVER_WAIT, self.wait_for_all()).await.is_err()
     }
 
-    /// Ends every process with TERM and then KILL, and captures their last words.
+    /// Ends every process with TERM and then KILL, and captures their final output.
     pub(super) async fn stop(&mut self) {
-        self.stop_within(PATIENCE).await;
+        self.stop_within(TERM_GRACE).await;
     }
 
-    pub(super) async fn stop_within(&mut self, patience: Duration) {
-        self.capture_during(|child| child.stop(patience)).await;
+    pub(super) async fn stop_within(&mut self, grace: Duration) {
+        self.capture_during(|child| child.stop(grace)).await;
     }
 
     async fn capture_during<'a, T, F>(&'a mut self, work: impl FnOnce(&'a Child) -> F) -> T
@@ -96,7 +96,7 @@ impl Running {
             result = work(child) => result,
             never = read_forever(pipe, |bytes| capture.push(bytes)) => match never {},
         };
-        capture.push(&read_waiting(pipe));
+        capture.push(&read_available(pipe));
         result
     }
 }

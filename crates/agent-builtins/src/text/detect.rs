@@ -78,7 +78,8 @@ fn looks_binary(head: &[u8]) -> bool {
         && head.iter().filter(|byte| is_odd_control(**byte)).count() * 100 > head.len()
 }
 
-/// In UTF-16 each ASCII character, if only a line ending, has a zero byte.
+/// Detects UTF-16 by the zero byte in each ASCII character. Most text has some, if only line
+/// endings.
 fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
     memchr::memchr(0, head)?;
     let is_utf8_with_nuls =
@@ -102,7 +103,7 @@ fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
 }
 
 fn utf8_or_legacy(bytes: &[u8], is_whole: bool) -> Encoding {
-    // Only a whole file is at fault for ending inside a character.
+    // Ending inside a character is invalid only if `bytes` is the whole file.
     if !str::from_utf8(bytes).is_err_and(|error| is_whole || error.error_len().is_some()) {
         return Encoding::Utf8;
     }

@@ -59,9 +59,9 @@ impl Encoding {
             Self::Utf32(_) => None,
             Self::Legacy(legacy) => Some(legacy),
         };
-        let flawless = all_at_once
+        let valid = all_at_once
             .and_then(|fast| fast.decode_without_bom_handling_and_without_replacement(bytes));
-        flawless.unwrap_or_else(|| {
+        valid.unwrap_or_else(|| {
             let mut text = String::with_capacity(bytes.len());
             while !bytes.is_empty() {
                 bytes = &bytes[self.decode_first(bytes, &mut text)..];
@@ -85,7 +85,7 @@ impl Encoding {
         len.min(bytes.len())
     }
 
-    /// The length of a long start of `bytes` that does not end inside a character.
+    /// The length of a prefix of `bytes`, nearly all of it, that does not end inside a character.
     pub(crate) fn whole_characters_len(self, bytes: &[u8]) -> usize {
         let len = bytes.len();
         let found = match self {

@@ -23,7 +23,7 @@ const WANTED: ABI = ABI::V10;
 const HARMLESS_DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
 /// Confines a spare thread with nothing writable, and sees whether a write is then refused.
-pub(super) fn try_out() -> Result<(), String> {
+pub(super) fn probe() -> Result<(), String> {
     let trial = || {
         let unsupported = |_| "it needs Linux 6.7 or later, with Landlock enabled".to_owned();
         let rules = empty_ruleset().map_err(unsupported)?;
@@ -56,7 +56,8 @@ pub(in crate::shell) fn confine(
 fn ruleset(writable: &Writable) -> Result<RulesetCreated, RulesetError> {
     // For root, a new device node would be a way to write to any disk.
     let in_own = AccessFs::from_write(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
-    // Temporary folders hold the sockets of tmux, X and ssh-agent, which would act for the command.
+    // Temporary folders hold the sockets of tmux, X and ssh-agent, which are ways out of the
+    // sandbox.
     let in_temporary = in_own & !AccessFs::ResolveUnix;
     empty_ruleset()?
         .add_rules(folder_rules(&writable.own, in_own))?

@@ -22,7 +22,7 @@ const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 /// How programs report what the sandbox refuses, in lower case. A name that fails to resolve is
 /// among them because the look-up itself needs the network.
-const SYMPTOMS: [&str; 15] = [
+const REFUSAL_MESSAGES: [&str; 15] = [
     "permission denied",
     "operation not permitted",
     "eacces",
@@ -75,7 +75,7 @@ pub struct SandboxUnavailable(String);
 
 pub(super) fn check() -> Result<(), SandboxUnavailable> {
     static ANSWER: OnceLock<Result<(), SandboxUnavailable>> = OnceLock::new();
-    ANSWER.get_or_init(|| platform::try_out().map_err(SandboxUnavailable)).clone()
+    ANSWER.get_or_init(|| platform::probe().map_err(SandboxUnavailable)).clone()
 }
 
 /// Advice for the model, if a sandboxed command's output looks like a refusal. The exit status is
@@ -83,6 +83,6 @@ pub(super) fn check() -> Result<(), SandboxUnavailable> {
 pub(super) fn hint_for(output: &str) -> Option<&'static str> {
     let output = output.to_ascii_lowercase();
     let starts_a_word = |start: usize| !output[..start].ends_with(char::is_alphanumeric);
-    let shows = |symptom| output.match_indices(symptom).any(|(start, _)| starts_a_word(start));
-    SYMPTOMS.into_iter().any(shows).then_some(HINT)
+    let shows = |message| output.match_indices(message).any(|(start, _)| starts_a_word(start));
+    REFUSAL_MESSAGES.into_iter().any(shows).then_some(HINT)
 }

@@ -7,7 +7,7 @@ use super::Writable;
 
 const REASON: &str = "it needs Linux on x86-64, ARM64 or RISC-V 64";
 
-pub(super) fn try_out() -> Result<(), String> {
+pub(super) fn probe() -> Result<(), String> {
     Err(REASON.to_owned())
 }
 

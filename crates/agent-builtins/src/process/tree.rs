@@ -12,11 +12,11 @@ const MAX_KILL_PASSES: usize = 16;
 
 /// A number that a child and all its descendants carry, where the platform has a place for one.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mark(pub(super) u64);
+pub(super) struct TreeId(pub(super) u64);
 
-impl Mark {
-    /// A 63-bit number that no other process has. It is not drawn from a generator that the host
-    /// program could seed, since two programs with one mark would kill each other's children.
+impl TreeId {
+    /// A random 63-bit id. It is not drawn from a generator that the host program could seed, since
+    /// two programs with the same id would kill each other's children.
     pub(super) fn random() -> Self {
         Self((RandomState::new().hash_one(std::process::id()) >> 2) | (1 << 62))
     }
@@ -24,14 +24,14 @@ impl Mark {
 
 /// A child that leads a session, and its descendants.
 #[derive(Debug)]
-pub(super) struct Family {
+pub(super) struct ProcessTree {
     pub(super) leader: Pid,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub(super) mark: Mark,
+    pub(super) id: TreeId,
 }
 
 // A signal fails if its target has gone or belongs to another user. Neither can be helped.
-impl Family {
+impl ProcessTree {
     pub(super) fn is_alive(&self) -> bool {
         // One look can miss a daemon whose parent forks it and exits just then.
         (0..2).any(|_| platform::is_alive(self))
