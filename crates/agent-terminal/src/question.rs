@@ -52,8 +52,8 @@ impl Question {
     pub(crate) fn yes_or_no(title: &str, preview: &str) -> Self {
         let is_diff = preview.contains("\n@@ ");
         let line = |line: &str| match is_diff {
-            true => describe::diff_line(&safe::exact(line)),
-            false => Line::new(&safe::exact(line), Style::PLAIN),
+            true => describe::diff_line(&safe::show_invisible(line)),
+            false => Line::new(&safe::show_invisible(line), Style::PLAIN),
         };
         let preview = preview.split_terminator('\n').map(line).collect();
         Self { preview, title: title.into(), kind: Kind::YesOrNo }
@@ -72,17 +72,18 @@ impl Question {
             _ => (&arguments, |line| Line::new(line, Style::PLAIN)),
         };
         // The bar shows where the subject begins and ends, whatever it holds.
-        let barred = |text| Line::new("│ ", Style::DIM).and_line(&line(&safe::exact(text)));
+        let barred =
+            |text| Line::new("│ ", Style::DIM).and_line(&line(&safe::show_invisible(text)));
         let rules: Vec<String> = request.rules.iter().map(ToString::to_string).collect();
         Self {
             preview: text.split_terminator('\n').map(barred).collect(),
-            title: safe::exact(&format!(
+            title: safe::show_invisible(&format!(
                 "Allow {}? It asks because {}.",
                 request.call.name, request.reason
             )),
             kind: Kind::Approval {
                 call: request.call.id.clone(),
-                always: (!rules.is_empty()).then(|| safe::exact(&rules.join(", "))),
+                always: (!rules.is_empty()).then(|| safe::show_invisible(&rules.join(", "))),
             },
         }
     }

@@ -76,7 +76,7 @@ impl Terminal {
     /// Whether a person is there to answer. Piped input never counts as one.
     pub fn can_ask(&self) -> bool {
         !self.is_redirected
-            && tty::is_ours()
+            && tty::is_readable_terminal()
             && (self.sinks.err.is_terminal() || self.sinks.out.is_terminal())
     }
 
@@ -98,7 +98,8 @@ impl Terminal {
     /// A closed stdout is no error.
     pub fn print(&self, text: impl fmt::Display) {
         let text = text.to_string();
-        let text = if self.sinks.out.is_terminal() { safe::inert(&text) } else { (&text).into() };
+        let text =
+            if self.sinks.out.is_terminal() { safe::show_controls(&text) } else { (&text).into() };
         if let Err(error) = self.sinks.out.write_now(text.as_bytes())
             && error.kind() != io::ErrorKind::BrokenPipe
         {
@@ -150,7 +151,10 @@ impl Terminal {
     }
 
     fn write_error(&self, text: &str) {
-        let _ = self.sinks.err.write_now(format!("{}\n", safe::inert(text.trim_end())).as_bytes());
+        let _ = self
+            .sinks
+            .err
+            .write_now(format!("{}\n", safe::show_controls(text.trim_end())).as_bytes());
     }
 
     /// Takes the requests of other tasks, until the result is dropped.

@@ -91,7 +91,8 @@ pub(super) fn details(facts: &CallFacts, result: &ToolResult, width: usize) -> V
         }
         (_, ResultStatus::Ok) => change_rows(files, width),
         _ => match describe::failure(facts, result) {
-            Some(why) => Line::new(&why, Style::DIM).hung(&Line::new(INDENT, Style::PLAIN), width),
+            Some(why) => Line::new(&why, Style::DIM)
+                .wrapped_with_indent(&Line::new(INDENT, Style::PLAIN), width),
             None => Vec::new(),
         },
     }

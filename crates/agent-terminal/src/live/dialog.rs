@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use super::screen::{Frame, Size};
 use super::status::pack;
-use super::typing::{Field, Key, list_rows, stepped};
+use super::typing::{Field, Key, list_rows, wrapping_step};
 use crate::question::{Answer, Kind, Question};
 use crate::text::{Line, Style};
 
@@ -95,8 +95,10 @@ impl Dialog {
                     .read(&line)
                     .map_or(Pressed::NoAnswer(line), Pressed::Answered);
             }
-            (Key::Up, _) => self.selected = stepped(self.selected, -1, matching.len()),
-            (Key::Down | Key::Tab, _) => self.selected = stepped(self.selected, 1, matching.len()),
+            (Key::Up, _) => self.selected = wrapping_step(self.selected, -1, matching.len()),
+            (Key::Down | Key::Tab, _) => {
+                self.selected = wrapping_step(self.selected, 1, matching.len())
+            }
             _ => {
                 self.field.press(key);
                 self.selected = 0;
@@ -128,7 +130,7 @@ impl Dialog {
         let style = if self.opens_at().is_some() { Style::DIM } else { Style::PLAIN };
         for (key, meaning) in self.question.options() {
             let lead = Line::new(&format!(" {key} "), style | Style::BOLD);
-            rows.extend(Line::new(&meaning, style).hung(&lead, size.width));
+            rows.extend(Line::new(&meaning, style).wrapped_with_indent(&lead, size.width));
         }
         // A rule that is wider than the screen must still be read in full.
         let mut rows: Vec<Line> = rows.iter().flat_map(|row| row.rows(size.width)).collect();

@@ -141,9 +141,9 @@ impl Screen {
     /// Prints `finished`, removes the live rows, and puts the terminal back as it was found.
     pub(super) async fn release(&mut self, finished: &[Line]) {
         self.paint(finished, Frame::default(), Size::now());
-        self.outbox.set_hurried(true);
+        self.outbox.set_drop_on_stall(true);
         self.outbox.flush().await;
-        self.outbox.set_hurried(false);
+        self.outbox.set_drop_on_stall(false);
         self.raw_mode.restore();
     }
 

@@ -122,7 +122,7 @@ impl Transcript {
         for (at, text) in typed.lines().take(ECHOED_LINES).enumerate() {
             let lead = Line::new(if at == 0 { "> " } else { "  " }, Style::BOLD | Style::CYAN);
             let line = Line::new(text, Style::BOLD).cut(ECHOED_LINE_CHARS);
-            lines.extend(line.hung(&lead, self.width));
+            lines.extend(line.wrapped_with_indent(&lead, self.width));
         }
         lines.extend(calls::more(typed.lines().count().saturating_sub(ECHOED_LINES), ""));
         self.add(Section::User, lines);
@@ -142,10 +142,10 @@ impl Transcript {
             let meaning = line.trim_start().split_once("  ").map(|(_, rest)| rest.trim_start());
             let (name, meaning) = line.split_at(line.len() - meaning.unwrap_or(line).len());
             if plain(name).width() <= self.width / 2 {
-                lines.extend(plain(meaning).hung(&plain(name), self.width));
+                lines.extend(plain(meaning).wrapped_with_indent(&plain(name), self.width));
             } else {
                 lines.extend(plain(name.trim_end()).wrapped(self.width));
-                lines.extend(plain(meaning).hung(&plain("    "), self.width));
+                lines.extend(plain(meaning).wrapped_with_indent(&plain("    "), self.width));
             }
         }
         self.add(Section::Notes, lines);

@@ -147,7 +147,7 @@ impl Live {
             Ok(run) => self.watch(run, true),
             Err(busy) => {
                 self.show_error(busy);
-                self.draft.give_back(vec![typed]);
+                self.draft.prepend_undelivered(vec![typed]);
             }
         }
     }
@@ -186,12 +186,12 @@ impl Live {
             }
             None => {}
         }
-        self.give_back(|waiting| waiting.delivery == Delivery::Afterwards, Vec::new());
+        self.prepend_undelivered(|waiting| waiting.delivery == Delivery::Afterwards, Vec::new());
     }
 
-    fn give_back(&mut self, which: impl Fn(&Waiting) -> bool, mut lines: Vec<String>) {
+    fn prepend_undelivered(&mut self, which: impl Fn(&Waiting) -> bool, mut lines: Vec<String>) {
         lines.extend(self.waiting.extract_if(.., |waiting| which(waiting)).map(|it| it.typed));
-        self.draft.give_back(lines);
+        self.draft.prepend_undelivered(lines);
     }
 
     /// Shows `first`, and the events that are ready behind it.
@@ -247,7 +247,10 @@ impl Live {
         // After a failure, queued lines return to the prompt. An abort has done that already, so
         // any that wait now were typed after it, and stay queued.
         let has_failed = outcome.stop() != StopReason::Completed && !turn.is_stopping;
-        self.give_back(|_| has_failed, outcome.undelivered().iter().map(typed_part).collect());
+        self.prepend_undelivered(
+            |_| has_failed,
+            outcome.undelivered().iter().map(typed_part).collect(),
+        );
     }
 
     pub(super) fn on_task_news(&mut self, news: TaskNews) {

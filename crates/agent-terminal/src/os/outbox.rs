@@ -83,7 +83,7 @@ impl Target {
     }
 
     /// Writes the start of `bytes`, and returns how many were written or dropped.
-    async fn write_some(&mut self, bytes: &[u8], is_hurried: bool) -> usize {
+    async fn write_some(&mut self, bytes: &[u8], drops_on_stall: bool) -> usize {
         if self.is_stalled || self.failure.is_some() {
             return bytes.len();
         }
@@ -98,7 +98,7 @@ impl Target {
                 written => io::Result::Ok(written?),
             }
         };
-        let written = match is_hurried {
+        let written = match drops_on_stall {
             true => tokio::time::timeout(STALL_TIMEOUT, write).await,
             false => Ok(write.await),
         };
@@ -118,13 +118,20 @@ pub(crate) struct Outbox {
     /// How much of the first piece in the queue has been written.
     written: usize,
     waiting_bytes: usize,
-    is_hurried: bool,
+    drops_on_stall: bool,
 }
 
 impl Outbox {
     pub(crate) fn new(Sinks { out, err }: Sinks) -> Self {
         let (out, err) = (Target::new(out), Target::new(err));
-        Self { out, err, queue: VecDeque::new(), written: 0, waiting_bytes: 0, is_hurried: false }
+        Self {
+            out,
+            err,
+            queue: VecDeque::new(),
+            written: 0,
+            waiting_bytes: 0,
+            drops_on_stall: false,
+        }
     }
 
     pub(crate) fn push(&mut self, stream: Stream, text: &str) {
@@ -145,10 +152,10 @@ impl Outbox {
     }
 
     /// While this is set, output is dropped if its reader stalls for [`STALL_TIMEOUT`].
-    pub(crate) fn set_hurried(&mut self, is_hurried: bool) {
-        self.is_hurried = is_hurried;
-        self.out.is_stalled &= is_hurried;
-        self.err.is_stalled &= is_hurried;
+    pub(crate) fn set_drop_on_stall(&mut self, drops_on_stall: bool) {
+        self.drops_on_stall = drops_on_stall;
+        self.out.is_stalled &= drops_on_stall;
+        self.err.is_stalled &= drops_on_stall;
     }
 
     /// The error that ended writing to stdout, if there was one.
@@ -160,7 +167,7 @@ impl Outbox {
     pub(crate) async fn flush(&mut self) {
         while let Some((stream, bytes)) = self.queue.front() {
             let target = if *stream == Stream::Out { &mut self.out } else { &mut self.err };
-            let done = target.write_some(&bytes[self.written..], self.is_hurried).await;
+            let done = target.write_some(&bytes[self.written..], self.drops_on_stall).await;
             self.written += done;
             self.waiting_bytes -= done;
             if self.written == bytes.len() {

@@ -13,7 +13,7 @@ const ENABLE_BRACKETED_PASTE: &[u8] = b"\x1b[?2004h";
 const RESET_MODES: &[u8] = b"\x1b[?2004l\x1b[?2026l\x1b[0m\x1b[?25h";
 
 /// Whether stdin is a terminal that this process may read. A background job may not.
-pub(crate) fn is_ours() -> bool {
+pub(crate) fn is_readable_terminal() -> bool {
     io::stdin().is_terminal() && !is_in_background()
 }
 

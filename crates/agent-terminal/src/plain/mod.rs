@@ -95,12 +95,12 @@ impl LineMode {
             let line = tokio::select! {
                 biased;
                 signal = self.signals.next() => {
-                    self.console.printer.outbox.set_hurried(true);
+                    self.console.printer.outbox.set_drop_on_stall(true);
                     return Ok(if signal == Exit::INTERRUPTED { Exit::Completed } else { signal });
                 }
                 line = read(&mut self.console) => line,
             };
-            self.console.printer.outbox.set_hurried(false);
+            self.console.printer.outbox.set_drop_on_stall(false);
             let next = match line {
                 Ok(Some(line)) => self.handle(&line).await?,
                 Ok(None) => self.leave(),
@@ -139,7 +139,7 @@ impl LineMode {
             action = self.console.attend(command.run()) => action,
             signal = self.signals.next() => {
                 self.note("interrupted");
-                self.console.printer.outbox.set_hurried(true);
+                self.console.printer.outbox.set_drop_on_stall(true);
                 return Ok(Next::after(signal));
             }
         };
@@ -177,7 +177,7 @@ impl LineMode {
                         return Err(Forced(signal));
                     }
                     self.app.session().abort();
-                    self.console.printer.outbox.set_hurried(true);
+                    self.console.printer.outbox.set_drop_on_stall(true);
                 }
                 () = self.console.show(&mut watched, || self.app.session().abort()) => break,
             }

@@ -88,7 +88,7 @@ impl Printer {
     /// Whole lines on stderr.
     pub(super) fn note(&mut self, text: &str) {
         self.end_open_line();
-        self.outbox.push(Stream::Err, &safe::inert(text.trim_end()));
+        self.outbox.push(Stream::Err, &safe::show_controls(text.trim_end()));
         self.outbox.push(Stream::Err, "\n");
     }
 
@@ -96,7 +96,7 @@ impl Printer {
     pub(super) fn prompt(&mut self, text: &str) {
         self.end_open_line();
         let stream = if self.stderr_is_terminal { Stream::Err } else { Stream::Out };
-        self.outbox.push(stream, &safe::inert(text));
+        self.outbox.push(stream, &safe::show_controls(text));
     }
 
     /// Calls the person back, if stderr is their terminal.
@@ -141,7 +141,7 @@ impl Printer {
     }
 
     fn text(&mut self, text: &str) {
-        let text = if self.stdout_is_terminal { safe::inert(text) } else { text.into() };
+        let text = if self.stdout_is_terminal { safe::show_controls(text) } else { text.into() };
         if !text.is_empty() {
             self.outbox.push(Stream::Out, &text);
             self.is_mid_line = !text.ends_with('\n');
@@ -165,7 +165,7 @@ impl Printer {
         let is_slow = !matches!(facts.kind, CallKind::Read | CallKind::Search | CallKind::Edit);
         if is_slow && self.stderr_is_terminal && self.output != Output::Jsonl {
             self.end_open_line();
-            self.outbox.push(Stream::Err, &safe::inert(&heading(call, facts)));
+            self.outbox.push(Stream::Err, &safe::show_controls(&heading(call, facts)));
             self.open_call = Some(call.id.clone());
         }
     }

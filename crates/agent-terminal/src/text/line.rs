@@ -70,7 +70,7 @@ impl Line {
     }
 
     pub(crate) fn push(&mut self, text: &str, style: Style) {
-        self.push_sanitized(&safe::inert(text).replace('\n', "↵"), style);
+        self.push_sanitized(&safe::show_controls(text).replace('\n', "↵"), style);
     }
 
     fn push_sanitized(&mut self, text: &str, style: Style) {
@@ -134,7 +134,7 @@ impl Line {
 
     /// Wraps it with a hanging indent: `lead` starts the first row, and as many spaces start the
     /// others.
-    pub(crate) fn hung(&self, lead: &Self, width: usize) -> Vec<Self> {
+    pub(crate) fn wrapped_with_indent(&self, lead: &Self, width: usize) -> Vec<Self> {
         let indent = Self::new(&" ".repeat(lead.width()), Style::PLAIN);
         let rows = self.wrapped(width.saturating_sub(lead.width()));
         let leads = std::iter::once(lead).chain(std::iter::repeat(&indent));

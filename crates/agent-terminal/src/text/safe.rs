@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 /// `text` with each control character made visible, except line feeds and tabs. Each is replaced on
 /// its own, so it does not matter if an escape sequence is split between two deltas.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+pub(crate) fn show_controls(text: &str) -> Cow<'_, str> {
     let is_unsafe =
         |one: char| (one.is_control() && !matches!(one, '\n' | '\t')) || is_bidi_control(one);
     if !text.contains(is_unsafe) {
@@ -19,7 +19,7 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
 }
 
 /// One line in which every character can be seen, for text that the user is to approve.
-pub(crate) fn exact(line: &str) -> String {
+pub(crate) fn show_invisible(line: &str) -> String {
     let mut shown = String::with_capacity(line.len());
     for one in line.chars() {
         match one {

@@ -90,7 +90,7 @@ fn as_lists(rows: &[Vec<Line>], width: usize) -> Vec<Line> {
         for (at, cell) in row.iter().enumerate() {
             let name = head.get(at).map(|name| name.cut(width).and(": ", Style::PLAIN));
             let lead = Line::new(if at == 0 { "• " } else { "  " }, Style::DIM);
-            lines.extend(name.unwrap_or_default().and_line(cell).hung(&lead, width));
+            lines.extend(name.unwrap_or_default().and_line(cell).wrapped_with_indent(&lead, width));
         }
     }
     lines

@@ -44,7 +44,7 @@ impl Menu {
     }
 
     pub(super) fn step(&mut self, by: isize) {
-        self.selected = stepped(self.selected, by, self.items.len());
+        self.selected = wrapping_step(self.selected, by, self.items.len());
         self.has_been_navigated = true;
     }
 
@@ -54,7 +54,7 @@ impl Menu {
 }
 
 /// The position `by` steps on in a list that wraps around.
-pub(crate) fn stepped(position: usize, by: isize, length: usize) -> usize {
+pub(crate) fn wrapping_step(position: usize, by: isize, length: usize) -> usize {
     (position + length).saturating_add_signed(by) % length.max(1)
 }
 

@@ -14,7 +14,7 @@ pub(super) use self::field::Field;
 use self::history::History;
 pub(super) use self::keyboard::{Key, Keyboard};
 use self::menu::Menu;
-pub(super) use self::menu::{list_rows, stepped};
+pub(super) use self::menu::{list_rows, wrapping_step};
 use super::screen::{Frame, Size};
 use crate::App;
 use crate::text::{Line, Style};
@@ -67,7 +67,7 @@ impl Draft {
     }
 
     /// Puts messages that were never delivered in front of what is being typed.
-    pub(super) fn give_back(&mut self, mut messages: Vec<String>) {
+    pub(super) fn prepend_undelivered(&mut self, mut messages: Vec<String>) {
         if !messages.is_empty() {
             messages.extend(Some(self.text().to_owned()).filter(|text| !text.is_empty()));
             self.replace(messages.join("\n"));
