@@ -1,7 +1,11 @@
 //! What is written today must open for good, and what is written later must not be harmed.
 
-use agent_loop::{Entry, Message, ResultStatus, ToolResult};
+use agent_loop::{
+    Block, CallFacts, ChangeKind, Details, Entry, FileChange, Message, ModelId, ResultStatus,
+    ToolCall, ToolResult, Usage,
+};
 use agent_session::store::{Body, FileStore, Header, Log, Record, Store, StoreError, export};
+use serde_json::json;
 
 use super::{SAMPLE, Scratch, say};
 
@@ -31,6 +35,35 @@ async fn the_version_1_sample_with_files_beside_it_opens() {
     let log = store.read(&"version-1-blob".parse().unwrap()).await.unwrap();
     assert_eq!(log.history().messages()[0].text(), "An output that is kept beside the file.");
     assert_eq!(log.header.title, "A later name");
+}
+
+#[tokio::test]
+async fn facts_and_details_survive_a_resume_and_fill_no_window() {
+    let plain = ToolResult::from_text("call".into(), ResultStatus::Ok, "Done.");
+    let call = ToolCall::new("call", "edit", json!({ "path": "a" }));
+    let mut full = plain.clone();
+    let change = FileChange::new("/a", ChangeKind::Created, "+a line\n".repeat(2000));
+    full.facts = Some(CallFacts::from_arguments(&call).into());
+    full.details = Some(Details::from(change).into());
+
+    let mut tokens = Vec::new();
+    for result in [plain, full] {
+        let scratch = Scratch::new();
+        let blocks = vec![Block::ToolCall(call.clone())];
+        let reply = Message::assistant(ModelId::new("a", "b"), blocks, Usage::default());
+        let records = [
+            Record::new(0, None, Body::Entry(reply.into())),
+            Record::new(1, Some(0), Body::Entry(Entry::CallFinished(result.clone()))),
+        ];
+        let lines = records.map(|record| record.to_line() + "\n").concat();
+        std::fs::write(scratch.path(), format!("{}\n{lines}", SAMPLE.lines().next().unwrap()))
+            .unwrap();
+
+        let session = scratch.sessions().open(&scratch.id).await.unwrap();
+        assert_eq!(session.history().messages()[1].results().next(), Some(&result));
+        tokens.push(session.window_use().tokens());
+    }
+    assert_eq!(tokens[0], tokens[1]);
 }
 
 #[test]
