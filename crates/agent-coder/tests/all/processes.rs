@@ -11,21 +11,23 @@ use crate::place::{Place, bash, call, prompt};
 
 const HOLDS_THE_PIPE: &str = "exec 3> pipe; echo holding; sleep 600";
 
-/// Opens the reading end of a named pipe. The inner task ends when its last writer is gone.
-async fn watch_pipe(place: &Place, coder: &Coder) -> JoinHandle<JoinHandle<()>> {
+/// Makes a named pipe. The task yields its reading end once a writer has opened it.
+async fn open_pipe(place: &Place, coder: &Coder) -> JoinHandle<File> {
     bash(coder, "mkfifo pipe").await;
     let path = place.project.join("pipe");
-    tokio::spawn(async {
-        let mut pipe = spawn_blocking(|| File::open(path)).await.unwrap().unwrap();
-        spawn_blocking(move || _ = pipe.read_to_end(&mut Vec::new()).unwrap())
-    })
+    spawn_blocking(|| File::open(path).unwrap())
+}
+
+/// A task that ends when the last writer of `pipe` is gone.
+fn writers_gone(mut pipe: File) -> JoinHandle<()> {
+    spawn_blocking(move || _ = pipe.read_to_end(&mut Vec::new()).unwrap())
 }
 
 async fn start_job(place: &Place) -> (Coder, JoinHandle<()>) {
     let coder = place.builder().mode(Mode::Bypass).start().await.unwrap();
-    let opened = watch_pipe(place, &coder).await;
+    let opened = open_pipe(place, &coder).await;
     call(&coder, "bash", json!({ "command": HOLDS_THE_PIPE, "background": true })).await;
-    (coder, opened.await.unwrap())
+    (coder, writers_gone(opened.await.unwrap()))
 }
 
 #[tokio::test]
@@ -59,12 +61,12 @@ async fn dropping_aborts_a_turn_whose_run_is_held() {
     let place = Place::new(false);
     // On a task, since a service needs this future to be `Send`.
     let coder = tokio::spawn(place.builder().mode(Mode::Bypass).start()).await.unwrap().unwrap();
-    let opened = watch_pipe(&place, &coder).await;
+    let opened = open_pipe(&place, &coder).await;
     let mut run = coder.run_turn(prompt("bash", json!({ "command": HOLDS_THE_PIPE }))).unwrap();
     while !matches!(run.next().await.unwrap(), Event::ToolProgress { .. }) {}
     drop(coder);
     assert_eq!(run.await.stop(), agent_coder::StopReason::Aborted);
-    opened.await.unwrap().await.unwrap();
+    writers_gone(opened.await.unwrap()).await.unwrap();
 }
 
 #[test]
