@@ -204,6 +204,11 @@ impl ToolResult {
         self.content.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n")
     }
 
+    /// This result without its facts and details.
+    pub(crate) fn for_model(&self) -> Self {
+        Self { facts: None, details: None, ..self.clone() }
+    }
+
     /// Whether the call did anything but succeed.
     pub fn is_error(&self) -> bool {
         self.status != ResultStatus::Ok

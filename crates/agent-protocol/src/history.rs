@@ -28,6 +28,8 @@ pub struct History {
     system: Arc<str>,
     tools: Arc<[ToolSpec]>,
     messages: Arc<Vec<Message>>,
+    /// `messages` without facts and details. It is kept in step, so that a request copies nothing.
+    for_model: Arc<Vec<Message>>,
     pending: Vec<PendingCall>,
     epoch_start: usize,
     cache: EncodingCache,
@@ -104,7 +106,7 @@ impl History {
         Request {
             system: self.system.clone(),
             tools: self.tools.clone(),
-            messages: self.messages.clone(),
+            messages: self.for_model.clone(),
             cache: self.cache.clone(),
         }
     }
@@ -113,6 +115,7 @@ impl History {
         let added = with_placeholder_results(message);
         if !added.is_empty() {
             self.pending.clear();
+            Arc::make_mut(&mut self.for_model).extend(added.iter().map(Message::for_model));
             Arc::make_mut(&mut self.messages).extend(added);
         }
     }
@@ -125,8 +128,11 @@ impl History {
             return false;
         };
         self.pending.retain(|pending| pending.call.id != result.call_id);
-        if let Some(last) = Arc::make_mut(&mut self.messages).last_mut() {
-            last.blocks_mut()[at] = Block::ToolResult(result);
+        let copies = [(&mut self.for_model, result.for_model()), (&mut self.messages, result)];
+        for (messages, result) in copies {
+            if let Some(last) = Arc::make_mut(messages).last_mut() {
+                last.blocks_mut()[at] = Block::ToolResult(result);
+            }
         }
         true
     }
@@ -144,6 +150,7 @@ impl History {
             apply_edit(messages, edit);
         }
         messages.iter_mut().for_each(drop_reasoning);
+        self.for_model = Arc::new(messages.iter().map(Message::for_model).collect());
         self.epoch_start = messages.len();
         self.pending.clear();
         self.cache = EncodingCache::default();

@@ -148,6 +148,18 @@ impl Message {
         Self(Arc::new(Parts { id: id.clone(), time: *time, source: source.clone(), blocks }))
     }
 
+    /// This message without the facts and details of its results.
+    pub(crate) fn for_model(&self) -> Self {
+        if self.results().next().is_none() {
+            return self.clone();
+        }
+        let for_model = |block: &Block| match block {
+            Block::ToolResult(result) => Block::ToolResult(result.for_model()),
+            other => other.clone(),
+        };
+        self.with_blocks(self.blocks().iter().map(for_model).collect())
+    }
+
     pub(crate) fn blocks_mut(&mut self) -> &mut Vec<Block> {
         &mut Arc::make_mut(&mut self.0).blocks
     }

@@ -103,8 +103,9 @@ pub struct Request {
 impl Request {
     /// A request with any messages at all. Unlike one from a history, it may be invalid.
     pub fn new(system: &str, tools: Vec<ToolSpec>, messages: Vec<Message>) -> Self {
+        let messages = Arc::new(messages.iter().map(Message::for_model).collect());
         let cache = EncodingCache::default();
-        Self { system: system.into(), tools: tools.into(), messages: messages.into(), cache }
+        Self { system: system.into(), tools: tools.into(), messages, cache }
     }
 
     /// The system prompt, which may be empty.
@@ -117,7 +118,7 @@ impl Request {
         &self.tools
     }
 
-    /// The conversation so far.
+    /// The conversation so far. Its results have no facts or details, which are not for the model.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }

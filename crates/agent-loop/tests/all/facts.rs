@@ -162,3 +162,21 @@ fn events_of_earlier_and_later_releases_are_read() {
     started["facts"] = json!({ "kind": "added_later", "title": "c" });
     assert_eq!(json!(read(started))["facts"], json!({ "kind": "other", "title": "c" }));
 }
+
+#[tokio::test]
+async fn a_provider_that_sends_whole_messages_sends_no_facts_or_details() {
+    let model = Scripted::new([Step::call("command", job("a", 0)), Step::say("done")]);
+    let agent = Agent::builder(model.clone()).tool(command()).build().unwrap();
+    agent.run("go").unwrap().await;
+    let mut history = agent.history();
+    let kept = history.messages()[2].results().next().unwrap().clone();
+    assert!(kept.facts.is_some() && kept.details.is_some());
+
+    let by_hand = Request::new("", Vec::new(), history.messages().to_vec());
+    let read_back: History = serde_json::from_value(json!(history)).unwrap();
+    history.apply(&Rebase::new("another model").into());
+    let bare = ToolResult::from_text(kept.call_id, kept.status, "key=secret");
+    for request in [model.requests().remove(1), by_hand, read_back.request(), history.request()] {
+        assert_eq!(Vec::from_iter(request.messages()[2].results()), [&bare]);
+    }
+}
