@@ -47,7 +47,7 @@ pub use builder::CoderBuilder;
 pub use coder::Coder;
 pub use ending::Ending;
 pub use error::CoderError;
-pub use line::{Line, Origin, SlashCommand};
+pub use line::{Line, Origin, SlashCommand, TextKind};
 pub use person::Person;
 pub use sessions::{SavedSessions, WhichSession};
 pub use settings::load_config;

@@ -58,6 +58,18 @@ impl Coder {
     }
 }
 
+/// How to lay out the text that a slash command shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TextKind {
+    /// It may be wrapped.
+    Prose,
+    /// Its lines must not be broken.
+    Code,
+    /// A unified diff, whose lines must not be broken either.
+    Diff,
+}
+
 /// A line that starts with a slash, ready to run.
 pub struct SlashCommand {
     line: String,
@@ -72,9 +84,13 @@ impl SlashCommand {
         self.commands.for_line(&self.line).is_some_and(|it| it.is_allowed_during_turn())
     }
 
-    /// Whether the text that it shows is code, which must not be wrapped.
-    pub fn is_verbatim(&self) -> bool {
-        self.commands.for_line(&self.line).is_some_and(|it| it.is_verbatim())
+    /// What kind of text it shows with [`Action::Show`].
+    pub fn text_kind(&self) -> TextKind {
+        match self.commands.for_line(&self.line) {
+            Some(command) if command.shows_diff() => TextKind::Diff,
+            Some(command) if command.is_verbatim() => TextKind::Code,
+            _ => TextKind::Prose,
+        }
     }
 
     /// Runs it on a task of its own, so that a user who stops waiting does not leave it half done.

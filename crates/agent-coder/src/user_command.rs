@@ -53,21 +53,21 @@ impl UserCommand {
     }
 }
 
-/// `/last`, for a front end that cuts long results short. It shows the whole text of the latest, a
-/// tool's or that of the user's own command.
+/// `/last`, for a front end that cuts long results short. It shows the latest in full, whether it is
+/// a tool's or that of the user's own command.
 pub fn last_result_command() -> Command {
     let command = Command::new("last", "Show the last tool result in full", |it| async move {
-        Ok(Action::Show(last_result(&it.session).ok_or("no tool has run yet")?))
+        Ok(show_last_result(&it.session).ok_or("no tool has run yet")?)
     });
     command.allow_during_turn().verbatim()
 }
 
-fn last_result(session: &Session) -> Option<String> {
+fn show_last_result(session: &Session) -> Option<Action> {
     session.history().messages().iter().rev().find_map(|message| match message.source() {
-        Source::Notice { topic, .. } if topic == TOPIC => Some(message.text()),
+        Source::Notice { topic, .. } if topic == TOPIC => Some(Action::Show(message.text())),
         _ => {
             let ran = message.results().filter(|it| it.status != ResultStatus::NotStarted);
-            ran.last().map(ToolResult::text)
+            ran.last().cloned().map(Action::ShowResult)
         }
     })
 }

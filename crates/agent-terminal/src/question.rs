@@ -50,11 +50,7 @@ impl Answer {
 
 impl Question {
     pub(crate) fn yes_or_no(title: &str, preview: &str) -> Self {
-        let is_diff = preview.contains("\n@@ ");
-        let line = |line: &str| match is_diff {
-            true => describe::diff_line(&safe::show_invisible(line)),
-            false => Line::new(&safe::show_invisible(line), Style::PLAIN),
-        };
+        let line = |line| Line::new(&safe::show_invisible(line), Style::PLAIN);
         let preview = preview.split_terminator('\n').map(line).collect();
         Self { preview, title: title.into(), kind: Kind::YesOrNo }
     }

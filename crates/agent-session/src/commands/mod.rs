@@ -9,7 +9,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use agent_loop::{Input, Run};
+use agent_loop::{Input, Run, ToolResult};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -30,6 +30,8 @@ pub enum Action {
     Nothing,
     /// Show this plain text.
     Show(String),
+    /// Show this result of a call in full.
+    ShowResult(ToolResult),
     /// Run a turn with this prompt.
     Prompt(Input),
     /// Show this run, which has been started, as any turn is shown.
@@ -94,6 +96,7 @@ pub struct Command {
     summary: String,
     is_allowed_during_turn: bool,
     is_verbatim: bool,
+    shows_diff: bool,
     handler: Arc<Handler>,
 }
 
@@ -113,6 +116,7 @@ impl Command {
             summary: summary.into(),
             is_allowed_during_turn: false,
             is_verbatim: false,
+            shows_diff: false,
             handler: Arc::new(move |it| Box::pin(run(it))),
         }
     }
@@ -123,10 +127,17 @@ impl Command {
         Self { is_allowed_during_turn: true, ..self }
     }
 
-    /// Declares that the text it shows is code, such as a diff, which must not be wrapped.
+    /// Declares that the text it shows is code, which must not be wrapped.
     #[must_use]
     pub fn verbatim(self) -> Self {
         Self { is_verbatim: true, ..self }
+    }
+
+    /// Declares that the text it shows is a unified diff, which a front end may colour. This
+    /// implies [`verbatim`](Self::verbatim).
+    #[must_use]
+    pub fn showing_diff(self) -> Self {
+        Self { shows_diff: true, ..self.verbatim() }
     }
 
     /// Its name, without the slash.
@@ -147,6 +158,11 @@ impl Command {
     /// Whether the text it shows is code, which must not be wrapped.
     pub fn is_verbatim(&self) -> bool {
         self.is_verbatim
+    }
+
+    /// Whether the text it shows is a unified diff.
+    pub fn shows_diff(&self) -> bool {
+        self.shows_diff
     }
 }
 

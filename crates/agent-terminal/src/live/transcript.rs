@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_loop::{CallFacts, CallId, CallKind, Event, Message, Role, ToolCall, ToolResult};
+use agent_loop::{
+    CallFacts, CallId, CallKind, Event, Message, PreparedCall, Role, ToolCall, ToolResult,
+};
 use serde_json::Value;
 
 use super::calls::{self, RunningCall};
@@ -151,12 +153,17 @@ impl Transcript {
         self.add(Section::Notes, lines);
     }
 
-    /// Text whose lines must not be broken, as they may be code or a diff.
+    /// Code or a program's output, whose lines must not be broken.
     pub(super) fn output(&mut self, text: &str) {
-        let is_diff = text.contains("\n@@ ");
-        let line =
-            |text| if is_diff { describe::diff_line(text) } else { Line::new(text, Style::PLAIN) };
-        self.add(Section::Notes, text.lines().map(line).collect());
+        self.add(Section::Notes, describe::plain_lines(text).collect());
+    }
+
+    pub(super) fn diff(&mut self, diff: &str) {
+        self.add(Section::Notes, diff.lines().map(describe::diff_line).collect());
+    }
+
+    pub(super) fn whole_result(&mut self, result: &ToolResult) {
+        self.add(Section::Notes, describe::whole_result(result));
     }
 
     /// What a question is about. `call` is the call that it would allow, if any.
@@ -184,8 +191,8 @@ impl Transcript {
     }
 
     /// The user's own command has begun. It belongs to no turn, so no event tells of it.
-    pub(super) fn call_started(&mut self, call: &ToolCall) {
-        self.add_running(call, CallFacts::from_arguments(call).into());
+    pub(super) fn call_started(&mut self, call: &PreparedCall) {
+        self.add_running(call.call(), call.facts().clone());
     }
 
     fn add_running(&mut self, call: &ToolCall, facts: Arc<CallFacts>) {

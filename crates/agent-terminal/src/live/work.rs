@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use agent_coder::{Action, CommandError, Line, Origin, Prompt, UserCommand};
+use agent_coder::{Action, CommandError, Line, Origin, Prompt, TextKind, UserCommand};
 use agent_loop::{
     CallId, CancellationToken, Content, Event, Input, Outcome, Run, Source, StopReason,
     ToolContext, ToolResult,
@@ -42,7 +42,7 @@ struct ShellControl {
 }
 
 pub(super) enum TaskNews {
-    Handled { action: Result<Action, CommandError>, is_verbatim: bool },
+    Handled { action: Result<Action, CommandError>, text_kind: TextKind },
     Printed(String),
     Ran(Result<ToolResult, CommandError>),
 }
@@ -130,9 +130,8 @@ impl Live {
                 self.start_turn(prompt.input);
             }
             Ok(Line::Slash(command)) => {
-                let is_verbatim = command.is_verbatim();
-                let work =
-                    command.run().map(move |action| TaskNews::Handled { action, is_verbatim });
+                let text_kind = command.text_kind();
+                let work = command.run().map(move |action| TaskNews::Handled { action, text_kind });
                 self.task = Some(Task { work: work.boxed(), started: Instant::now(), shell: None });
             }
             Ok(Line::Shell(command)) => self.start_user_command(command),
@@ -164,7 +163,7 @@ impl Live {
             let sender = sender.clone();
             async move { drop(sender.send(text).await) }
         });
-        self.transcript.call_started(call);
+        self.transcript.call_started(command.call());
         let shell = Some(ShellControl { call: call.id.clone(), cancel, output });
         let work = command.run(cx);
         self.task =
@@ -264,8 +263,8 @@ impl Live {
             self.transcript.user_command_finished(result.as_ref().ok());
         }
         match news {
-            TaskNews::Handled { action: Ok(action), is_verbatim } => {
-                self.carry_out(action, is_verbatim)
+            TaskNews::Handled { action: Ok(action), text_kind } => {
+                self.carry_out(action, text_kind)
             }
             TaskNews::Handled { action: Err(error), .. } | TaskNews::Ran(Err(error)) => {
                 self.show_error(error)
@@ -274,10 +273,14 @@ impl Live {
         }
     }
 
-    fn carry_out(&mut self, action: Action, is_verbatim: bool) {
+    fn carry_out(&mut self, action: Action, text_kind: TextKind) {
         match action {
-            Action::Show(text) if is_verbatim => self.transcript.output(&text),
-            Action::Show(text) => self.transcript.report(&text),
+            Action::Show(text) => match text_kind {
+                TextKind::Prose => self.transcript.report(&text),
+                TextKind::Diff => self.transcript.diff(&text),
+                _ => self.transcript.output(&text),
+            },
+            Action::ShowResult(result) => self.transcript.whole_result(&result),
             Action::Switched(text) => {
                 self.transcript.recall(self.app.session().history().messages());
                 self.transcript.note(&text, Style::PLAIN);

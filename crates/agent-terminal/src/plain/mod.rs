@@ -148,6 +148,9 @@ impl LineMode {
             Ok(Action::Watch(run)) => return self.watch(run).await.map(Next::after),
             Ok(Action::Exit) => return Ok(self.leave()),
             Ok(Action::Show(text)) => self.note(&text),
+            Ok(Action::ShowResult(result)) => {
+                describe::whole_result(&result).iter().for_each(|it| self.note(&it.to_string()));
+            }
             Ok(Action::Switched(text)) => {
                 self.note(&text);
                 self.show_recent();

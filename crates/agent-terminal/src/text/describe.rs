@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent_loop::{
-    CallFacts, CallKind, CommandRun, CommandState, Message, Outcome, ResultStatus, Source,
+    CallFacts, CallKind, CommandRun, CommandState, Content, Message, Outcome, ResultStatus, Source,
     StopReason, ToolResult, Usage,
 };
 
@@ -135,6 +135,30 @@ pub(crate) fn diff_line(line: &str) -> Line {
         _ => Style::PLAIN,
     };
     Line::new(line, style)
+}
+
+pub(crate) fn plain_lines(text: &str) -> impl Iterator<Item = Line> {
+    text.lines().map(|line| Line::new(line, Style::PLAIN))
+}
+
+/// A result with nothing left out. An edit is drawn from its details, in place of the tool's own
+/// words, which are the first part of the content. What hooks have added to those follows.
+pub(crate) fn whole_result(result: &ToolResult) -> Vec<Line> {
+    let is_edit = result.facts.as_ref().is_some_and(|facts| facts.kind == CallKind::Edit);
+    let details = result.details.as_ref().filter(|_| is_edit && !result.is_error());
+    let mut lines = Vec::new();
+    for file in details.iter().flat_map(|details| &details.files) {
+        let Some(diff) = &file.diff else { continue };
+        lines.push(Line::new(&file.path.to_string_lossy(), Style::BOLD));
+        lines.extend(diff.text.lines().map(diff_line));
+        if diff.lines > diff.text.lines().count() {
+            lines.push(Line::new("… /diff shows the rest", Style::DIM));
+        }
+    }
+    let parts_replaced = usize::from(!lines.is_empty());
+    let texts = result.content.iter().skip(parts_replaced).filter_map(Content::as_text);
+    lines.extend(texts.flat_map(plain_lines));
+    lines
 }
 
 /// The last few things that the user typed, each with the model's last words about it.

@@ -56,6 +56,15 @@ fn calls_look_the_same_however_their_results_are_worded() {
 }
 
 #[test]
+fn last_draws_an_edit_from_its_details() {
+    let mut pty = Pty::live(80, &[]);
+    fs::write(pty.folder.path().join("notes"), "6\n7\n").unwrap();
+    fs::write(pty.folder.path().join("reword"), "").unwrap();
+    pty.say("edit", "heard Other words.");
+    pty.say("/last", "/notes\n@@ -1,2 +1,2 @@\n 6\n-7\n+8\n");
+}
+
+#[test]
 fn an_abort_gives_undelivered_messages_back() {
     for key in [ESC, "\x03"] {
         let mut pty = Pty::live(80, &[]);

@@ -124,16 +124,16 @@ fn model(request: &Request) -> Step {
     let news = messages.rsplit(|message| message.role() == Role::Assistant).next().unwrap();
     let texts = news.iter().flat_map(|it| it.results().map(|it| it.text()).chain([it.text()]));
     let heard = texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("+");
+    let edit = json!({ "path": "notes", "old_string": "7", "new_string": "8" });
     let change = json!({ "path": "new.txt", "content": "seen\u{200b}line\n" });
     match heard.trim() {
         "hold" => Step::call("bash", json!({ "command": HELD })),
         "change" => Step::call("write", change),
         "touch" => Step::call("bash", json!({ "command": "touch made; echo made-$?" })),
-        "work" => {
-            Step::call("edit", json!({ "path": "notes", "old_string": "7", "new_string": "8" }))
-                .and_call("bash", json!({ "command": "cat notes" }))
-                .and_call("bash", json!({ "command": "echo no; test -e absent" }))
-        }
+        "edit" => Step::call("edit", edit),
+        "work" => Step::call("edit", edit)
+            .and_call("bash", json!({ "command": "cat notes" }))
+            .and_call("bash", json!({ "command": "echo no; test -e absent" })),
         "panic" => panic!("the model broke"),
         "stall" => Step::say("half said").then_stall(),
         "flood" => Step::say("a line of text\n".repeat(100_000)).then_stall(),

@@ -18,7 +18,7 @@ pub(crate) fn all() -> [Command; 4] {
             rewind,
         ),
         Command::new("diff [last]", "Show what the agent changed, or only its last turn", diff)
-            .verbatim(),
+            .showing_diff(),
     ]
 }
 

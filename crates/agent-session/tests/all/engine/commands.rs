@@ -38,6 +38,7 @@ fn a_command_tells_a_front_end_when_it_may_run_and_how_to_show_it() {
         "help context tree sessions name exit quit"
     );
     assert_eq!(names_where(Command::is_verbatim), "diff");
+    assert_eq!(names_where(Command::shows_diff), "diff");
 
     assert_eq!(commands.for_line(" /diff last").unwrap().name(), "diff");
     for line in ["diff", "/diff/x", "/nonsense", ""] {
