@@ -5,15 +5,13 @@
 mod app;
 mod failure;
 mod flags;
-mod logging;
-mod schema;
 mod sessions;
 
 use std::future::pending;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use agent_coder::{CoderError, SavedSessions, doctor, load_config};
+use agent_coder::{CoderError, SavedSessions, doctor, load_answer_format, load_config};
 use agent_config::{Config, Environment, Folders, Trust};
 use agent_terminal::{Exit, Output, Terminal, read_stdin, stdin_has_data};
 use clap::{CommandFactory, Parser};
@@ -57,7 +55,8 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
     let home = std::env::home_dir().map(|home| ("HOME".into(), home.into()));
     let environment = Environment::new(std::env::vars_os().chain(home));
     let folders = Folders::find(&folder, &environment).map_err(CoderError::from)?;
-    logging::start(&environment, &folders, terminal, flags.is_repl() && terminal.can_ask());
+    let log_file = (flags.is_repl() && terminal.can_ask()).then(|| folders.log_file());
+    terminal.start_logging(&environment, log_file.as_deref());
     // Once this signal is caught, a limit on file size is a write error that can be reported.
     let _caught = runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)) });
 
@@ -85,7 +84,8 @@ async fn converse(
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
     // Before any signal is caught, since the file may be a pipe that never ends.
-    let answer_format = flags.output_schema.as_deref().map(schema::answer_format).transpose()?;
+    let answer_format = (flags.output_schema.as_deref().map(load_answer_format).transpose())
+        .map_err(|error| Failure::usage(format!("--output-schema {error}")))?;
     let setting_up = async {
         let prompt = prompt(flags, terminal).await?;
         Ok::<_, Failure>((prompt, app::start(flags, config, answer_format, terminal).await?))

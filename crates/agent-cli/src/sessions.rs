@@ -1,7 +1,5 @@
 //! `agent sessions`.
 
-use std::io::{self, IsTerminal, Write};
-
 use agent_coder::{CoderError, SavedSessions, WhichSession};
 use agent_session::commands::list_line;
 use agent_session::store::export;
@@ -36,7 +34,8 @@ pub(crate) async fn run(
                 SessionChore::Export { format: ExportFormat::Jsonl, .. } => export::jsonl(&log),
                 _ => export::markdown(&log),
             };
-            write_out(&text, terminal)?;
+            let failed = |error| Failure::failed(format!("cannot write to stdout: {error}"));
+            terminal.try_print(&text).map_err(failed)?;
         }
         SessionChore::Delete { ids } => {
             match saved.delete(ids, |id| terminal.print(format!("Deleted {id}.\n"))).await {
@@ -46,17 +45,4 @@ pub(crate) async fn run(
         }
     }
     Ok(Exit::Completed)
-}
-
-/// Unlike [`Terminal::print`], this fails on a full disk: the user may delete the original next.
-fn write_out(text: &str, terminal: &Terminal) -> Result<(), Failure> {
-    let mut stdout = io::stdout();
-    if stdout.is_terminal() {
-        terminal.print(text);
-    } else if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
-        && error.kind() != io::ErrorKind::BrokenPipe
-    {
-        return Err(Failure::failed(format!("cannot write to stdout: {error}")));
-    }
-    Ok(())
 }

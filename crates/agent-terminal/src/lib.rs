@@ -22,6 +22,7 @@ mod app;
 mod exit;
 mod input;
 mod live;
+mod logging;
 mod os;
 mod output;
 mod person;

@@ -97,13 +97,19 @@ impl Terminal {
     /// Writes `text` to stdout, outside any run: as it is to a pipe, and made safe on a terminal.
     /// A closed stdout is no error.
     pub fn print(&self, text: impl fmt::Display) {
-        let text = text.to_string();
-        let text =
-            if self.sinks.out.is_terminal() { safe::show_controls(&text) } else { (&text).into() };
-        if let Err(error) = self.sinks.out.write_now(text.as_bytes())
-            && error.kind() != io::ErrorKind::BrokenPipe
-        {
+        if let Err(error) = self.try_print(&text.to_string()) {
             self.warn(format_args!("error: cannot write to stdout: {error}"));
+        }
+    }
+
+    /// Like [`Self::print`], but a full disk is an error. Use it for an export, whose original the
+    /// user may delete next.
+    pub fn try_print(&self, text: &str) -> io::Result<()> {
+        let text =
+            if self.sinks.out.is_terminal() { safe::show_controls(text) } else { text.into() };
+        match self.sinks.out.write_now(text.as_bytes()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written,
         }
     }
 

@@ -1,22 +1,23 @@
-//! `--output-schema`: a JSON Schema in a file, as a hook that checks the answer.
+//! A JSON Schema in a file, as a hook that checks the answer.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use agent_coder::AnswerFormat;
+use agent_loop::{AnswerFormat, cap_text};
 use boon::{Compiler, Schemas, SchemeUrlLoader};
 use serde_json::Value;
 
-use crate::Failure;
+use crate::CoderError;
 
 const MAX_SCHEMA_BYTES: u64 = 1024 * 1024;
 const MAX_FAULT_BYTES: usize = 4000;
 const LOCATION: &str = "file:///schema.json";
 
-pub(crate) fn answer_format(path: &Path) -> Result<AnswerFormat, Failure> {
-    compile(path)
-        .map_err(|why| Failure::usage(format!("--output-schema {}: {why}", path.display())))
+/// Reads a self-contained JSON Schema of at most 1 MiB. Give the result to
+/// [`CoderBuilder::hook`](crate::CoderBuilder::hook), and each answer must fit the schema.
+pub fn load_answer_format(path: &Path) -> Result<AnswerFormat, CoderError> {
+    compile(path).map_err(|why| CoderError::invalid(format!("{}: {why}", path.display())))
 }
 
 fn compile(path: &Path) -> Result<AnswerFormat, Box<dyn std::error::Error>> {
@@ -39,7 +40,7 @@ fn compile(path: &Path) -> Result<AnswerFormat, Box<dyn std::error::Error>> {
     Ok(AnswerFormat::from_schema(schema, move |answer| {
         schemas.validate(answer, index).map_err(|error| {
             let faults: Vec<_> = error.causes.iter().map(ToString::to_string).collect();
-            agent_coder::cap_text(&faults.join("; "), MAX_FAULT_BYTES).into()
+            cap_text(&faults.join("; "), MAX_FAULT_BYTES).into()
         })
     }))
 }
