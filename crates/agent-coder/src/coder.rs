@@ -25,7 +25,7 @@ pub struct Coder {
     pub(crate) person: Arc<dyn Person>,
     /// What `~` means in a mention.
     pub(crate) home: Option<PathBuf>,
-    // Only a coder from `Coder::around` can lack the rest.
+    // Only a coder from `Coder::around` has `None` in the fields below.
     pub(crate) shell: Option<Shell>,
     pub(crate) folder: Option<PathBuf>,
     pub(crate) processes: Option<Arc<Processes>>,
@@ -42,7 +42,7 @@ impl Coder {
         self.session.run_turn(start)
     }
 
-    /// What the latest turn amounts to, given why it stopped.
+    /// How to report the latest turn, given why it stopped.
     pub fn ending(&self, stop: StopReason) -> Ending {
         Ending::of(stop, !self.unapproved().is_empty())
     }

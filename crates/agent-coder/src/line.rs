@@ -16,8 +16,8 @@ pub enum Origin {
     /// The owner of the machine, at a prompt. `!command` runs with all their rights, `@path`
     /// attaches a file, and a slash command asks the [`Person`](crate::Person) before it does harm.
     Typed,
-    /// A script, whose text may hold a stranger's: `!` and `@` are plain text. A slash command is
-    /// the script's order, and asks nobody.
+    /// A script, which may pass on a stranger's text, so `!` and `@` are plain text. A slash
+    /// command runs without asking anybody.
     Script,
 }
 

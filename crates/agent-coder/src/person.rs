@@ -41,7 +41,7 @@ pub(crate) struct Nobody;
 
 impl Person for Nobody {}
 
-/// A person, as the permission hook and the slash commands ask one.
+/// Adapts a [`Person`] to the traits through which the permission hook and slash commands ask.
 pub(crate) struct Asking(pub(crate) Arc<dyn Person>);
 
 #[async_trait]

@@ -8,12 +8,12 @@ use tokio::runtime::Handle;
 /// All of a coder that can run a process: its turn, its jobs and its MCP servers. Dropping this
 /// closes them, even while someone holds the session or a run.
 pub(crate) struct Processes {
-    owners: Owners,
+    handles: Handles,
     runtime: Handle,
 }
 
 #[derive(Clone)]
-struct Owners {
+struct Handles {
     session: Session,
     shell: Shell,
     servers: Servers,
@@ -21,15 +21,15 @@ struct Owners {
 
 impl Processes {
     pub(crate) fn new(session: Session, shell: Shell, servers: Servers) -> Self {
-        Self { owners: Owners { session, shell, servers }, runtime: Handle::current() }
+        Self { handles: Handles { session, shell, servers }, runtime: Handle::current() }
     }
 
     pub(crate) async fn close(&self) -> Result<(), SessionError> {
-        self.owners.close().await
+        self.handles.close().await
     }
 }
 
-impl Owners {
+impl Handles {
     /// The session goes first, since a running turn could start another job.
     async fn close(&self) -> Result<(), SessionError> {
         let closed = self.session.close().await;
@@ -42,7 +42,7 @@ impl Drop for Processes {
     /// If the runtime shuts down before this task has run, each process is killed as its own task
     /// is dropped.
     fn drop(&mut self) {
-        let owners = self.owners.clone();
-        self.runtime.spawn(async move { owners.close().await });
+        let handles = self.handles.clone();
+        self.runtime.spawn(async move { handles.close().await });
     }
 }

@@ -19,7 +19,7 @@ use crate::{CoderError, Person};
 pub enum WhichSession {
     /// The latest of the working folder.
     Latest,
-    /// The one whose id starts so, of any folder.
+    /// The one, of any folder, whose id starts with this.
     Id(SessionId),
 }
 
@@ -57,8 +57,8 @@ impl SavedSessions {
         Ok(self.store.read(&self.find(which).await?.id).await?)
     }
 
-    /// Deletes for good the sessions whose ids start so, with their sub-agents' logs and their
-    /// checkpoints. `on_deleted` hears of each, so an error leaves no doubt about which are gone.
+    /// Deletes for good the sessions with these ids or id prefixes, their sub-agents' logs and
+    /// their checkpoints. `on_deleted` is called for each, so an error hides none that is gone.
     pub async fn delete(
         &self,
         ids: &[SessionId],

@@ -22,8 +22,8 @@ pub async fn load_config(
     ask_and_finish(Loading::new(folder, environment, flags)?, person).await
 }
 
-/// The settings of a coder in `folder`: those `given`, or else the project's alone. Either way
-/// they are a [`Config`], so the safeguards that follow from one hold both ways.
+/// The settings of a coder in `folder`: those `given`, or else the project's alone. Both are
+/// a [`Config`], so its safeguards hold whether or not the program gave one.
 pub(crate) async fn for_folder(
     folder: &Path,
     given: Option<Arc<Config>>,

@@ -16,13 +16,13 @@ const NAMES: [&str; 12] = [
 
 /// What the `tools` setting leaves on offer.
 pub(crate) struct ToolChoice {
-    /// `None` if the setting is not made.
+    /// `None` if `tools` is not set.
     names: Option<Vec<String>>,
     is_demo: bool,
 }
 
 impl ToolChoice {
-    /// Fails if the setting names a tool that there cannot be.
+    /// Fails if the setting names an unknown tool.
     pub(crate) fn new(config: &Config, recipe: &CoderBuilder) -> Result<Self, CoderError> {
         let names = config.get(|it| &it.tools);
         let own = recipe.tools.iter().map(|tool| tool.spec().name);
@@ -62,7 +62,7 @@ pub(crate) fn built_in(
         FetchCheck::Redirect => policy.allows_url(url),
         _ => policy.names_host_of(url),
     }))?;
-    // What a sub-agent has read, its parent has not, and so may not overwrite.
+    // A file must be read before it is overwritten, and a sub-agent's reads count only for it.
     let own_tools = move || file_tools(&shared.with_own_reads()).unwrap_or_default();
     tools.add(Task::new().with_own_tools(own_tools))?;
     tools.add(agent_session::recall())?;

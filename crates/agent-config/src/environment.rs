@@ -13,7 +13,7 @@ use jiff::tz::TimeZone;
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// Holds these variables. Where a name comes twice, the later value is meant.
+    /// Holds these variables. Where a name comes twice, the later value wins.
     pub fn new(
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {

@@ -15,7 +15,7 @@ pub enum ConfigError {
     File {
         /// The file.
         path: PathBuf,
-        /// The line, from 1, if one is to blame.
+        /// The line, from 1, if the fault is on one.
         line: Option<usize>,
         /// What is wrong.
         problem: String,
@@ -58,7 +58,7 @@ impl ConfigError {
     }
 }
 
-/// The choice that `word` is most like, if it is near enough to be a slip of the hand or a
+/// The choice that `word` is most like, if it is near enough to be a typing mistake or a
 /// longer or shorter name for the same thing.
 pub(crate) fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
     let word = word.to_lowercase().replace('-', "_");

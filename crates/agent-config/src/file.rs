@@ -73,8 +73,8 @@ impl File {
         ConfigError::in_file(&self.path, line, problem)
     }
 
-    /// A table that is checked as a whole is blamed at its start, so an unknown key is looked for
-    /// from there.
+    /// For some tables the parser reports an unknown key at the table's start, so the key's own
+    /// line is searched for from there.
     fn line_of(&self, offset: usize, message: &str) -> usize {
         let first = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let Some((key, _)) = unknown(message, "field") else { return first };

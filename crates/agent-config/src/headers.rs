@@ -14,7 +14,7 @@ pub(crate) fn expand_header(
     environment: &Environment,
 ) -> Result<String, ConfigError> {
     variables_in(value).try_fold(value.to_owned(), |text, name| match environment.filled(name) {
-        Some(filling) => Ok(text.replace(&format!("${{{name}}}"), &filling)),
+        Some(content) => Ok(text.replace(&format!("${{{name}}}"), &content)),
         None => Err(ConfigError::Invalid(format!("the header {header} needs {name}: set it"))),
     })
 }

@@ -1,4 +1,4 @@
-//! The settings of the `agent` command: where they come from, which wins, and which to believe.
+//! The settings of the `agent` command: where they come from, which wins, and which to trust.
 //!
 //! [`Config::load`] lays four sources over one another. From the strongest: flags, the
 //! environment, the project's files, the user's file. A project's files count only once the user

@@ -60,7 +60,7 @@ impl Models {
         }
     }
 
-    /// Says so if a resumed session cannot go on with its own model.
+    /// A warning, if a resumed session cannot go on with its own model.
     pub fn warning(&self) -> Option<&str> {
         self.warning.as_deref()
     }
@@ -157,7 +157,7 @@ impl Models {
         discover(tune(builder, flags).model(model)).await
     }
 
-    /// Where the provider is and how to be let in. Later calls win, so the weakest source is first.
+    /// The provider's address and credentials. The strongest source is applied last, and wins.
     fn connection(&self, preset: &Preset) -> Result<HttpProviderBuilder, ConfigError> {
         let environment = self.config.environment();
         let mut builder = HttpProvider::builder(preset.clone());
@@ -210,7 +210,7 @@ impl Models {
         all.filter(|(name, _)| name.eq_ignore_ascii_case(&preset.name)).map(|(_, row)| row)
     }
 
-    /// The command to run for a key. A variable that is set spares it.
+    /// The command to run for a key, unless the key's variable is set.
     fn key_command<'a>(&'a self, preset: &'a Preset) -> Option<&'a str> {
         let environment = self.config.environment();
         let is_set = preset.key_variables.iter().any(|name| environment.filled(name).is_some());

@@ -1,4 +1,4 @@
-//! A project's own settings files, and whether to believe them.
+//! A project's own settings files, and whether to trust them.
 //!
 //! Anyone can write a repository, so until the user accepts its files they can only take
 //! permissions away. Each file is read once: what the user is shown is what takes effect.
@@ -46,7 +46,7 @@ enum Format {
     ClaudeHooks,
 }
 
-/// The weakest first.
+/// The files that a project may have. A later one overrides an earlier one.
 const FILES: [(&str, Format); 4] = [
     (".claude/settings.json", Format::ClaudeHooks),
     (".claude/settings.local.json", Format::ClaudeHooks),
@@ -64,7 +64,7 @@ pub(crate) fn upward<'a>(folder: &'a Path, root: &'a Path) -> impl Iterator<Item
     folder.ancestors().take_while(move |above| above.starts_with(root))
 }
 
-/// The project files that bear on one working folder.
+/// The project files that apply to one working folder.
 pub(crate) struct Project {
     root: PathBuf,
     folders: Option<Folders>,
@@ -109,7 +109,7 @@ impl Project {
         })
     }
 
-    /// What the files contribute, the weakest first. `trust` bears on the untrusted ones alone.
+    /// What the files contribute, the weakest first. `trust` affects only those not yet accepted.
     pub(crate) fn layers(
         mut self,
         trust: Trust,
@@ -237,8 +237,8 @@ impl Format {
     }
 }
 
-/// The part of a file that needs no trust. It is read apart, so that a fault elsewhere in the file
-/// does not cost its deny rules.
+/// The part of a file that needs no trust. It is parsed separately, so that its deny rules hold
+/// even if the rest of the file is broken.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Restrictions {
@@ -247,7 +247,7 @@ struct Restrictions {
 }
 
 impl Restrictions {
-    /// As settings that allow no more than `mode` does.
+    /// These restrictions as settings. Their mode counts only if it is no looser than `mode`.
     fn below(&self, mode: Mode) -> Settings {
         let rank = |mode| Mode::ALL.iter().position(|&known| known == mode);
         let permission_mode = self.permission_mode.filter(|&own| rank(own) <= rank(mode));

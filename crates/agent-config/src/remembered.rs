@@ -18,7 +18,7 @@ use crate::{ConfigError, Folders};
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Remembered {
-    /// Only for the reader: the file's name is what ties it to its folder.
+    /// For a person who opens the file. The program finds the file by its name alone.
     folder: String,
     /// The rules that "always" has saved.
     pub(crate) allow: Vec<Rule>,

@@ -94,7 +94,7 @@ impl ProviderRow {
 struct BuiltinPreset(Preset);
 
 impl BuiltinPreset {
-    /// The variables that move the original to another address or model do not move its copy.
+    /// A renamed copy, which ignores the variables that set the original's address or model.
     fn copy_as(&self, name: &str) -> Preset {
         let mut copy = self.0.clone();
         (copy.name, copy.base_url_variable, copy.model_variable) = (name.into(), None, None);

@@ -39,7 +39,7 @@ impl Exit {
         }
     }
 
-    /// Whether this signal, during clean-up, ends it. A closing terminal sends several hang-ups.
+    /// Whether this signal cuts clean-up short. SIGHUP does not: a closing terminal sends several.
     pub(crate) fn can_force(self) -> bool {
         self != Self::HUNG_UP
     }

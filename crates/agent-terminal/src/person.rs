@@ -15,7 +15,7 @@ impl Terminal {
 
     /// `None` if nobody can be asked. While an app runs, its loop puts the question.
     async fn ask(&self, question: Question) -> Option<Answer> {
-        match (self.can_ask(), self.is_attended()) {
+        match (self.can_ask(), self.has_screen_owner()) {
             (false, _) => None,
             (true, true) => Some(self.asker().ask(question).await),
             (true, false) => Some(Console::new(self).ask(&question).await),

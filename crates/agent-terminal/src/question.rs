@@ -128,7 +128,7 @@ impl Question {
     }
 }
 
-/// The asking end.
+/// Sends questions to the loop that owns the terminal.
 #[derive(Clone)]
 pub(crate) struct Asker(pub(crate) mpsc::Sender<Request>);
 

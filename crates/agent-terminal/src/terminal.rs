@@ -32,7 +32,7 @@ pub struct Terminal {
 struct Mailbox {
     sender: mpsc::Sender<Request>,
     receiver: Mutex<Option<mpsc::Receiver<Request>>>,
-    is_attended: AtomicBool,
+    has_screen_owner: AtomicBool,
 }
 
 impl Terminal {
@@ -40,7 +40,7 @@ impl Terminal {
     pub fn new(output: Output) -> Self {
         let (sender, receiver) = mpsc::channel(WAITING_REQUESTS);
         let mailbox =
-            Mailbox { sender, receiver: Some(receiver).into(), is_attended: false.into() };
+            Mailbox { sender, receiver: Some(receiver).into(), has_screen_owner: false.into() };
         let sinks = Sinks { out: Sink::new(io::stdout()), err: Sink::new(io::stderr()) };
         Self {
             output,
@@ -147,13 +147,13 @@ impl Terminal {
     }
 
     /// Whether a loop owns the screen, and takes the requests of other tasks.
-    pub(crate) fn is_attended(&self) -> bool {
-        self.mailbox.is_attended.load(Ordering::Relaxed)
+    pub(crate) fn has_screen_owner(&self) -> bool {
+        self.mailbox.has_screen_owner.load(Ordering::Relaxed)
     }
 
     /// Hands a warning to the loop that owns the screen, and says whether that was possible.
     pub(crate) fn post_warning(&self, text: &str) -> bool {
-        self.is_attended() && self.mailbox.sender.try_send(Request::Warn(text.into())).is_ok()
+        self.has_screen_owner() && self.mailbox.sender.try_send(Request::Warn(text.into())).is_ok()
     }
 
     fn write_error(&self, text: &str) {
@@ -164,8 +164,8 @@ impl Terminal {
     }
 
     /// Takes the requests of other tasks, until the result is dropped.
-    pub(crate) fn attend(&self) -> Requests {
-        self.mailbox.is_attended.store(true, Ordering::Relaxed);
+    pub(crate) fn take_requests(&self) -> Requests {
+        self.mailbox.has_screen_owner.store(true, Ordering::Relaxed);
         Requests { receiver: self.mailbox.receiver.lock().take(), terminal: self.clone() }
     }
 }
@@ -191,7 +191,7 @@ impl Requests {
 impl Drop for Requests {
     fn drop(&mut self) {
         let Some(mut receiver) = self.receiver.take() else { return };
-        self.terminal.mailbox.is_attended.store(false, Ordering::Relaxed);
+        self.terminal.mailbox.has_screen_owner.store(false, Ordering::Relaxed);
         while let Ok(request) = receiver.try_recv() {
             if let Request::Warn(text) = request {
                 self.terminal.write_error(&text);

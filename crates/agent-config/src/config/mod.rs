@@ -31,7 +31,7 @@ pub struct Config {
     environment: Environment,
     /// `None` if only the project's files count.
     folders: Option<Folders>,
-    /// The weakest first.
+    /// A later file overrides an earlier one.
     pub(crate) files: Vec<Layer>,
     pub(crate) flags: Settings,
     pub(crate) presets: Vec<Preset>,
@@ -66,7 +66,7 @@ impl Config {
         self.sources().rev().find_map(|source| setting(source).clone())
     }
 
-    /// The weakest first.
+    /// The settings of every source. A later one overrides an earlier one.
     pub(crate) fn sources(&self) -> impl DoubleEndedIterator<Item = &Settings> {
         self.files.iter().map(|layer| &layer.settings).chain([&self.flags])
     }
@@ -199,7 +199,7 @@ impl Config {
         all.collect()
     }
 
-    /// The MCP servers by name. Where a name comes twice, the later is meant.
+    /// The MCP servers by name. Where a name comes twice, the later wins.
     pub fn mcp_servers(&self) -> Vec<(String, ServerConfig)> {
         let all = self.files.iter().flat_map(|Layer { base, settings, .. }| {
             let servers = settings.mcp_servers.clone().into_iter();

@@ -66,7 +66,7 @@ pub(super) fn summary(
     heading(mark, &describe::excerpt(&call.name), &facts.title, &end, width)
 }
 
-/// The title gives way first, and on a very narrow screen the end does.
+/// If the line is too long, the title is cut. On a very narrow screen, `end` is dropped instead.
 fn heading(mark: Line, name: &str, title: &str, end: &str, width: usize) -> Line {
     const MIN_TITLE_WIDTH: usize = 12;
     let (start, end) = (mark.and(name, Style::BOLD), Line::new(&format!(" · {end}"), Style::DIM));

@@ -66,7 +66,7 @@ impl Live {
                 self.dialog = None;
             }
             Key::Ctrl('z' | 'l') => return Some(key),
-            // Whether it was meant to send the draft or to answer, it must do neither.
+            // The question has just appeared, so this neither answers it nor sends the draft.
             Key::Enter | Key::Tab if dialog.opens_at().is_some() => dialog.postpone(),
             _ if dialog.opens_at().is_some() => {
                 dialog.postpone();
@@ -121,7 +121,7 @@ impl Live {
         match number {
             libc::SIGWINCH => {}
             libc::SIGTSTP => self.suspend().await,
-            // While the editor has the terminal, these are its business.
+            // While the editor has the terminal, these signals are meant for it.
             libc::SIGCONT | libc::SIGINT | libc::SIGQUIT if self.editor.is_some() => {}
             libc::SIGCONT => self.reclaim_screen(),
             libc::SIGINT => self.interrupt()?,

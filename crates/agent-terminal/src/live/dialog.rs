@@ -10,9 +10,9 @@ use super::typing::{Field, Key, list_rows, wrapping_step};
 use crate::question::{Answer, Kind, Question};
 use crate::text::{Line, Style};
 
-/// An approval comes unasked, so it takes no key until the keyboard has been still for this long.
+/// An approval can appear in mid-sentence, so it takes no key until typing has paused this long.
 /// Until then keys go to the draft, for which they were meant.
-const STILLNESS: Duration = Duration::from_millis(800);
+const TYPING_PAUSE: Duration = Duration::from_millis(800);
 const SHOWN_CHOICES: usize = 10;
 
 pub(super) struct Dialog {
@@ -43,7 +43,7 @@ impl Dialog {
         preview_rows: usize,
     ) -> Self {
         let is_approval = matches!(question.kind, Kind::Approval { .. });
-        let opens_at = Instant::now() + if is_approval { STILLNESS } else { Duration::ZERO };
+        let opens_at = Instant::now() + if is_approval { TYPING_PAUSE } else { Duration::ZERO };
         let field = Field::default();
         Self {
             question,
@@ -74,9 +74,9 @@ impl Dialog {
         Some(self.opens_at).filter(|&at| at > Instant::now())
     }
 
-    /// The user is still typing their draft.
+    /// Starts the wait for a pause again, since the user is still typing their draft.
     pub(super) fn postpone(&mut self) {
-        self.opens_at = Instant::now() + STILLNESS;
+        self.opens_at = Instant::now() + TYPING_PAUSE;
         self.was_postponed = true;
     }
 

@@ -33,7 +33,7 @@ use self::screen::Size;
 use self::status::Status;
 use self::transcript::Transcript;
 use self::typing::{Draft, Key, Keyboard};
-use self::work::{Task, TaskNews, Turn, Waiting};
+use self::work::{Task, TaskUpdate, Turn, Waiting};
 use crate::exit::Forced;
 use crate::os::Signals;
 use crate::question::Request;
@@ -45,9 +45,9 @@ use crate::{App, Exit, Terminal, maybe};
 const FRAME_TIME: Duration = Duration::from_millis(16);
 /// With this many lines unprinted, the run waits for the screen.
 const MAX_UNPRINTED_LINES: usize = 10_000;
-/// How often an idle prompt looks whether a background job has ended.
+/// How often an idle prompt checks whether a background job has ended.
 const JOB_TICK: Duration = Duration::from_secs(1);
-/// How often a background job looks whether it has the terminal again. `fg` sends it no signal.
+/// How often this process, after `bg`, checks whether it has the terminal. `fg` sends no signal.
 const BACKGROUND_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) struct Live {
@@ -83,7 +83,7 @@ enum Wake {
     Keys(Option<Vec<Key>>),
     Edited(io::Result<String>),
     Event(Event),
-    Task(TaskNews),
+    Task(TaskUpdate),
     Request(Request),
     QuestionWithdrawn,
     Flushed,
@@ -102,7 +102,7 @@ impl Live {
             screen,
             keyboard: Some(Keyboard::default()),
             signals,
-            requests: terminal.attend(),
+            requests: terminal.take_requests(),
             transcript: Transcript::new(Size::now().width, terminal.answers_are_json),
             status: Status::default(),
             draft: Draft::new(&app),
@@ -125,7 +125,7 @@ impl Live {
         self.add_commands();
         self.transcript.note(&self.app.greeting, Style::PLAIN);
         self.transcript.note("/help lists the commands and keys.", Style::DIM);
-        self.transcript.recall(self.app.session().history().messages());
+        self.transcript.show_recent(self.app.session().history().messages());
 
         let ended = self.serve().await;
         self.transcript.output(&self.app.resume_hint().unwrap_or_default());
@@ -170,7 +170,7 @@ impl Live {
                 Wake::Keys(None) => self.on_terminal_lost(),
                 Wake::Edited(text) => self.on_edited(text),
                 Wake::Event(event) => self.on_events(event),
-                Wake::Task(news) => self.on_task_news(news),
+                Wake::Task(update) => self.on_task_update(update),
                 Wake::Request(request) => self.on_request(request),
                 Wake::QuestionWithdrawn => self.dialog = None,
                 Wake::Flushed | Wake::PaintDue | Wake::BackgroundTick => {}
@@ -193,10 +193,10 @@ impl Live {
             keys = maybe(self.keyboard.as_mut().map(Keyboard::next)), if has_terminal => Wake::Keys(keys),
             text = maybe(self.editor.as_mut()) => Wake::Edited(text),
             () = self.screen.outbox.flush(), if !is_flushed => Wake::Flushed,
-            () = maybe(paint_due.map(reach)) => Wake::PaintDue,
+            () = maybe(paint_due.map(sleep_until_due)) => Wake::PaintDue,
             () = maybe(self.dialog.as_mut().map(|it| it.reply.closed())) => Wake::QuestionWithdrawn,
             Some(event) = maybe(self.turn.as_mut().map(|it| it.run.next())), if has_room => Wake::Event(event),
-            news = maybe(self.task.as_mut().map(Task::news)) => Wake::Task(news),
+            update = maybe(self.task.as_mut().map(Task::next_update)) => Wake::Task(update),
             Some(request) = self.requests.next(), if can_ask => Wake::Request(request),
             () = sleep(BACKGROUND_TICK), if self.is_in_background => Wake::BackgroundTick,
         }
@@ -236,8 +236,8 @@ impl Live {
     }
 }
 
-/// A timer takes at least a millisecond, even for a time that has passed.
-async fn reach(time: Instant) {
+/// Returns at once for a time that has passed, where a timer would take a millisecond.
+async fn sleep_until_due(time: Instant) {
     if time > Instant::now() {
         sleep_until(time.into()).await;
     }

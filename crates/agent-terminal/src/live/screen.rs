@@ -161,7 +161,7 @@ impl Screen {
     }
 }
 
-/// Live rows remain only after a panic. Move below them, so that its message spares the draft.
+/// Live rows remain only after a panic. Move below them, so its message does not cover the draft.
 impl Drop for Screen {
     fn drop(&mut self) {
         let below = self.shown.rows.len().saturating_sub(self.shown.cursor_row);

@@ -17,7 +17,7 @@ pub(super) struct Status {
     activity: Activity,
     earlier_turns: Usage,
     this_turn: Usage,
-    /// The window's share in words, kept because working it out walks the whole history.
+    /// How full the context window is. It is cached, since working it out walks the whole history.
     window: Option<String>,
 }
 

@@ -18,9 +18,9 @@ const ECHOED_LINES: usize = 20;
 /// How much of each of them.
 const ECHOED_LINE_CHARS: usize = 2000;
 /// How many of an answer's last lines are shown when a session is resumed.
-const RECALLED_LINES: usize = 20;
+const RESUMED_ANSWER_LINES: usize = 20;
 
-/// A blank line parts two sections of different kinds.
+/// A blank line separates two sections of different kinds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Section {
     User,
@@ -76,10 +76,10 @@ impl Transcript {
             }
             Event::Retry { attempt, wait_ms, reason, .. } => {
                 self.end_stream();
-                let void = if self.has_streamed { " (the answer starts again)" } else { "" };
+                let restart = if self.has_streamed { " (the answer starts again)" } else { "" };
                 let retry = describe::retry(*attempt, Duration::from_millis(*wait_ms), reason);
                 self.has_streamed = false;
-                self.note(&format!("{retry}{void}"), Style::MAGENTA);
+                self.note(&format!("{retry}{restart}"), Style::MAGENTA);
             }
             Event::ToolStarted { call, facts, .. } => self.add_running(call, facts.clone()),
             Event::ToolProgress { call_id, text, .. } => self.call_printed(call_id, text),
@@ -177,14 +177,14 @@ impl Transcript {
     }
 
     /// The last exchanges of a conversation that is taken up again.
-    pub(super) fn recall(&mut self, messages: &[Message]) {
+    pub(super) fn show_recent(&mut self, messages: &[Message]) {
         for (typed, answer) in describe::recent_exchanges(messages) {
             self.echo(&typed);
             let mut markdown = Markdown::default();
             let mut lines = markdown.push(&answer, self.width);
             lines.extend(markdown.finish(self.width));
-            if lines.len() > RECALLED_LINES {
-                lines.splice(..lines.len() - RECALLED_LINES, [Line::new("…", Style::DIM)]);
+            if lines.len() > RESUMED_ANSWER_LINES {
+                lines.splice(..lines.len() - RESUMED_ANSWER_LINES, [Line::new("…", Style::DIM)]);
             }
             self.add(Section::Answer, lines);
         }

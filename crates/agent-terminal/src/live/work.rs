@@ -30,7 +30,7 @@ pub(super) struct Turn {
 
 /// A slash command, or a shell command of the user's own.
 pub(super) struct Task {
-    work: BoxFuture<'static, TaskNews>,
+    work: BoxFuture<'static, TaskUpdate>,
     pub(super) started: Instant,
     shell: Option<ShellControl>,
 }
@@ -41,7 +41,7 @@ struct ShellControl {
     output: mpsc::Receiver<String>,
 }
 
-pub(super) enum TaskNews {
+pub(super) enum TaskUpdate {
     Handled { action: Result<Action, CommandError>, text_kind: TextKind },
     Printed(String),
     Ran(Result<ToolResult, CommandError>),
@@ -49,10 +49,12 @@ pub(super) enum TaskNews {
 
 impl Task {
     /// This is cancel-safe.
-    pub(super) async fn news(&mut self) -> TaskNews {
+    pub(super) async fn next_update(&mut self) -> TaskUpdate {
         tokio::select! {
-            news = &mut self.work => news,
-            Some(text) = maybe(self.shell.as_mut().map(|it| it.output.recv())) => TaskNews::Printed(text),
+            update = &mut self.work => update,
+            Some(text) = maybe(self.shell.as_mut().map(|it| it.output.recv())) => {
+                TaskUpdate::Printed(text)
+            }
         }
     }
 }
@@ -131,7 +133,8 @@ impl Live {
             }
             Ok(Line::Slash(command)) => {
                 let text_kind = command.text_kind();
-                let work = command.run().map(move |action| TaskNews::Handled { action, text_kind });
+                let work =
+                    command.run().map(move |action| TaskUpdate::Handled { action, text_kind });
                 self.task = Some(Task { work: work.boxed(), started: Instant::now(), shell: None });
             }
             Ok(Line::Shell(command)) => self.start_user_command(command),
@@ -167,7 +170,7 @@ impl Live {
         let shell = Some(ShellControl { call: call.id.clone(), cancel, output });
         let work = command.run(cx);
         self.task =
-            Some(Task { work: work.map(TaskNews::Ran).boxed(), started: Instant::now(), shell });
+            Some(Task { work: work.map(TaskUpdate::Ran).boxed(), started: Instant::now(), shell });
     }
 
     /// Stops whatever is running. The lines that waited for it go back to the draft.
@@ -252,21 +255,21 @@ impl Live {
         );
     }
 
-    pub(super) fn on_task_news(&mut self, news: TaskNews) {
-        if let TaskNews::Printed(text) = &news {
+    pub(super) fn on_task_update(&mut self, update: TaskUpdate) {
+        if let TaskUpdate::Printed(text) = &update {
             let shell = self.task.as_ref().and_then(|task| task.shell.as_ref());
             return shell.into_iter().for_each(|it| self.transcript.call_printed(&it.call, text));
         }
         self.task = None;
         self.status.refresh();
-        if let TaskNews::Ran(result) = &news {
+        if let TaskUpdate::Ran(result) = &update {
             self.transcript.user_command_finished(result.as_ref().ok());
         }
-        match news {
-            TaskNews::Handled { action: Ok(action), text_kind } => {
+        match update {
+            TaskUpdate::Handled { action: Ok(action), text_kind } => {
                 self.carry_out(action, text_kind)
             }
-            TaskNews::Handled { action: Err(error), .. } | TaskNews::Ran(Err(error)) => {
+            TaskUpdate::Handled { action: Err(error), .. } | TaskUpdate::Ran(Err(error)) => {
                 self.show_error(error)
             }
             _ => {}
@@ -282,7 +285,7 @@ impl Live {
             },
             Action::ShowResult(result) => self.transcript.whole_result(&result),
             Action::Switched(text) => {
-                self.transcript.recall(self.app.session().history().messages());
+                self.transcript.show_recent(self.app.session().history().messages());
                 self.transcript.note(&text, Style::PLAIN);
             }
             Action::Prompt(input) => self.start_turn(input),

@@ -33,7 +33,7 @@ impl From<Run> for Watched {
 impl Console {
     pub(crate) fn new(terminal: &Terminal) -> Self {
         let printer = Printer::new(terminal);
-        Self { printer, keyboard: StdinLines::default(), requests: terminal.attend() }
+        Self { printer, keyboard: StdinLines::default(), requests: terminal.take_requests() }
     }
 
     /// Shows a run to its end, and calls `abort` if stdout closes. This is cancel-safe, but for a
@@ -76,7 +76,7 @@ impl Console {
     }
 
     /// Awaits `work`, and meanwhile writes what is waiting and serves requests.
-    pub(super) async fn attend<T>(&mut self, work: impl Future<Output = T>) -> T {
+    pub(super) async fn serve_during<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         loop {
             self.printer.outbox.flush().await;

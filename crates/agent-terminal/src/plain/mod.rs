@@ -68,7 +68,8 @@ impl LineMode {
         lines: impl Stream<Item = Result<String, StdinError>>,
     ) -> Exit {
         let mut lines = pin!(lines);
-        let ended = self.repl(async |console| console.attend(lines.next()).await.transpose()).await;
+        let ended =
+            self.repl(async |console| console.serve_during(lines.next()).await.transpose()).await;
         self.close(ended).await
     }
 
@@ -136,7 +137,7 @@ impl LineMode {
 
     async fn run_slash_command(&mut self, command: SlashCommand) -> Result<Next, Forced> {
         let action = tokio::select! {
-            action = self.console.attend(command.run()) => action,
+            action = self.console.serve_during(command.run()) => action,
             signal = self.signals.next() => {
                 self.note("interrupted");
                 self.console.printer.outbox.set_drop_on_stall(true);
@@ -231,7 +232,7 @@ impl LineMode {
         self.console.printer.note(text);
     }
 
-    /// Closes the app, unless the exit was forced or now is.
+    /// Closes the app. A forced exit skips that, or cuts it short.
     async fn close(self, ended: Result<Exit, Forced>) -> Exit {
         let Self { app, mut console, mut signals, .. } = self;
         let exit = match ended {
@@ -240,7 +241,7 @@ impl LineMode {
         };
         let closing = async {
             // A turn that failed to save has said so already.
-            let failure = console.attend(app.close()).await.filter(|_| exit != Exit::Failed);
+            let failure = console.serve_during(app.close()).await.filter(|_| exit != Exit::Failed);
             failure.iter().for_each(|failure| console.printer.note(failure));
             console.printer.outbox.flush().await;
             if failure.is_some() && exit == Exit::Completed { Exit::Failed } else { exit }

@@ -99,7 +99,7 @@ impl Printer {
         self.outbox.push(stream, &safe::show_controls(text));
     }
 
-    /// Calls the person back, if stderr is their terminal.
+    /// Rings only if stderr is a terminal.
     pub(super) fn ring_bell(&mut self) {
         if self.stderr_is_terminal {
             self.outbox.push(Stream::Err, "\x07");
@@ -154,7 +154,7 @@ impl Printer {
         }
     }
 
-    /// A person should see what is taking its time, so its line is begun now and ended later.
+    /// Begins the call's line now and ends it later, so that a person sees which call is slow.
     fn call_started(&mut self, call: &ToolCall, facts: &CallFacts) {
         // Their progress is a line for each step. That of a command is all of its output.
         if matches!(facts.kind, CallKind::SubAgent | CallKind::Remote)
