@@ -18,7 +18,7 @@ mod shell;
 mod text;
 mod workspace;
 
-pub use change::{edit, write};
+pub use change::{FileLock, edit, write};
 pub use echo::echo;
 #[cfg(fuzzing)]
 #[cfg(feature = "fetch")]

@@ -3,6 +3,7 @@
 
 mod diff;
 mod edit;
+mod lock;
 mod matching;
 mod save;
 mod write;
@@ -23,6 +24,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use edit::edit;
+pub use lock::FileLock;
 pub use write::write;
 
 use self::diff::Diff;

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fsetxattr};
 use tempfile::NamedTempFile;
 
-use super::Existing;
+use super::{Existing, FileLock};
+use crate::text::read_up_to;
 
 /// As many links in a row as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -50,6 +51,7 @@ fn create(path: &Path, bytes: &[u8]) -> io::Result<File> {
 }
 
 fn replace(path: &Path, existing: &Existing, bytes: &[u8]) -> io::Result<File> {
+    let _lock = FileLock::acquire(path)?;
     // Opening for writing fails on a read-only file, which a rename would replace regardless.
     let original = File::options().write(true).open(path)?;
     let before = &existing.metadata;
@@ -59,14 +61,14 @@ fn replace(path: &Path, existing: &Existing, bytes: &[u8]) -> io::Result<File> {
         temp => temp.transpose()?,
     };
     let Some(mut temp) = temp else {
-        check_is_unchanged(path, before)?;
+        check_is_unchanged(path, existing)?;
         return overwrite(&original, &existing.bytes, bytes).map(|()| original);
     };
     temp.write_all(bytes)?;
     copy_attributes(&original, temp.as_file());
     temp.as_file().set_permissions(before.permissions())?;
     temp.as_file().sync_data()?;
-    check_is_unchanged(path, before)?;
+    check_is_unchanged(path, existing)?;
     Ok(temp.persist(path)?)
 }
 
@@ -97,9 +99,11 @@ fn copy_attributes(from: &File, to: &File) {
     }
 }
 
-fn check_is_unchanged(path: &Path, before: &Metadata) -> io::Result<()> {
-    let stamp = |of: &Metadata| (of.ino(), of.len(), of.mtime(), of.mtime_nsec());
-    match stamp(&fs::metadata(path)?) == stamp(before) {
+/// Compares the bytes, since two saves within one tick of the clock can leave the same metadata.
+fn check_is_unchanged(path: &Path, existing: &Existing) -> io::Result<()> {
+    let mut now = Vec::new();
+    read_up_to(crate::regular_file::open(path)?.0, existing.bytes.len() + 1, &mut now)?;
+    match now == existing.bytes {
         true => Ok(()),
         false => Err(io::Error::other("another program changed it just now. Read it again")),
     }

@@ -228,3 +228,19 @@ fn an_aborted_write_says_that_nothing_changed() {
     assert_eq!(result.status, ResultStatus::Interrupted);
     assert!(result.text().ends_with("f was not changed.") && !folder.path("f").exists());
 }
+
+#[test]
+fn every_edit_reported_as_done_is_in_the_file_when_agents_race() {
+    let shared = Folder::new();
+    let path = shared.put("f", "END0\nEND1\nEND2\nEND3\n");
+    let successes_of = |agent: u32| {
+        let (folder, end) = (Folder::new(), format!("END{agent}"));
+        let add = json!({"path": path, "old_string": end, "new_string": format!("line\n{end}")});
+        (0..50).filter(|_| !folder.call("edit", add.clone()).is_error()).count()
+    };
+    let reported: usize = std::thread::scope(|scope| {
+        let agents = [0, 1, 2, 3].map(|agent| scope.spawn(move || successes_of(agent)));
+        agents.into_iter().map(|agent| agent.join().unwrap()).sum()
+    });
+    assert_eq!(fs::read_to_string(&path).unwrap().matches("line").count(), reported);
+}
