@@ -76,7 +76,10 @@ impl Assembly {
         let session = self.open(self.with_checkpoints(session)).await?;
         let switch = self.choose_model(&session).await?;
 
-        switch.iter().for_each(|switch| commands.add(switch.clone().command()));
+        if let Some(switch) = &switch {
+            commands.add(switch.clone().command());
+            commands.add(switch.clone().resume_command());
+        }
         commands.add(permissions.command());
         commands.add(status::command(config.clone(), switch, permissions.policy().clone()));
         commands.add(skills::init_command(folder));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use agent_loop::Provider;
 use agent_loop::providers::{Demo, HttpProvider};
 use agent_session::Session;
-use agent_session::commands::{Action, Command, CommandError, Invocation, Picked};
+use agent_session::commands::{Action, Command, CommandError, Commands, Invocation, Picked};
 use parking_lot::Mutex;
 
 use crate::{Config, ConfigError, Models};
@@ -60,6 +60,29 @@ impl ModelSwitch {
         Command::new("model [PROVIDER] [ID]", "Show or switch the model", move |it| {
             self.clone().run(it)
         })
+    }
+
+    /// The `/resume` command, which also goes back to the model that the session had.
+    pub fn resume_command(self: Arc<Self>) -> Command {
+        Command::new("resume [ID]", "Go on with a saved session", move |it| self.clone().resume(it))
+    }
+
+    async fn resume(self: Arc<Self>, it: Invocation) -> Result<Action, CommandError> {
+        let line = format!("/resume {}", it.arguments);
+        let action = Commands::new().handle(&line, &it.session, it.ui).await?;
+        let Action::Switched(mut text) = action else { return Ok(action) };
+        let (history, before) = (it.session.history(), it.session.provider().model().id.clone());
+        let is_demo = self.current.lock().is_none();
+        let saved = history.model().filter(|&saved| !is_demo && *saved != Demo::new().model().id);
+        if saved.is_some() {
+            let models = Models::new(self.config.clone(), saved);
+            let restored = models.first().await.and_then(|first| self.set(&it.session, first));
+            restored.map_err(|error| format!("{text}\nThe model is still {before}: {error}"))?;
+            text.extend(models.warning().map(|warning| format!("\n{warning}")));
+        }
+        let now = it.session.provider().model().id.clone();
+        text.extend((now != before).then(|| format!("\nThe model is now {now}.")));
+        Ok(Action::Switched(text))
     }
 
     async fn run(self: Arc<Self>, it: Invocation) -> Result<Action, CommandError> {

@@ -17,6 +17,8 @@ fn a_session_goes_on_with_its_own_model_unless_another_is_named() {
     let id = turn(&stage, &["-m", "special", "pineapple"]);
     assert_eq!(turn(&stage, &["-c", "again"]), id);
     assert!(stage.was_sent("pineapple") && stage.sent()["model"] == "special");
+    stage.feed(&[], format!("/resume {id}\nagain\n")).ends(0, "The model is now openai/special.");
+    assert_eq!(stage.sent()["model"], "special");
     assert_eq!(turn(&stage, &["-r", &id[..6], "-m", "other", "again"]), id);
     assert!(stage.was_sent("pineapple") && stage.sent()["model"] == "other");
 }
