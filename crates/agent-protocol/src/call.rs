@@ -165,7 +165,7 @@ pub enum ResultStatus {
 }
 
 /// What came of one call. The model reads its status and content. Cloning it is cheap.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The call that this answers.
@@ -180,6 +180,16 @@ pub struct ToolResult {
     /// What the call did, if its tool says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<Arc<Details>>,
+}
+
+/// Results are equal if the model reads the same. Facts and details do not count, so a result in
+/// the history equals the one in a request, and one made with [`ToolResult::from_text`].
+impl PartialEq for ToolResult {
+    fn eq(&self, other: &Self) -> bool {
+        self.call_id == other.call_id
+            && self.status == other.status
+            && self.content == other.content
+    }
 }
 
 impl ToolResult {

@@ -177,6 +177,7 @@ async fn a_provider_that_sends_whole_messages_sends_no_facts_or_details() {
     history.apply(&Rebase::new("another model").into());
     let bare = ToolResult::from_text(kept.call_id, kept.status, "key=secret");
     for request in [model.requests().remove(1), by_hand, read_back.request(), history.request()] {
-        assert_eq!(Vec::from_iter(request.messages()[2].results()), [&bare]);
+        assert_eq!(json!(Vec::from_iter(request.messages()[2].results())), json!([bare]));
+        assert_eq!(request.messages(), &agent.messages()[..request.messages().len()]);
     }
 }

@@ -60,7 +60,7 @@ async fn facts_and_details_survive_a_resume_and_fill_no_window() {
             .unwrap();
 
         let session = scratch.sessions().open(&scratch.id).await.unwrap();
-        assert_eq!(session.history().messages()[1].results().next(), Some(&result));
+        assert_eq!(json!(session.history().messages()[1].results().next()), json!(result));
         tokens.push(session.window_use().tokens());
     }
     assert_eq!(tokens[0], tokens[1]);
