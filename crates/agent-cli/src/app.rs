@@ -27,6 +27,7 @@ pub(crate) async fn start(
     let is_demo = flags.model.mock || is_newcomer;
 
     let coder = Coder::builder(config.folder()).config(config.clone()).person(terminal.clone());
+    let coder = flags.add_dir.iter().fold(coder, |coder, folder| coder.add_folder(folder));
     let coder = if is_demo { coder.demo() } else { coder };
     let coder = if flags.no_context { coder.without_project_context() } else { coder };
     let coder = answer_format.into_iter().fold(coder, |coder, format| coder.hook(format));

@@ -87,6 +87,9 @@ pub(crate) struct Flags {
     /// Never run matching calls, as in 'read(.env)'; repeatable
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     deny: Vec<Rule>,
+    /// Count this folder as part of the workspace; repeatable
+    #[arg(long, value_name = "PATH", help_heading = "Permissions")]
+    pub(crate) add_dir: Vec<PathBuf>,
     /// Accept this folder's settings, hooks and MCP servers for this run
     #[arg(long, global = true, help_heading = "Permissions")]
     pub(crate) trust: bool,

@@ -17,7 +17,8 @@ use agent_session::skills::{self, Skills};
 use agent_session::{Context, JobNotices, Session, SessionBuilder, SessionError};
 
 use crate::builder::{ModelChoice, Opening, Storage};
-use crate::person::Asking;
+use crate::modes::WithAutoTip;
+use crate::notices::AddedFolders;
 use crate::processes::Processes;
 use crate::tools::{self, ToolChoice};
 use crate::{Coder, CoderBuilder, CoderError, SavedSessions, settings, status};
@@ -29,7 +30,7 @@ struct Assembly {
     saved: Option<SavedSessions>,
 }
 
-pub(crate) async fn start(recipe: CoderBuilder) -> Result<Coder, CoderError> {
+pub(crate) async fn start(mut recipe: CoderBuilder) -> Result<Coder, CoderError> {
     if matches!(recipe.model, ModelChoice::FromConfig) && recipe.config.is_none() {
         return Err(CoderError::invalid(
             "there is no model; give the builder a provider or a config",
@@ -37,6 +38,9 @@ pub(crate) async fn start(recipe: CoderBuilder) -> Result<Coder, CoderError> {
     }
     let config =
         settings::for_folder(&recipe.folder, recipe.config.clone(), &*recipe.person).await?;
+    for folder in &mut recipe.added_folders {
+        *folder = settings::real_folder(folder)?;
+    }
     let data_folder = match &recipe.storage {
         Storage::FromConfig => config.user_folders().map(|folders| folders.data()),
         Storage::In(folder) => Some(folder.as_path()),
@@ -54,7 +58,8 @@ impl Assembly {
         let skills = self.skills();
 
         let variables = config.child_environment().into_iter().chain(self.recipe.variables.clone());
-        let shell = Shell::new(folder, variables).with_writable_folders(config.cache_folders());
+        let writable = [config.cache_folders(), self.recipe.added_folders.clone()].concat();
+        let shell = Shell::new(folder, variables).with_writable_folders(writable);
         let permissions = self.permissions(&shell, &skills);
         let policy = permissions.policy().clone();
         let workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
@@ -88,6 +93,7 @@ impl Assembly {
 
         Ok(Coder {
             processes: Some(Arc::new(Processes::new(session.clone(), shell.clone(), servers))),
+            first_mode: permissions.policy().mode(),
             session,
             commands,
             permissions,
@@ -121,6 +127,7 @@ impl Assembly {
         }
         options
             .hook(JobNotices::new(shell))
+            .hook(AddedFolders(self.recipe.added_folders.clone()))
             .hook(mcp)
             .and(self.recipe.options.clone())
             .hook(permissions.clone())
@@ -139,10 +146,11 @@ impl Assembly {
             }
         };
         sandbox_follows(policy.mode());
+        let approver = WithAutoTip::new(self.recipe.person.clone(), policy.clone());
         Permissions::new(policy)
             .with_mode_listener(sandbox_follows)
             .with_saver(move |rule| config.save_rule(rule).map_err(io::Error::other))
-            .with_approver(Asking(self.recipe.person.clone()))
+            .with_approver(approver)
     }
 
     fn policy(&self, shell: &Shell, skills: &Skills) -> Policy {
@@ -150,6 +158,9 @@ impl Assembly {
             self.config.policy().allow(self.recipe.allow.clone()).deny(self.recipe.deny.clone());
         if let Some(mode) = self.recipe.mode {
             policy = policy.mode(mode);
+        }
+        for folder in &self.recipe.added_folders {
+            policy = policy.add_folder(folder).protect(folder.join(".claude"));
         }
         if let Some(saved) = &self.saved {
             policy = policy.protect(saved.folders().data());

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_config::Config;
@@ -36,6 +36,7 @@ use crate::{Coder, CoderError, Person, WhichSession, assemble};
 #[must_use]
 pub struct CoderBuilder {
     pub(crate) folder: PathBuf,
+    pub(crate) added_folders: Vec<PathBuf>,
     pub(crate) config: Option<Arc<Config>>,
     pub(crate) model: ModelChoice,
     pub(crate) person: Arc<dyn Person>,
@@ -79,6 +80,7 @@ impl CoderBuilder {
     pub(crate) fn new(folder: PathBuf) -> Self {
         Self {
             folder,
+            added_folders: Vec::new(),
             config: None,
             model: ModelChoice::FromConfig,
             person: Arc::new(Nobody),
@@ -133,6 +135,13 @@ impl CoderBuilder {
     /// Sets how much runs without asking. The default is [`Mode::Ask`].
     pub fn mode(self, mode: Mode) -> Self {
         Self { mode: Some(mode), ..self }
+    }
+
+    /// Makes another folder count as the workspace, for permissions and for the sandbox. A relative
+    /// path starts at the coder's folder.
+    pub fn add_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.added_folders.push(self.folder.join(folder));
+        self
     }
 
     /// Lets the calls that match `rule` run without asking.

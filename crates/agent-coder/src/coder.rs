@@ -22,6 +22,7 @@ pub struct Coder {
     pub(crate) session: Session,
     pub(crate) commands: Commands,
     pub(crate) permissions: Permissions,
+    pub(crate) first_mode: Mode,
     pub(crate) person: Arc<dyn Person>,
     /// What `~` means in a mention.
     pub(crate) home: Option<PathBuf>,
@@ -109,6 +110,7 @@ impl Coder {
             session,
             commands,
             permissions: Permissions::new(Policy::builder("/").mode(Mode::Bypass).build()),
+            first_mode: Mode::Ask,
             person: Arc::new(Nobody),
             home: None,
             shell: None,

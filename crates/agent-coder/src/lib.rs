@@ -29,6 +29,8 @@ mod coder;
 mod ending;
 mod error;
 mod line;
+mod modes;
+mod notices;
 mod person;
 mod processes;
 mod schema;

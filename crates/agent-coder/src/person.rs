@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agent_loop::async_trait;
-use agent_session::approval::{Approval, ApprovalRequest, Approver};
+use agent_session::approval::{Approval, ApprovalRequest};
 use agent_session::commands::{Picked, Ui};
 
 /// Whoever a [`Coder`](crate::Coder) works for: a terminal, an editor or a bot. The defaults are
@@ -14,7 +14,8 @@ use agent_session::commands::{Picked, Ui};
 /// come from a model or a stranger's file: make them safe before showing them.
 #[async_trait]
 pub trait Person: Send + Sync + 'static {
-    /// Whether a call may run.
+    /// Whether a call may run. A running command that wants to reach a host is asked about here
+    /// too, as a call named `network` that no event announces.
     async fn approve(&self, _request: &ApprovalRequest) -> Approval {
         Approval::CannotAsk
     }
@@ -41,15 +42,8 @@ pub(crate) struct Nobody;
 
 impl Person for Nobody {}
 
-/// Adapts a [`Person`] to the traits through which the permission hook and slash commands ask.
+/// Adapts a [`Person`] to the trait through which slash commands ask.
 pub(crate) struct Asking(pub(crate) Arc<dyn Person>);
-
-#[async_trait]
-impl Approver for Asking {
-    async fn approve(&self, request: &ApprovalRequest) -> Approval {
-        self.0.approve(request).await
-    }
-}
 
 #[async_trait]
 impl Ui for Asking {

@@ -52,7 +52,7 @@ async fn ask_and_finish(loading: Loading, person: &dyn Person) -> Result<Config,
     loading.finish(Some(if is_trusted { Trust::Remembered } else { Trust::Refused }))
 }
 
-fn real_folder(path: &Path) -> Result<PathBuf, CoderError> {
+pub(crate) fn real_folder(path: &Path) -> Result<PathBuf, CoderError> {
     let real = path.canonicalize().and_then(|real| match real.is_dir() {
         true => Ok(real),
         false => Err(io::ErrorKind::NotADirectory.into()),

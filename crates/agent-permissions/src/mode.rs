@@ -19,17 +19,24 @@ pub enum Mode {
     Auto,
     /// Everything that no deny rule names.
     Bypass,
+    /// As [`Self::Ask`], but edits in the workspace run.
+    Edits,
+    /// Reads, and commands that only read. All that could change something is denied.
+    Plan,
 }
 
 impl Mode {
     /// Every mode, the strictest first.
-    pub const ALL: &[Self] = &[Self::ReadOnly, Self::Ask, Self::Auto, Self::Bypass];
+    pub const ALL: &[Self] =
+        &[Self::ReadOnly, Self::Plan, Self::Ask, Self::Edits, Self::Auto, Self::Bypass];
 
     /// The name that flags and settings use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ReadOnly => "read-only",
+            Self::Plan => "plan",
             Self::Ask => "ask",
+            Self::Edits => "edits",
             Self::Auto => "auto",
             Self::Bypass => "bypass",
         }
@@ -53,5 +60,5 @@ impl FromStr for Mode {
 
 /// The text names no [`Mode`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a permission mode; use read-only, ask, auto or bypass")]
+#[error("{0:?} is not a permission mode; use read-only, plan, ask, edits, auto or bypass")]
 pub struct ParseModeError(String);

@@ -22,6 +22,8 @@ const PROTECTED_IN_WORKSPACE: &[&str] =
 pub(crate) struct Places {
     /// With links resolved.
     pub(crate) workspace: PathBuf,
+    /// Other folders that count as the workspace, with links resolved.
+    pub(crate) added: Vec<PathBuf>,
     pub(crate) home: Option<PathBuf>,
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) readable: Vec<PathBuf>,
@@ -47,8 +49,17 @@ impl Places {
         PathForms { written: normalize(&path), real: resolve(&path) }
     }
 
+    /// The workspace, and the folders that count as it.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.workspace].into_iter().chain(&self.added)
+    }
+
+    pub(crate) fn is_inside(&self, real: &Path) -> bool {
+        self.roots().any(|root| real.starts_with(root))
+    }
+
     pub(crate) fn is_readable(&self, real: &Path) -> bool {
-        real.starts_with(&self.workspace) || self.is_in_readable_folder(real)
+        self.is_inside(real) || self.is_in_readable_folder(real)
     }
 
     pub(crate) fn is_in_readable_folder(&self, real: &Path) -> bool {
@@ -62,23 +73,26 @@ impl Places {
 
     /// The current protected paths that [`Self::has_protected_name`] may miss.
     pub(crate) fn protected_paths(&self) -> Vec<PathBuf> {
-        let in_workspace = PROTECTED_IN_WORKSPACE.iter().map(|name| self.workspace.join(name));
+        let in_workspace =
+            self.roots().flat_map(|root| PROTECTED_IN_WORKSPACE.iter().map(|name| root.join(name)));
         let in_home = self.home.iter().flat_map(|home| {
             [".config/git", ".gitconfig"].map(|name| home.join(name)) // git's own settings
         });
         let all = self.protected.iter().cloned().chain(in_workspace).chain(in_home);
-        all.chain(self.git_hooks_path()).map(|path| resolve(&path)).collect()
+        all.chain(self.roots().filter_map(|root| Self::git_hooks_path(root)))
+            .map(|path| resolve(&path))
+            .collect()
     }
 
     /// Tools such as husky move git's hooks into the working tree.
-    fn git_hooks_path(&self) -> Option<PathBuf> {
-        let path = Some(self.workspace.join(".git/config")).filter(|path| path.is_file())?;
+    fn git_hooks_path(root: &Path) -> Option<PathBuf> {
+        let path = Some(root.join(".git/config")).filter(|path| path.is_file())?;
         let mut config = String::new();
         File::open(path).ok()?.take(MAX_GIT_CONFIG_BYTES).read_to_string(&mut config).ok()?;
         let mut settings = config.lines().filter_map(|line| line.split_once('='));
         let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
         let value = value.trim().trim_matches('"');
-        (!value.is_empty()).then(|| self.workspace.join(value))
+        (!value.is_empty()).then(|| root.join(value))
     }
 
     /// The path as a person in the workspace would write it.

@@ -10,6 +10,7 @@ use url::Url;
 use crate::judge::Judge;
 use crate::pattern::AllowOrDeny;
 use crate::places::{Places, resolve};
+use crate::rule::Kind;
 use crate::rule_list::RuleList;
 use crate::settings::Settings;
 use crate::{Mode, Rule, Ruling};
@@ -22,7 +23,13 @@ impl Policy {
     /// Starts a policy for this workspace, an absolute path. Commands are taken to start there.
     pub fn builder(workspace: impl Into<PathBuf>) -> PolicyBuilder {
         let workspace = resolve(&workspace.into());
-        let places = Places { workspace, home: None, protected: Vec::new(), readable: Vec::new() };
+        let places = Places {
+            workspace,
+            added: Vec::new(),
+            home: None,
+            protected: Vec::new(),
+            readable: Vec::new(),
+        };
         PolicyBuilder { places, mode: Mode::default(), allow: Vec::new(), deny: Vec::new() }
     }
 
@@ -60,6 +67,24 @@ impl Policy {
     pub fn names_host_of(&self, url: &str) -> bool {
         let settings = self.settings();
         Url::parse(url).is_ok_and(|url| settings.allow.for_url(&url).any(|(_, p)| !p.is_wildcard()))
+    }
+
+    /// Whether a sandboxed command may connect to this host, a name or an address as in a URL. One
+    /// that `is_private` needs a rule that names it exactly.
+    pub fn judge_connection(&self, host: &str, port: u16, is_private: bool) -> Ruling {
+        // With the scheme whose usual port this is, the rule that is offered names no port.
+        let scheme = if port == 80 { "http" } else { "https" };
+        let text = format!("{scheme}://{host}:{port}");
+        let Ok(url) = Url::parse(&text) else {
+            return Ruling::Deny { reason: format!("{host:?} is not a host") };
+        };
+        let ruling = self.judge("fetch", &Effect::Network(text.clone()).into());
+        if !is_private || matches!(ruling, Ruling::Deny { .. }) || self.names_host_of(&text) {
+            return ruling;
+        }
+        let rule = Rule::new(Kind::Fetch, &format!("{}:{port}", url.host_str().unwrap_or(host)));
+        let reason = format!("it connects to {host}, a private address");
+        Ruling::Ask { reason, rules: rule.into_iter().collect(), is_protected: false }
     }
 
     /// The mode in force.
@@ -120,6 +145,12 @@ impl PolicyBuilder {
     /// Says what `~` means. Without it, a command that reads from `~` asks.
     pub fn home(mut self, home: impl AsRef<Path>) -> Self {
         self.places.home = Some(self.places.workspace.join(home));
+        self
+    }
+
+    /// Makes another folder count as the workspace. Relative paths and rules do not start there.
+    pub fn add_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.places.added.push(resolve(&self.places.workspace.join(folder)));
         self
     }
 

@@ -71,8 +71,9 @@ impl Question {
         let barred =
             |text| Line::new("│ ", Style::DIM).and_line(&line(&safe::show_invisible(text)));
         let rules: Vec<String> = request.rules.iter().map(ToString::to_string).collect();
+        let tip = request.tip.iter().map(|tip| Line::new(&safe::show_invisible(tip), Style::DIM));
         Self {
-            preview: text.split_terminator('\n').map(barred).collect(),
+            preview: text.split_terminator('\n').map(barred).chain(tip).collect(),
             title: safe::show_invisible(&format!(
                 "Allow {}? It asks because {}.",
                 request.call.name, request.reason

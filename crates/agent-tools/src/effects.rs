@@ -24,6 +24,8 @@ pub enum Effect {
     Delegate,
     /// Might do anything.
     Unknown,
+    /// Types this into a program that has been allowed to run, and is not a shell.
+    Input(String),
 }
 
 /// All that a call would do. The default is [`Effect::Unknown`].

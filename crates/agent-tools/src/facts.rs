@@ -20,7 +20,7 @@ fn kind_of(effects: &Effects) -> CallKind {
     let kinds = effects.iter().map(|effect| match effect {
         Effect::Read(_) => CallKind::Read,
         Effect::Write(_) => CallKind::Edit,
-        Effect::Command(_) | Effect::SandboxedCommand(_) => CallKind::Execute,
+        Effect::Command(_) | Effect::SandboxedCommand(_) | Effect::Input(_) => CallKind::Execute,
         Effect::Network(_) => CallKind::Fetch,
         Effect::Delegate => CallKind::SubAgent,
         Effect::Internal | Effect::Unknown => CallKind::Other,

@@ -49,7 +49,7 @@ fn a_wrong_value_names_its_line_and_what_fits() {
     );
     check_error(
         "permission_mode = 'readonly'",
-        ":1: `permission_mode`: unknown value; did you mean \"read-only\"? The values are read-only, ask, auto, bypass",
+        ":1: `permission_mode`: unknown value; did you mean \"read-only\"? The values are read-only, ask, auto, bypass, edits, plan",
     );
     check_error(
         "[providers.mine]\nmodel = 'm'",

@@ -15,6 +15,14 @@ impl Judge<'_> {
         let is_approved = settings.allow.commands().any(|(_, pattern)| pattern.equals_line(line));
         let grant = if is_approved { Grant::Everything } else { grant };
         for part in shell::parts_of(line, &settings.places) {
+            if matches!(
+                part,
+                Part::Unclear(_)
+                    | Part::TooLarge
+                    | Part::Command(Command { only_reads: false, .. })
+            ) {
+                self.deny_if_planning();
+            }
             match part {
                 Part::Command(command) => self.command(&command, grant),
                 Part::MayRun(words) => self.check_command_denied(&words, is_approved),

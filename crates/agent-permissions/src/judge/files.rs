@@ -45,8 +45,8 @@ impl Judge<'_> {
 
     pub(super) fn write_by_tool(&mut self, path: &Path, grant: Grant) {
         let places = &self.settings.places;
-        let is_inside = places.locate(path).real.starts_with(&places.workspace);
-        let by_mode = self.settings.mode == Mode::Auto && is_inside;
+        let is_inside = places.is_inside(&places.locate(path).real);
+        let by_mode = matches!(self.settings.mode, Mode::Edits | Mode::Auto) && is_inside;
         self.write(path, if by_mode { grant.max(Grant::Anywhere) } else { grant });
     }
 
@@ -56,12 +56,13 @@ impl Judge<'_> {
         // An edit shows the lines around it, so what may not be read may not be changed.
         self.check_denied(Kind::Read, &path);
         self.check_denied(Kind::Edit, &path);
+        self.deny_if_planning();
         self.check_protected(&path, "changes");
         if path.real.exists() {
             self.check_secret(Kind::Edit, &path, grant);
         }
         if grant == Grant::Nothing && !settings.allows(Kind::Edit, &path.real) {
-            let is_inside = path.real.starts_with(&settings.places.workspace);
+            let is_inside = settings.places.is_inside(&path.real);
             let place = if is_inside { "" } else { ", outside the workspace" };
             let reason = format!("it writes to {}{place}", settings.places.show(&path.real));
             self.findings.ask(reason, suggest::for_path(Kind::Edit, &path.real, &settings.places));

@@ -19,6 +19,9 @@ const READ_ONLY_REASON: &str = "the session is in read-only mode, which permits 
     reading and searching files in the workspace, and no commands. Propose a plan instead; the \
     user can then change the mode.";
 
+const PLAN_REASON: &str = "the session is in plan mode, which permits only reading, and commands \
+    that are known to only read. Lay out your plan; the user can then accept it.";
+
 /// What has been granted to a call, or to a part of one, beyond the mode. No grant covers a
 /// denied or a protected path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +86,7 @@ impl<'a> Judge<'a> {
                     whole_line = suggest::for_line(line);
                 }
                 Effect::Network(url) => self.network(url, grant),
+                Effect::Input(_) => self.deny_if_planning(),
                 _ => self.unknown(grant),
             }
         }
@@ -105,7 +109,15 @@ impl<'a> Judge<'a> {
     }
 
     /// A call with unknown effects can only be allowed by a rule that names its tool.
+    /// For a part that could change something. No allow rule lifts this.
+    fn deny_if_planning(&mut self) {
+        if self.settings.mode == Mode::Plan {
+            self.findings.deny(PLAN_REASON.into());
+        }
+    }
+
     fn unknown(&mut self, grant: Grant) {
+        self.deny_if_planning();
         if grant == Grant::Nothing {
             let suggestion =
                 Rule::new(Kind::Tool, self.tool).map_or(Suggestion::None, Suggestion::Rule);

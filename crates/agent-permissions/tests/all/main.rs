@@ -5,5 +5,6 @@ mod commands;
 mod corpus;
 mod files;
 mod fixture;
+mod modes;
 mod properties;
 mod rules;

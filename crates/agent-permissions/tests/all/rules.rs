@@ -37,7 +37,11 @@ fn bad_text_is_told_what_is_wrong() {
         assert!(message.contains(cause), "{message}");
     }
     assert!(
-        "yolo".parse::<Mode>().unwrap_err().to_string().contains("read-only, ask, auto or bypass")
+        "yolo"
+            .parse::<Mode>()
+            .unwrap_err()
+            .to_string()
+            .contains("read-only, plan, ask, edits, auto or bypass")
     );
 }
 

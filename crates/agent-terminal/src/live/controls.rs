@@ -20,6 +20,7 @@ use crate::text::Style;
 pub(super) const KEYS: &str = "\
 Enter        Send; during a turn, steer it
 Tab          Complete; during a turn, queue a follow-up
+Shift+Tab    Change the mode
 Ctrl+J       New line (or Alt+Enter, or \\ then Enter)
 Esc          Stop the turn
 Ctrl+C       Stop the turn, or clear the draft, or leave
@@ -37,10 +38,11 @@ Ctrl+Z       Suspend
 impl Live {
     pub(super) async fn on_keys(&mut self, keys: Vec<Key>) -> Result<(), Forced> {
         for key in keys {
-            let for_draft = self.press_in_dialog(key);
+            let for_draft = self.press_in_dialog(key).and_then(|key| self.press_for_plan(key));
             match for_draft.and_then(|key| self.draft.press(key)) {
                 Some(Key::Enter) => self.send_draft(Delivery::Steer),
                 Some(Key::Tab) if self.is_busy() => self.send_draft(Delivery::FollowUp),
+                Some(Key::ShiftTab) if self.app.has_mode => self.app.coder.cycle_mode(),
                 Some(Key::Esc) => self.stop(),
                 Some(Key::Ctrl('c')) => self.interrupt()?,
                 Some(Key::Ctrl('d')) => self.leave(Exit::Completed),

@@ -10,6 +10,7 @@ mod calls;
 mod controls;
 mod dialog;
 mod markdown;
+mod plan;
 mod screen;
 mod status;
 mod transcript;
@@ -66,6 +67,8 @@ pub(crate) struct Live {
     turn: Option<Turn>,
     task: Option<Task>,
     waiting: Vec<Waiting>,
+    /// Whether the last thing that happened was an answer in plan mode.
+    has_plan: bool,
     /// The user's editor, while it has the terminal.
     editor: Option<BoxFuture<'static, io::Result<String>>>,
     /// After `bg`, a turn goes on, and its lines and questions wait for `fg`.
@@ -110,6 +113,7 @@ impl Live {
             turn: None,
             task: None,
             waiting: Vec::new(),
+            has_plan: false,
             editor: None,
             is_in_background: false,
             shows_reasoning: Arc::new(true.into()),

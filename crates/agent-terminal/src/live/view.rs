@@ -23,6 +23,7 @@ impl Live {
             None => {
                 frame.rows.extend(self.activity(size.width));
                 frame.rows.extend(self.waiting_rows());
+                frame.rows.extend(self.plan_rows(size.width));
                 frame.append(self.draft.frame(size));
                 frame.rows.extend(self.status.settings_rows(&self.app, size.width));
             }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use agent_coder::{Action, CommandError, Line, Origin, Prompt, TextKind, UserCommand};
+use agent_coder::{Action, CommandError, Line, Mode, Origin, Prompt, TextKind, UserCommand};
 use agent_loop::{
     CallId, CancellationToken, Content, Event, Input, Outcome, Run, Source, StopReason,
     ToolContext, ToolResult,
@@ -125,6 +125,7 @@ impl Live {
     }
 
     fn start(&mut self, typed: &str) {
+        self.has_plan = false;
         self.transcript.echo(typed);
         match self.app.coder.interpret(typed, Origin::Typed) {
             Ok(Line::Prompt(prompt)) => {
@@ -245,6 +246,8 @@ impl Live {
             self.screen.ring_bell();
         }
 
+        self.has_plan =
+            outcome.stop() == StopReason::Completed && self.app.coder.mode() == Mode::Plan;
         self.waiting.retain(|waiting| waiting.delivery == Delivery::Afterwards);
         // After a failure, queued lines return to the prompt. An abort has done that already, so
         // any that wait now were typed after it, and stay queued.

@@ -37,6 +37,9 @@ pub struct ApprovalRequest {
     pub reason: String,
     /// What [`Approval::Always`] would save. If there is none, do not offer that answer.
     pub rules: Vec<Rule>,
+    /// A sentence to show with the question, on how to be asked less.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tip: Option<String>,
 }
 
 impl ApprovalRequest {
@@ -49,12 +52,12 @@ impl ApprovalRequest {
         rules: Vec<Rule>,
     ) -> Self {
         let facts = CallFacts::from_arguments(&call).into();
-        Self { call, facts, subject, reason: reason.into(), rules }
+        Self { call, facts, subject, reason: reason.into(), rules, tip: None }
     }
 
     pub(super) async fn about(call: &PreparedCall, reason: String, rules: Vec<Rule>) -> Self {
         let (facts, subject) = (call.facts().clone(), Subject::of(call).await);
-        Self { call: call.call().clone(), facts, subject, reason, rules }
+        Self { call: call.call().clone(), facts, subject, reason, rules, tip: None }
     }
 }
 

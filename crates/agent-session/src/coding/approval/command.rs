@@ -4,7 +4,7 @@ use super::{Mode, Permissions, Rule, joined};
 use crate::commands::{Action, Command, CommandError};
 
 const USAGE: &str = "\
-/permissions read-only|ask|auto|bypass   change the mode
+/permissions MODE                        change the mode: read-only, plan, ask, edits, auto or bypass
 /permissions allow|deny|remove RULE      change the rules, as in: allow bash(cargo test *)
 These changes last until you leave.";
 
@@ -55,6 +55,10 @@ fn parse_rule(text: &str) -> Result<Rule, CommandError> {
 fn meaning(mode: Mode) -> &'static str {
     match mode {
         Mode::ReadOnly => "reads in the workspace run; all else is denied",
+        Mode::Plan => "reads and commands that only read run; nothing changes",
+        Mode::Edits => {
+            "reads, edits in the workspace and commands that only read run; all else asks"
+        }
         Mode::Auto => "edits in the workspace and sandboxed commands run too",
         Mode::Bypass => "everything runs that no deny rule names",
         _ => "reads in the workspace and commands that only read run; all else asks",

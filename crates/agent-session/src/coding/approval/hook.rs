@@ -17,6 +17,12 @@ const READ_ONLY_BEGINS: &str = "The session is in read-only mode. You can read a
 
 const READ_ONLY_ENDS: &str = "Read-only mode is over. You can change files and run commands again.";
 
+const PLAN_BEGINS: &str = "The session is in plan mode. You can read, search, and run commands \
+    that only read; all that could change something will be denied. Look into the task, then end \
+    with a plan for the user to accept.";
+
+const PLAN_ENDS: &str = "Plan mode is over. You can change files and run commands again.";
+
 /// What is left to do about a call, given the policy and any mark.
 enum Step {
     Done(Verdict),
@@ -33,16 +39,22 @@ impl Hook for Permissions {
     /// The mode is told in a message, since a changed system prompt would cost the cache. The
     /// history says what the model knows, so this is right after a resume or a rewind too.
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        self.pass_on_notes(turn).await;
         let is_notice = |message: &&Message| match message.source() {
             Source::Notice { topic, .. } => topic == MODE_TOPIC,
             _ => false,
         };
         let last_told = turn.history().messages().iter().rfind(is_notice);
-        let was_read_only = last_told.is_some_and(|message| message.text() != READ_ONLY_ENDS);
-        let notice = match (was_read_only, self.policy().mode() == Mode::ReadOnly) {
-            (false, true) => READ_ONLY_BEGINS,
-            (true, false) => READ_ONLY_ENDS,
-            _ => return Ok(Vec::new()),
+        let last_told = last_told.map(|message| message.text());
+        let notice = match (self.policy().mode(), last_told.as_deref()) {
+            (Mode::ReadOnly, Some(READ_ONLY_BEGINS)) | (Mode::Plan, Some(PLAN_BEGINS)) => {
+                return Ok(Vec::new());
+            }
+            (Mode::ReadOnly, _) => READ_ONLY_BEGINS,
+            (Mode::Plan, _) => PLAN_BEGINS,
+            (_, None | Some(READ_ONLY_ENDS | PLAN_ENDS)) => return Ok(Vec::new()),
+            (_, Some(PLAN_BEGINS)) => PLAN_ENDS,
+            (_, Some(_)) => READ_ONLY_ENDS,
         };
         Ok(vec![Message::notice(MODE_TOPIC, notice).into()])
     }
@@ -63,7 +75,8 @@ impl Hook for Permissions {
         }
     }
 
-    async fn on_end(&self, _: &Turn, _: StopReason) -> Result<(), HookError> {
+    async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
+        self.pass_on_notes(turn).await;
         self.shared.marks.end_turn();
         Ok(())
     }
@@ -132,24 +145,19 @@ impl Permissions {
         if self.remember_unapproved(&call) {
             turn.notify(call.to_string()).await;
         }
-        Verdict::Deny(format!(
-            "this needs approval ({}), and nobody can be asked. Do not try to get around that; do \
-             what you can without it, and say what is left.",
-            call.reason
-        ))
+        Verdict::Deny(call.refusal())
     }
 
     async fn save_rules(&self, turn: &Turn, rules: &[Rule]) {
         for rule in rules {
-            if let Err(error) = self.allow_and_save(rule) {
-                turn.notify(format!("{rule} holds until you leave, but was not saved: {error}"))
-                    .await;
+            if let Err(note) = self.allow_and_save(rule) {
+                turn.notify(note).await;
             }
         }
     }
 }
 
-fn refusal(why: &str) -> String {
+pub(super) fn refusal(why: &str) -> String {
     match why {
         "" => "the user said no. Do not try it in another way; ask what they want instead.".into(),
         _ => format!("the user said no: {why}"),

@@ -22,6 +22,7 @@
 
 mod approver;
 mod command;
+mod connection;
 mod hook;
 mod marks;
 mod permissions;

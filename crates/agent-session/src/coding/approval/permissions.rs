@@ -10,7 +10,7 @@ use super::marks::{Mark, Marks};
 use super::{Approver, Mode, Policy, Rule, joined};
 
 /// How many different calls that nobody could approve are remembered in one turn.
-const MAX_UNAPPROVED: usize = 32;
+pub(super) const MAX_UNAPPROVED: usize = 32;
 
 type Saver = dyn Fn(&Rule) -> io::Result<()> + Send + Sync;
 
@@ -34,6 +34,8 @@ pub(super) struct Shared {
     pub(super) question: tokio::sync::Mutex<()>,
     pub(super) marks: Marks,
     unapproved: Mutex<Vec<Unapproved>>,
+    /// What the user is yet to be told about connections, which come with no turn to tell it in.
+    pub(super) notes: Mutex<Vec<String>>,
 }
 
 /// A call that was denied only because nobody could be asked. It displays as one sentence.
@@ -46,6 +48,17 @@ pub struct Unapproved {
     pub reason: String,
     /// The rules that together would allow it. It is empty if no narrow rule can.
     pub rules: Vec<Rule>,
+}
+
+impl Unapproved {
+    /// What the model is told.
+    pub(super) fn refusal(&self) -> String {
+        format!(
+            "this needs approval ({}), and nobody can be asked. Do not try to get around that; do \
+             what you can without it, and say what is left.",
+            self.reason
+        )
+    }
 }
 
 impl fmt::Display for Unapproved {
@@ -133,10 +146,11 @@ impl Permissions {
         is_new
     }
 
-    /// The rule holds from now on, even if it cannot be saved.
-    pub(super) fn allow_and_save(&self, rule: &Rule) -> io::Result<()> {
+    /// The rule holds from now on, even if it cannot be saved. The error is for the user.
+    pub(super) fn allow_and_save(&self, rule: &Rule) -> Result<(), String> {
         self.policy.allow(rule.clone());
-        self.saver.as_ref().map_or(Ok(()), |save| save(rule))
+        let saved = self.saver.as_ref().map_or(Ok(()), |save| save(rule));
+        saved.map_err(|error| format!("{rule} holds until you leave, but was not saved: {error}"))
     }
 }
 

@@ -23,8 +23,8 @@ pub(super) fn tool_name(ours: &str) -> &str {
 
 pub(super) fn mode_name(mode: Mode) -> &'static str {
     match mode {
-        Mode::ReadOnly => "plan",
-        Mode::Auto => "acceptEdits",
+        Mode::ReadOnly | Mode::Plan => "plan",
+        Mode::Edits | Mode::Auto => "acceptEdits",
         Mode::Bypass => "bypassPermissions",
         _ => "default",
     }

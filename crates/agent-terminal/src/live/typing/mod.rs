@@ -93,7 +93,9 @@ impl Draft {
                 self.field.replace_from(self.field.before_cursor().len() - 1, "\n");
             }
             Key::Ctrl('d') if self.text().is_empty() => return Some(key),
-            Key::Enter | Key::Tab | Key::Esc | Key::OversizePaste => return Some(key),
+            Key::Enter | Key::Tab | Key::ShiftTab | Key::Esc | Key::OversizePaste => {
+                return Some(key);
+            }
             Key::Ctrl('c' | 'g' | 'l' | 'o' | 'z') => return Some(key),
             Key::Up if self.shows_unedited_entry() || !self.field.move_up() => {
                 self.step_through_history(-1)
@@ -108,6 +110,11 @@ impl Draft {
             self.open_menu();
         }
         None
+    }
+
+    /// Whether the next key belongs to a search of the history, or follows Ctrl+X.
+    pub(super) fn awaits_key(&self) -> bool {
+        self.follows_ctrl_x || self.history_view.as_ref().is_some_and(|view| view.query.is_some())
     }
 
     fn open_menu(&mut self) {

@@ -1,0 +1,32 @@
+//! What the model is told of where it may work. It is told in messages, since a changed system
+//! prompt would cost the cache.
+
+use std::path::PathBuf;
+
+use agent_loop::{Entry, Hook, HookError, Message, Source, Turn, async_trait};
+
+/// Names the folders that count as the workspace beside the first.
+pub(crate) struct AddedFolders(pub(crate) Vec<PathBuf>);
+
+#[async_trait]
+impl Hook for AddedFolders {
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        let folders: Vec<_> = self.0.iter().map(|folder| folder.display().to_string()).collect();
+        let now = (!folders.is_empty()).then(|| {
+            format!("These folders are part of the workspace too: {}", folders.join(", "))
+        });
+        Ok(if_changed(turn, "context:folders", now, "The workspace is one folder again."))
+    }
+}
+
+/// A notice of `now`, or of `ended` once there is nothing to tell, unless that is what the model
+/// last heard. The history says what it heard, so this is right after a resume or a rewind too.
+fn if_changed(turn: &Turn, topic: &str, now: Option<String>, ended: &str) -> Vec<Entry> {
+    let is_notice = |message: &&Message| matches!(message.source(), Source::Notice { topic: own, .. } if own == topic);
+    let last = turn.history().messages().iter().rfind(is_notice).map(|message| message.text());
+    let now = now.unwrap_or_else(|| ended.into());
+    match now == last.as_deref().unwrap_or(ended) {
+        true => Vec::new(),
+        false => vec![Message::notice(topic, now).into()],
+    }
+}
