@@ -15,10 +15,11 @@ mod regular_file;
 mod search;
 mod seen;
 mod shell;
+mod spelling;
 mod text;
 mod workspace;
 
-pub use change::{FileLock, edit, write};
+pub use change::{FileLock, apply_patch, edit, write};
 pub use echo::echo;
 #[cfg(fuzzing)]
 #[cfg(feature = "fetch")]

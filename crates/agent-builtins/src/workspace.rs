@@ -8,9 +8,10 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::seen::Seen;
+use crate::spelling;
 
-/// Why a path that starts with `~/` leads nowhere.
-pub(crate) const NO_TILDE: &str = "`~` is not expanded. Give the absolute path";
+/// The ways in which a path can start at the home folder.
+const HOME_NAMES: [&str; 3] = ["~", "$HOME", "${HOME}"];
 
 type HideFn = dyn Fn(&Path) -> bool + Send + Sync;
 
@@ -21,6 +22,7 @@ type HideFn = dyn Fn(&Path) -> bool + Send + Sync;
 #[derive(Clone)]
 pub struct Workspace {
     root: Arc<Path>,
+    home: Option<Arc<Path>>,
     seen: Arc<Mutex<Seen>>,
     hide: Option<Arc<HideFn>>,
 }
@@ -28,7 +30,7 @@ pub struct Workspace {
 impl Workspace {
     /// A workspace at `root`, which should be absolute. This does no I/O.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into().into(), seen: Arc::default(), hide: None }
+        Self { root: root.into().into(), home: None, seen: Arc::default(), hide: None }
     }
 
     /// Keeps each file for which `hide` is true out of searches and listings. It is given absolute
@@ -36,6 +38,12 @@ impl Workspace {
     #[must_use]
     pub fn hiding(self, hide: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         Self { hide: Some(Arc::new(hide)), ..self }
+    }
+
+    /// Says what `~` and `$HOME` mean at the start of a path. Without it, such a path is refused.
+    #[must_use]
+    pub fn with_home(self, home: impl AsRef<Path>) -> Self {
+        Self { home: Some(self.root.join(home).into()), ..self }
     }
 
     /// The same workspace for another conversation, such as a sub-agent's, which has read nothing.
@@ -57,7 +65,12 @@ impl Workspace {
 
     /// The absolute path that the model means by `path`. Links and `..` are left as they are.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        self.root.join(path).components().collect()
+        let in_home = HOME_NAMES.iter().find_map(|name| Path::new(path).strip_prefix(name).ok());
+        let absolute = match (&self.home, in_home) {
+            (Some(home), Some(rest)) => home.join(rest),
+            _ => self.root.join(path),
+        };
+        spelling::as_on_disk(absolute.components().collect())
     }
 
     /// The short form of an absolute path, which [`Self::resolve`] turns back.
@@ -89,4 +102,16 @@ impl fmt::Debug for Workspace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Workspace").field("root", &self.root).finish_non_exhaustive()
     }
+}
+
+/// Why a relative `path` leads nowhere, if it starts with something that only a shell expands.
+pub(crate) fn unexpanded_start(path: &Path) -> Option<String> {
+    let first = path.iter().next()?.to_str()?;
+    // Lower case is left alone: routers name folders `$id`.
+    let is_variable = first.strip_prefix('$').is_some_and(|name| {
+        name.starts_with(['{', '(']) || name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
+    });
+    let is_folder = path.iter().count() > 1;
+    (first == "~" || is_variable || is_folder && first.starts_with('~'))
+        .then(|| format!("`{first}` is not expanded. Give the absolute path"))
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use agent_builtins::{Shell, Workspace};
 use agent_config::{Config, ModelSwitch};
+use agent_loop::RunOptions;
 use agent_loop::providers::Demo;
-use agent_loop::{RunOptions, Toolset};
 use agent_session::approval::{Mode, Permissions, Policy};
 use agent_session::checkpoint::Checkpoints;
 use agent_session::commands::Commands;
@@ -62,12 +62,15 @@ impl Assembly {
         let shell = Shell::new(folder, variables).with_writable_folders(writable);
         let permissions = self.permissions(&shell, &skills);
         let policy = permissions.policy().clone();
-        let workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
+        let mut workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
+        if let Some(home) = config.environment().get("HOME").filter(|home| !home.is_empty()) {
+            workspace = workspace.with_home(home);
+        }
 
         let mut tools = tools::built_in(&workspace, &shell, permissions.policy())?;
         tools.extend(&skills.tools())?;
         self.recipe.tools.iter().try_for_each(|tool| tools.add(tool.clone()))?;
-        let tools = tools.filter(|spec| choice.offers(&spec.name));
+        let tools = choice.offer(&tools);
         let context = self.context();
         let context = if choice.offers("skill") { skills.add_to(context) } else { context };
 
@@ -75,7 +78,7 @@ impl Assembly {
         let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
         // The model is chosen once the session is open, since a resumed one has a say in that.
         let session = Session::builder(Demo::new())
-            .options(self.run_options(&tools, &permissions, &shell, mcp))
+            .options(self.run_options(tools, &permissions, &shell, mcp))
             .prompt_context(context)
             .on_reset(move || workspace.forget_reads());
         let session = self.open(self.with_checkpoints(session)).await?;
@@ -109,13 +112,12 @@ impl Assembly {
     /// that a denied call costs none.
     fn run_options(
         &self,
-        tools: &Toolset,
+        tools: RunOptions,
         permissions: &Permissions,
         shell: &Shell,
         mcp: Mcp,
     ) -> RunOptions {
-        let mut options = RunOptions::new()
-            .tools(tools)
+        let mut options = tools
             .context(self.recipe.person.clone())
             .max_rounds(self.config.max_rounds())
             .hook(self.config.budget());

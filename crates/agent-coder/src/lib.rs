@@ -26,6 +26,7 @@ mod assemble;
 mod attach;
 mod builder;
 mod coder;
+mod edit_tool;
 mod ending;
 mod error;
 mod line;

@@ -2,15 +2,27 @@
 
 use agent_builtins::{FetchCheck, Shell, Workspace};
 use agent_config::Config;
-use agent_loop::{Toolset, ToolsetError};
+use agent_loop::{RunOptions, Toolset, ToolsetError};
 use agent_permissions::Policy;
 use agent_session::sub_agent::Task;
 
 use crate::builder::ModelChoice;
+use crate::edit_tool::EditTool;
 use crate::{CoderBuilder, CoderError};
 
-const NAMES: [&str; 12] = [
-    "read", "grep", "glob", "write", "edit", "bash", "job", "fetch", "task", "recall", "skill",
+const NAMES: [&str; 13] = [
+    "read",
+    "grep",
+    "glob",
+    "write",
+    "edit",
+    "apply_patch",
+    "bash",
+    "job",
+    "fetch",
+    "task",
+    "recall",
+    "skill",
     "echo",
 ];
 
@@ -38,6 +50,16 @@ impl ToolChoice {
             )));
         }
         Ok(Self { names, is_demo: matches!(recipe.model, ModelChoice::Demo) })
+    }
+
+    /// Offers those of `tools` that the setting names. Without the setting, it offers all but the
+    /// one of `edit` and `apply_patch` that suits the model less.
+    pub(crate) fn offer(&self, tools: &Toolset) -> RunOptions {
+        let mut tools = tools.filter(|spec| self.offers(&spec.name));
+        match self.names {
+            Some(_) => RunOptions::new().tools(&tools),
+            None => RunOptions::new().hook(EditTool::take_from(&mut tools)).tools(&tools),
+        }
     }
 
     /// A name in the setting that ends in `*` stands for all that start so.
@@ -77,5 +99,6 @@ fn file_tools(workspace: &Workspace) -> Result<Toolset, ToolsetError> {
     tools.add(agent_builtins::glob(workspace))?;
     tools.add(agent_builtins::write(workspace))?;
     tools.add(agent_builtins::edit(workspace))?;
+    tools.add(agent_builtins::apply_patch(workspace))?;
     Ok(tools)
 }

@@ -6,12 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{CallFacts, Content, Details};
+use crate::{CallFacts, Content, Details, parse_model_json};
 
 /// Deeper arguments would pass the JSON parser's depth limit once wrapped in a log entry.
 const MAX_ARGUMENT_DEPTH: usize = 64;
-/// A parsed value takes some forty times the memory of the shortest text for it.
-const MAX_ARGUMENT_VALUES: usize = 1_000_000;
 
 /// A tool as it is described to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,14 +89,16 @@ impl ToolCall {
         Self::checked(id.into(), name.into(), Ok(arguments))
     }
 
-    /// A call whose arguments came as JSON text. Blank text means no arguments.
+    /// A call whose arguments came as JSON text. Blank text means no arguments. Raw tabs and line
+    /// breaks in strings are taken, and so is an object that was encoded twice.
     pub fn parse(id: impl Into<CallId>, name: impl Into<String>, json: &str) -> Self {
-        let parsed = match json.trim() {
+        let parse = |json: &str| match json.trim() {
             "" => Ok(Value::Null),
-            json if has_too_many_values(json) => {
-                Err(format!("more than {MAX_ARGUMENT_VALUES} values"))
-            }
-            json => serde_json::from_str(json).map_err(|error| format!("invalid JSON: {error}")),
+            json => parse_model_json(json),
+        };
+        let parsed = match parse(json) {
+            Ok(Value::String(inner)) if inner.trim_start().starts_with('{') => parse(&inner),
+            parsed => parsed,
         };
         Self::checked(id.into(), name.into(), parsed)
     }
@@ -116,24 +116,6 @@ impl ToolCall {
         };
         Self { id, name, arguments: Arc::new(arguments), malformed, vendor_data: None }
     }
-}
-
-/// Estimates the values by counting `,`, `[` and `{` outside strings. Each value takes at least two
-/// bytes, so a short text needs no counting.
-fn has_too_many_values(json: &str) -> bool {
-    if json.len() <= 2 * MAX_ARGUMENT_VALUES {
-        return false;
-    }
-    let (mut bytes, mut in_string, mut values) = (json.bytes(), false, 0);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => values += 1,
-            _ => {}
-        }
-    }
-    values > MAX_ARGUMENT_VALUES
 }
 
 fn is_deeper_than(value: &Value, levels: usize) -> bool {

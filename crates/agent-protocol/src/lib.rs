@@ -13,6 +13,7 @@ mod entry;
 mod error;
 mod facts;
 mod history;
+mod json;
 mod message;
 mod model;
 mod provider;
@@ -27,6 +28,8 @@ pub use entry::{Edit, Entry, PendingCall, Rebase};
 pub use error::{ErrorKind, ProviderError};
 pub use facts::{CallFacts, CallKind};
 pub use history::History;
+#[doc(hidden)]
+pub use json::parse_model_json;
 pub use message::{Input, Message, MessageId, Role, Source, Timestamp};
 pub use model::{Model, ModelId};
 pub use provider::{

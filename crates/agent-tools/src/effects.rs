@@ -1,6 +1,6 @@
 //! What a call would do, declared before it runs. Scheduling and permissions both read this.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// One thing that a call would do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,9 @@ pub enum Effect {
     Unknown,
     /// Types this into a program that has been allowed to run, and is not a shell.
     Input(String),
+    /// The call's command starts in this folder, and not in the workspace. The path is absolute;
+    /// links are not resolved.
+    WorkingFolder(PathBuf),
 }
 
 /// All that a call would do. The default is [`Effect::Unknown`].
@@ -41,6 +44,21 @@ impl Effects {
     /// Whether the call may run beside others of its kind.
     pub fn is_read_only(&self) -> bool {
         self.iter().all(|effect| matches!(effect, Effect::Read(_)))
+    }
+
+    /// The folder of its [`Effect::WorkingFolder`], if it has one.
+    pub fn working_folder(&self) -> Option<&Path> {
+        self.iter().find_map(|effect| match effect {
+            Effect::WorkingFolder(folder) => Some(folder.as_path()),
+            _ => None,
+        })
+    }
+
+    /// A command `line` of this call as a person approves it: after a `cd` to any working folder.
+    #[doc(hidden)]
+    pub fn line_with_folder(&self, line: &str) -> String {
+        let Some(folder) = self.working_folder() else { return line.to_owned() };
+        format!("cd '{}' && {line}", folder.to_string_lossy().replace('\'', r"'\''"))
     }
 
     /// Each effect.

@@ -8,7 +8,7 @@ use crate::{Effect, Effects};
 pub(crate) fn infer(call: &ToolCall, effects: &Effects) -> CallFacts {
     let mut facts = CallFacts::from_arguments(call).with_kind(kind_of(effects));
     for effect in effects.iter() {
-        if let Effect::Read(path) | Effect::Write(path) = effect {
+        if let Effect::Read(path) | Effect::Write(path) | Effect::WorkingFolder(path) = effect {
             facts.paths.push(path.clone());
         }
     }
@@ -23,6 +23,7 @@ fn kind_of(effects: &Effects) -> CallKind {
         Effect::Command(_) | Effect::SandboxedCommand(_) | Effect::Input(_) => CallKind::Execute,
         Effect::Network(_) => CallKind::Fetch,
         Effect::Delegate => CallKind::SubAgent,
+        Effect::WorkingFolder(_) => CallKind::Execute,
         Effect::Internal | Effect::Unknown => CallKind::Other,
     });
     kinds.min_by_key(|kind| *kind == CallKind::Read).unwrap_or_default()

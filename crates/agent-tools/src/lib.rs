@@ -11,6 +11,7 @@ mod facts;
 mod meter;
 mod output;
 mod prepared;
+mod repair;
 mod schema;
 mod tool;
 mod toolset;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agent_protocol::{CallFacts, ResultStatus, ToolCall, ToolResult, ToolSpec};
 
-use crate::{PreparedCall, Tool};
+use crate::{PreparedCall, Tool, repair};
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -79,9 +79,31 @@ impl Toolset {
         &self.specs
     }
 
-    /// Finds the tool for `call`. If there is none, or the call is malformed, the error is the
-    /// result that tells the model so.
+    /// Finds the tool for `call`, and fits the arguments to its schema: values lose needless
+    /// quotes, and another agent's names become the tool's own. If there is no such tool, or the
+    /// call is malformed or has an argument that the tool would ignore, the error is the result
+    /// that tells the model so.
     pub fn prepare(&self, call: &ToolCall) -> Result<PreparedCall, ToolResult> {
+        self.prepare_repaired(&self.repair(call))
+    }
+
+    /// The first half of [`Self::prepare`]. The loop runs its hooks between the two.
+    #[doc(hidden)]
+    pub fn repair(&self, call: &ToolCall) -> ToolCall {
+        let mut call = call.clone();
+        let Some(spec) = self.meant_by(&call.name).map(|at| &self.specs[at]) else { return call };
+        call.name.clone_from(&spec.name);
+        match repair::arguments(spec, &call.arguments) {
+            Ok(arguments) if arguments == *call.arguments => {}
+            Ok(arguments) => call = ToolCall::new(call.id, call.name, arguments),
+            Err(why) => call.malformed = Some(why),
+        }
+        call
+    }
+
+    /// The second half of [`Self::prepare`].
+    #[doc(hidden)]
+    pub fn prepare_repaired(&self, call: &ToolCall) -> Result<PreparedCall, ToolResult> {
         let refuse =
             |text: String| ToolResult::from_text(call.id.clone(), ResultStatus::Error, text);
         let at = self.position(&call.name).ok_or_else(|| refuse(self.no_such_tool(&call.name)))?;
@@ -104,7 +126,11 @@ impl Toolset {
     /// Whether the tool of this name is meant to be called again and again.
     #[doc(hidden)]
     pub fn is_polled(&self, name: &str) -> bool {
-        self.position(name).is_some_and(|at| self.tools[at].timing().polled)
+        self.meant_by(name).is_some_and(|at| self.tools[at].timing().polled)
+    }
+
+    fn meant_by(&self, name: &str) -> Option<usize> {
+        self.position(name).or_else(|| repair::names::tool(name, &self.specs))
     }
 
     fn position(&self, name: &str) -> Option<usize> {

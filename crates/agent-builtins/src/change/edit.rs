@@ -8,21 +8,32 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::matching::{self, Wanted};
-use super::{ChangeTool, MAX_FILE_BYTES, Plan, Request, Target};
+use super::{ChangeTool, Existing, MAX_FILE_BYTES, Plan, Request, Target};
 use crate::Workspace;
 use crate::blocking::Stop;
 use crate::seen::Freshness;
 use crate::text::{Document, Format};
 
-/// The `edit` tool. It replaces one piece of text, or every occurrence of it, and leaves each other
+/// The `edit` tool. It replaces pieces of text, all of them or none, and leaves each other
 /// byte of the file as it is.
 pub fn edit(workspace: &Workspace) -> impl Tool + use<> {
     ChangeTool::<Edit>::new(workspace)
 }
 
+/// The most items in `edits`. Each takes a pass over the file.
+const MAX_EDITS: usize = 200;
+
 #[derive(Deserialize)]
 struct Edit {
     path: String,
+    old_string: Option<String>,
+    new_string: Option<String>,
+    replace_all: Option<bool>,
+    edits: Option<Vec<Replacement>>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Replacement {
     old_string: String,
     new_string: String,
     replace_all: Option<bool>,
@@ -37,11 +48,16 @@ impl Request for Edit {
                 "old_string": {"type": "string"},
                 "new_string": {"type": "string"},
                 "replace_all": {"type": "boolean"},
+                "edits": {"type": "array", "items": {"type": "object", "properties": {
+                    "old_string": {"type": "string"},
+                    "new_string": {"type": "string"},
+                    "replace_all": {"type": "boolean"},
+                }}},
             },
-            "required": ["path", "old_string", "new_string"],
+            "required": ["path"],
         });
         let description = "Replace exact text in a file. old_string must match once, unless \
-            replace_all is set. Leave out line numbers.";
+            replace_all is set. Leave out line numbers. For several changes, list them in edits.";
         ToolSpec::new("edit", description, parameters)
     }
 
@@ -49,16 +65,64 @@ impl Request for Edit {
         &self.path
     }
 
+    /// Each replacement works on what the one before left.
     fn plan(&self, target: &Target, stop: &Stop) -> Result<Plan, ToolError> {
-        let Some(existing) = &target.existing else {
-            return Err(target.refuse("it does not exist. Use write to create it"));
-        };
-        let format = Format::detect(&existing.bytes);
-        if format.is_binary {
-            return Err(target.refuse("it is a binary file"));
+        let replacements = self.replacements()?;
+        let (existing, format) = target.text_file()?;
+        let (mut bytes, mut places) = (Cow::from(&existing.bytes), 0);
+        for (replacement, number) in replacements.iter().zip(1..) {
+            let applied = replacement.apply(target, existing, format, &bytes, stop);
+            let (changed, count) = applied.map_err(|error| match replacements.len() {
+                1 => error,
+                all => format!("Edit {number} of {all} failed, so none was made. {error}").into(),
+            })?;
+            (bytes, places) = (changed.into(), places + count);
         }
+
+        let mut summary = match places {
+            1 => format!("Edited {}.", target.name),
+            count => format!("Edited {} in {count} places.", target.name),
+        };
+        if matches!(existing.freshness, Freshness::Changed(_)) {
+            summary += " It has other changes that you have not read, which were kept.";
+        }
+        Ok(Plan { bytes: bytes.into_owned(), summary })
+    }
+}
+
+impl Edit {
+    fn replacements(&self) -> Result<Vec<Replacement>, String> {
+        let Self { old_string, new_string, replace_all, .. } = self;
+        // Some models fill every argument, with an empty one for "not set".
+        let is_unset = [old_string, new_string].into_iter().flatten().all(String::is_empty);
+        let why = match (self.edits.as_deref().unwrap_or_default(), old_string, new_string) {
+            ([], Some(old), Some(new)) => {
+                let (old_string, new_string) = (old.clone(), new.clone());
+                return Ok(vec![Replacement { old_string, new_string, replace_all: *replace_all }]);
+            }
+            ([], ..) => "give both `old_string` and `new_string`, or `edits`".into(),
+            (edits, ..) if edits.len() > MAX_EDITS => format!("`edits` has over {MAX_EDITS} items"),
+            (edits, ..) if is_unset && *replace_all != Some(true) => return Ok(edits.to_vec()),
+            _ => {
+                "with `edits`, put every `old_string`, `new_string` and `replace_all` in it".into()
+            }
+        };
+        Err(format!("Invalid arguments: {why}."))
+    }
+}
+
+impl Replacement {
+    /// `bytes` after this replacement, and in how many places it was made.
+    fn apply(
+        &self,
+        target: &Target,
+        existing: &Existing,
+        format: Format,
+        bytes: &[u8],
+        stop: &Stop,
+    ) -> Result<(Vec<u8>, usize), ToolError> {
         let (old, new) = self.strings().map_err(|why| target.refuse(why))?;
-        let document = Document::new(&existing.bytes, format);
+        let document = Document::new(bytes, format);
         let wanted = if self.replace_all == Some(true) { Wanted::All } else { Wanted::One };
         let (old, new) = drop_missing_final_newline(document.text(), &old, &new);
         let spans = matching::find(document.text(), old, wanted, stop).map_err(|why| {
@@ -71,23 +135,13 @@ impl Request for Edit {
         {
             return Err(format!("Not replaced: {change_notice}").into());
         }
-        if spans.len().saturating_mul(new.len()) > MAX_FILE_BYTES {
+        let growth = spans.len().saturating_mul(new.len().saturating_sub(old.len()));
+        if bytes.len().saturating_add(growth) > MAX_FILE_BYTES {
             return Err(target.refuse(format!("it would be over {MAX_FILE_BYTES} bytes")));
         }
-        let bytes = document.replace(&spans, new).map_err(|why| target.refuse(why))?;
-
-        let mut summary = match spans.len() {
-            1 => format!("Edited {}.", target.name),
-            count => format!("Edited {} in {count} places.", target.name),
-        };
-        if matches!(existing.freshness, Freshness::Changed(_)) {
-            summary += " It has other changes that you have not read, which were kept.";
-        }
-        Ok(Plan { bytes, summary })
+        Ok((document.replace(&spans, new).map_err(|why| target.refuse(why))?, spans.len()))
     }
-}
 
-impl Edit {
     /// What to find and what to put there.
     fn strings(&self) -> Result<(Cow<'_, str>, Cow<'_, str>), &'static str> {
         let (old, new) = (&self.old_string, &self.new_string);

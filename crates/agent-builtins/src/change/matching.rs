@@ -36,7 +36,7 @@ pub(super) fn find(
         spans = normalized_occurrences(text, old, wanted);
     }
     match (spans.len(), wanted) {
-        (0, _) => Err(explain_miss(text, old, stop)),
+        (0, _) => Err(explain_miss("old_string", text, old, stop)),
         (2.., Wanted::One) => Err(explain_ambiguity(text, &spans)),
         (count, _) if count > MAX_MATCHES => {
             Err(format!("old_string matches over {MAX_MATCHES} places. Use the shell."))
@@ -117,7 +117,7 @@ impl Normalized {
     }
 }
 
-fn straighten(character: char) -> char {
+pub(super) fn straighten(character: char) -> char {
     match character {
         '‘' | '’' | '‚' | '‛' => '\'',
         '“' | '”' | '„' | '‟' => '"',
@@ -146,15 +146,45 @@ fn explain_ambiguity(text: &str, spans: &[Range<usize>]) -> String {
     explanation
 }
 
-fn explain_miss(text: &str, old: &str, stop: &Stop) -> String {
+/// Says what in `text` is nearest to `old`, which the model knows as `what`.
+pub(super) fn explain_miss(what: &str, text: &str, old: &str, stop: &Stop) -> String {
     let Some(first) = by_equal_lines(text, old).or_else(|| by_similarity(text, old, stop)) else {
-        return "old_string was not found, nor anything like it. Read the file again.".into();
+        return format!("{what} was not found, nor anything like it. Read the file again.");
     };
     let count = (old.lines().count() + 2).min(MAX_SHOWN_LINES);
     let lines = text.lines().enumerate().skip(first.saturating_sub(1)).take(count);
-    iter::once("old_string was not found. The closest lines are:\n".to_owned())
+    let difference = indentation_difference(what, text, first, old).unwrap_or_default();
+    iter::once(format!("{what} was not found.{difference} The closest lines are:\n"))
         .chain(lines.map(|(index, line)| numbered(index, line)))
         .collect()
+}
+
+/// Names the first difference, if `old` and the lines from `first` on differ only in indentation.
+fn indentation_difference(what: &str, text: &str, first: usize, old: &str) -> Option<String> {
+    fn indentation(line: &str) -> &str {
+        &line[..line.len() - line.trim_start().len()]
+    }
+    let pairs = || text.lines().zip(1..).skip(first).zip(old.lines());
+    if !pairs().all(|((line, _), old)| line.trim_start().starts_with(old.trim())) {
+        return None;
+    }
+    let ((line, number), old) = pairs()
+        .find(|((line, _), old)| !old.trim().is_empty() && indentation(line) != indentation(old))?;
+    Some(format!(
+        " It differs in indentation: line {number} starts with {}, where {what} has {}.",
+        describe_blanks(indentation(line)),
+        describe_blanks(indentation(old))
+    ))
+}
+
+fn describe_blanks(blanks: &str) -> String {
+    let count = |blank, name| match blanks.matches(blank).count() {
+        0 => None,
+        1 => Some(format!("1 {name}")),
+        count => Some(format!("{count} {name}s")),
+    };
+    let counts = [count('\t', "tab"), count(' ', "space")].into_iter().flatten();
+    counts.reduce(|tabs, spaces| format!("{tabs} and {spaces}")).unwrap_or("no space".into())
 }
 
 /// The index of the line where `old` most likely starts, judged by lines that are equal apart from

@@ -1,17 +1,18 @@
 //! The tools that change a file. Each works out the new bytes; loading, previewing, saving and
-//! reporting are the same for both, and are here.
+//! reporting are the same for all, and are here.
 
 mod diff;
 mod edit;
 mod lock;
 mod matching;
+mod patch;
 mod save;
 mod write;
 
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agent_protocol::ToolSpec;
@@ -25,13 +26,14 @@ use tokio_util::sync::CancellationToken;
 
 pub use edit::edit;
 pub use lock::FileLock;
+pub use patch::apply_patch;
 pub use write::write;
 
 use self::diff::Diff;
 use crate::blocking::{self, Stop};
 use crate::seen::{Freshness, Version};
-use crate::text::read_up_to;
-use crate::workspace::NO_TILDE;
+use crate::text::{Format, read_up_to};
+use crate::workspace::unexpanded_start;
 use crate::{Workspace, regular_file};
 
 /// A file is changed in memory, so it must not be larger than this.
@@ -91,13 +93,21 @@ impl Target {
         if given.ends_with('/') {
             return Err(format!("{given} names a folder. Give the path of a file.").into());
         }
-        let path = workspace.resolve(given);
+        let target = Self::at(workspace, workspace.resolve(given))?;
+        // A folder called `~` or `$HOME` is hard to notice, and dangerous to remove.
+        match unexpanded_start(Path::new(&target.name)) {
+            Some(why) if target.existing.is_none() && !given.starts_with("./") => {
+                Err(target.refuse(why))
+            }
+            _ => Ok(target),
+        }
+    }
+
+    fn at(workspace: &Workspace, path: PathBuf) -> Result<Self, ToolError> {
         let name = workspace.shorten(&path).display().to_string();
         let mut target = Self { path, name, existing: None };
         match target.load_existing(workspace) {
             Ok(existing) => target.existing = Some(existing),
-            // A folder called `~` is hard to notice, and dangerous to remove.
-            Err(_) if given.starts_with("~/") => return Err(target.refuse(NO_TILDE)),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(target.refuse(error)),
         }
@@ -119,6 +129,28 @@ impl Target {
 
     fn bytes(&self) -> Option<&[u8]> {
         self.existing.as_ref().map(|existing| &*existing.bytes)
+    }
+
+    /// The file that is there, if its text can be edited.
+    fn text_file(&self) -> Result<(&Existing, Format), ToolError> {
+        let Some(existing) = &self.existing else {
+            return Err(self.refuse("it does not exist. Use write to create it"));
+        };
+        match Format::detect(&existing.bytes) {
+            format if format.is_binary => Err(self.refuse("it is a binary file")),
+            format => Ok((existing, format)),
+        }
+    }
+
+    fn save(&self, workspace: &Workspace, bytes: &[u8]) -> Result<(), ToolError> {
+        let existing = self.existing.as_ref();
+        let saved = save::save(&self.path, existing, bytes).map_err(|why| self.refuse(why))?;
+        // Editing a file that the model has not read in its current state does not count as
+        // reading it.
+        if existing.is_none_or(|existing| matches!(existing.freshness, Freshness::Fresh)) {
+            workspace.seen().record(&self.path, &saved, bytes);
+        }
+        Ok(())
     }
 
     fn refuse(&self, why: impl std::fmt::Display) -> ToolError {
@@ -145,10 +177,7 @@ impl<R: Request> Tool for ChangeTool<R> {
 
     fn effects(&self, arguments: &Value) -> Effects {
         let Ok(request) = R::deserialize(arguments) else { return Effects::none() };
-        let path = self.workspace.resolve(request.path());
-        // Diffs and near misses show what a file holds, so changing it also reads it.
-        let read = path.exists().then(|| Effect::Read(path.clone()));
-        [Effect::Write(path)].into_iter().chain(read).collect()
+        effects_of_changing(self.workspace.resolve(request.path())).collect()
     }
 
     async fn preview(&self, arguments: &Value) -> Option<String> {
@@ -176,6 +205,12 @@ impl<R: Request> Tool for ChangeTool<R> {
     }
 }
 
+/// Diffs and near misses show what a file holds, so changing it also reads it.
+fn effects_of_changing(path: PathBuf) -> impl Iterator<Item = Effect> {
+    let read = path.exists().then(|| Effect::Read(path.clone()));
+    [Effect::Write(path)].into_iter().chain(read)
+}
+
 fn apply_change(
     workspace: &Workspace,
     request: &impl Request,
@@ -190,13 +225,7 @@ fn apply_change(
     if stop.is_cancelled() {
         return Err(format!("{} was not changed.", target.name).into());
     }
-    let existing = target.existing.as_ref();
-    let saved = save::save(&target.path, existing, &bytes).map_err(|why| target.refuse(why))?;
-
-    // Editing a file that the model has not read in its current state does not count as reading it.
-    if existing.is_none_or(|existing| matches!(existing.freshness, Freshness::Fresh)) {
-        workspace.seen().record(&target.path, &saved, &bytes);
-    }
+    target.save(workspace, &bytes)?;
     let text = format!("{summary}\n{}", cap_text(&diff.unified(&target.name), MAX_DIFF_BYTES));
     Ok(ToolOutput::from(text).with_details(diff.into_change(&target.path)))
 }

@@ -27,6 +27,15 @@ pub(super) fn save(path: &Path, existing: Option<&Existing>, bytes: &[u8]) -> io
     .metadata()
 }
 
+/// Deletes the file at `path`, if it still holds `bytes`. Of a link, only the link goes.
+pub(super) fn delete(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let _lock = FileLock::acquire(path)?;
+    if fs::read(path)? != bytes {
+        return Err(io::Error::other("another program changed it just now. Read it again"));
+    }
+    fs::remove_file(path)
+}
+
 /// Where `path` leads, even if there is nothing there yet.
 fn follow_links(path: &Path) -> PathBuf {
     let mut path = path.to_owned();

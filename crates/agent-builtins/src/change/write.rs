@@ -20,9 +20,9 @@ pub fn write(workspace: &Workspace) -> impl Tool + use<> {
 }
 
 #[derive(Deserialize)]
-struct Write {
-    path: String,
-    content: String,
+pub(super) struct Write {
+    pub(super) path: String,
+    pub(super) content: String,
 }
 
 impl Request for Write {

@@ -19,7 +19,7 @@ use page::{Segment, page};
 use crate::blocking::{self, Stop};
 use crate::seen::MAX_HASHED_BYTES;
 use crate::text::{Format, TextReader, read_up_to};
-use crate::workspace::NO_TILDE;
+use crate::workspace::unexpanded_start;
 use crate::{Workspace, regular_file};
 
 /// The most entries that are shown of a folder.
@@ -76,9 +76,9 @@ impl Tool for Read {
 
 /// Why `path` cannot be read, and what to try.
 pub(crate) fn explain(path: &Path, error: &io::Error) -> ToolError {
-    let (has_tilde, path) = (path.starts_with("~"), path.display());
+    let (unexpanded, path) = (unexpanded_start(path), path.display());
     match error.kind() {
-        ErrorKind::NotFound if has_tilde => format!("Cannot read {path}: {NO_TILDE}."),
+        ErrorKind::NotFound if let Some(why) = unexpanded => format!("Cannot read {path}: {why}."),
         ErrorKind::NotFound => format!("{path} does not exist. Look for it with glob."),
         ErrorKind::TimedOut => format!("Gave up reading {path} so far in. Use grep or the shell."),
         _ => format!("Cannot read {path}: {error}."),

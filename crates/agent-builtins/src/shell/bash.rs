@@ -1,8 +1,9 @@
 //! The `bash` tool: run one command line, and always come back.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use agent_protocol::{CommandRun, CommandState, Excerpt};
+use agent_protocol::{CallFacts, CommandRun, CommandState, Excerpt};
 use agent_tools::{Effect, Effects, Timing, Tool, ToolContext, ToolError, ToolOutput, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,12 +21,13 @@ pub(super) const LONGEST_CALL: Duration = MAX_TIMEOUT.saturating_add(Duration::f
 /// How long an aborted call may take to end its processes and hand back their output.
 const GRACE: Duration = Duration::from_millis(500);
 
-const DESCRIPTION: &str = "Runs a command in a fresh bash in the workspace root, with no stdin or \
-    terminal. Returns its output and exit status.";
+const DESCRIPTION: &str = "Runs a command in a fresh bash in cwd or the workspace root, with no \
+    stdin or terminal. Returns its output and exit status.";
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     command: String,
+    cwd: Option<String>,
     /// Default 120, at most 3600
     timeout_s: Option<f64>,
     /// Return at once with a job id; you are told when it ends
@@ -40,14 +42,29 @@ pub fn bash(shell: &Shell) -> impl Tool + use<> {
     let (shell, judged_shell) = (shell.clone(), shell.clone());
     tool("bash", DESCRIPTION, move |arguments, cx| call(shell.clone(), arguments, cx))
         .with_effects(move |arguments| effects(&judged_shell, arguments))
+        .with_facts(facts)
         .with_timing(Timing::default().timeout(LONGEST_CALL).grace(GRACE))
 }
 
 fn effects(shell: &Shell, arguments: &Arguments) -> Effects {
     let line = arguments.command.clone();
-    match confinement(shell, arguments) {
-        Confinement::Sandboxed => Effect::SandboxedCommand(line).into(),
-        Confinement::None => Effect::Command(line).into(),
+    let command = match confinement(shell, arguments) {
+        Confinement::Sandboxed => Effect::SandboxedCommand(line),
+        Confinement::None => Effect::Command(line),
+    };
+    [command].into_iter().chain(other_folder(shell, arguments).map(Effect::WorkingFolder)).collect()
+}
+
+/// The folder that `cwd` names, unless that is the shell's own.
+fn other_folder(shell: &Shell, arguments: &Arguments) -> Option<PathBuf> {
+    let folder = shell.resolve(arguments.cwd.as_deref()?);
+    (folder != *shell.folder).then_some(folder)
+}
+
+fn facts(arguments: &Arguments, inferred: CallFacts) -> CallFacts {
+    match arguments.cwd.as_ref().filter(|_| !inferred.paths.is_empty()) {
+        Some(cwd) => inferred.with_title(format!("cd {cwd} && {}", arguments.command.trim())),
+        None => inferred,
     }
 }
 
@@ -78,14 +95,16 @@ async fn call(
         false => confinement(&shell, &arguments),
     };
 
+    let folder = other_folder(&shell, &arguments);
+
     if arguments.background != Some(true) {
-        let running = shell.start(line, confinement)?;
+        let running = shell.start(line, folder, confinement)?;
         return finish(&shell, line, running, limit.unwrap_or(DEFAULT_TIMEOUT), &cx).await;
     }
     if !shell.jobs.has_room() {
         return Err(format!("Not run: {MAX_RUNNING} jobs are running. Stop one first.").into());
     }
-    let id = shell.jobs.add(line, shell.start(line, confinement)?, State::Running, limit);
+    let id = shell.jobs.add(line, shell.start(line, folder, confinement)?, State::Running, limit);
     let mut command = CommandRun::new(line, CommandState::Running);
     (command.job, command.output) = (Some(id), Some(Excerpt::new("")));
     let text = format!("Started job {id}. The `job` tool reads, waits for or stops it.");

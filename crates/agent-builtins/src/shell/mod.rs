@@ -2,6 +2,7 @@
 
 mod bash;
 mod capture;
+mod deleted_folder;
 mod environment;
 mod job;
 mod jobs;
@@ -28,6 +29,8 @@ use output_file::OutputFolder;
 use running::Running;
 pub use sandbox::SandboxUnavailable;
 use sandbox::{Confinement, Writable};
+
+use crate::Workspace;
 
 /// Where and how one conversation's commands run, and its background jobs. Clones share the jobs
 /// and the sandbox switch. When the last clone and the last tool are dropped, the jobs are stopped.
@@ -120,10 +123,33 @@ impl Shell {
         }
     }
 
-    fn start(&self, line: &str, confinement: Confinement) -> Result<Running, String> {
+    /// The absolute path that the model means by `path`, as the file tools would read it.
+    fn resolve(&self, path: &str) -> PathBuf {
+        let workspace = Workspace::new(&*self.folder);
+        match self.environment.variables().find(|(name, _)| *name == "HOME") {
+            Some((_, home)) => workspace.with_home(home).resolve(path),
+            None => workspace.resolve(path),
+        }
+    }
+
+    /// Starts `line` in `folder`, or else in the shell's own.
+    fn start(
+        &self,
+        line: &str,
+        folder: Option<PathBuf>,
+        confinement: Confinement,
+    ) -> Result<Running, String> {
+        let (folder, line) = match folder {
+            Some(folder) if folder.is_dir() => (folder, line.to_owned()),
+            Some(folder) => return Err(format!("Not run: {} is not a folder.", folder.display())),
+            None if self.folder.is_dir() => (self.folder.to_path_buf(), line.to_owned()),
+            None => {
+                deleted_folder::stand_in(&self.folder, self.environment.temporary_folder(), line)?
+            }
+        };
         let mut command = Command::new("bash");
-        command.args(["--noprofile", "--norc", "-c", "--", line]);
-        command.current_dir(&self.folder).envs(self.environment.variables());
+        command.args(["--noprofile", "--norc", "-c", "--", &line]);
+        command.current_dir(folder).envs(self.environment.variables());
         if confinement == Confinement::Sandboxed {
             let temporary = self.environment.temporary_folder();
             let resolve = || Writable::resolve(&self.folder, &self.writable_folders, temporary);
@@ -131,12 +157,11 @@ impl Shell {
                 .map_err(|error| format!("Not run: the sandbox could not be set up: {error}."))?;
         }
         let capture = Capture::new(self.outputs.clone(), confinement);
-        Running::start(command, capture).map_err(|error| self.explain_start_failure(&error))
+        Running::start(command, capture).map_err(|error| Self::explain_start_failure(&error))
     }
 
-    fn explain_start_failure(&self, error: &io::Error) -> String {
+    fn explain_start_failure(error: &io::Error) -> String {
         let cause = match error.kind() {
-            _ if !self.folder.is_dir() => format!("{} is not a folder", self.folder.display()),
             io::ErrorKind::NotFound => "bash is not on the PATH".into(),
             io::ErrorKind::ArgumentListTooLong => {
                 "the command is too long. Write it to a file, and run that".into()

@@ -56,10 +56,19 @@ impl<'a> Document<'a> {
     /// A `\n` in `new` takes the ending of the line that it replaces or joins; a `\r\n` is kept as
     /// it is. The error says why the encoding cannot hold the result.
     pub(crate) fn replace(&self, spans: &[Range<usize>], new: &str) -> Result<Vec<u8>, String> {
-        let patches: Vec<_> = spans.iter().flat_map(|span| self.patches(span, new)).collect();
+        self.replace_each(spans.iter().map(|span| (span, new)))
+    }
+
+    /// As [`Self::replace`], with a text of its own for each span.
+    pub(crate) fn replace_each<'r>(
+        &self,
+        replacements: impl Iterator<Item = (&'r Range<usize>, &'r str)>,
+    ) -> Result<Vec<u8>, String> {
+        let patches: Vec<_> =
+            replacements.flat_map(|(span, new)| self.patches(span, new)).collect();
         let encoding = self.format.encoding;
         let mut offsets = ByteOffsets { document: self, byte: self.format.mark_len, original: 0 };
-        let mut bytes = Vec::with_capacity(self.bytes.len() + new.len());
+        let mut bytes = Vec::with_capacity(self.bytes.len());
         let mut copied = 0;
         for patch in &patches {
             let insert = encoding.encode(&patch.insert).map_err(|one| {

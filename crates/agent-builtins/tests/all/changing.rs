@@ -201,10 +201,12 @@ fn a_last_line_without_a_break_matches_one_with_it_and_stays_without() {
 #[test]
 fn a_tilde_does_not_become_a_folder() {
     let folder = Folder::new();
-    let arguments = json!({"path": "~/notes.txt", "content": "x"});
-    assert!(folder.error("write", arguments.clone()).contains("absolute path"));
-    assert!(folder.error("read", arguments).contains("absolute path"));
-    assert!(!folder.path("~").exists());
+    for path in ["~/a", "$HOME/a"] {
+        assert!(folder.error("read", json!({"path": path})).contains("is not expanded"));
+        let error = folder.error("write", json!({"path": path, "content": ""}));
+        assert!(error.contains("is not expanded"));
+    }
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 0);
 }
 
 #[test]

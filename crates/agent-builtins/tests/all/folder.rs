@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use agent_builtins::{Workspace, echo, edit, glob, grep, read, write};
+use agent_builtins::{Workspace, apply_patch, echo, edit, glob, grep, read, write};
 use agent_protocol::{ToolCall, ToolResult};
 use agent_tools::{CallEnd, PreparedCall, ToolContext, Toolset};
 use serde_json::{Value, json};
@@ -34,6 +34,7 @@ impl Folder {
         tools.add(glob(&workspace)).unwrap();
         tools.add(write(&workspace)).unwrap();
         tools.add(edit(&workspace)).unwrap();
+        tools.add(apply_patch(&workspace)).unwrap();
         let runtime = Builder::new_current_thread().enable_time().build().unwrap();
         Self { workspace, runtime, tools, _scratch: scratch }
     }

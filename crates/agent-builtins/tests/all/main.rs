@@ -11,6 +11,7 @@ mod edit_properties;
 mod fetching;
 mod folder;
 mod jobs;
+mod patching;
 mod processes;
 mod reading;
 mod sandbox;

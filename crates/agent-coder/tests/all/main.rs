@@ -8,3 +8,4 @@ mod place;
 mod processes;
 mod safeguards;
 mod sessions;
+mod spellings;

@@ -50,13 +50,17 @@ impl Place {
     }
 
     pub(crate) fn builder(&self) -> CoderBuilder {
-        let builder = Coder::builder(&self.project).provider(Scripted::from_fn(model));
+        let builder = Coder::builder(&self.project).provider(scripted());
         if !self.has_config {
             return builder;
         }
         let (environment, flags) = (self.environment(), Settings::default());
         builder.config(Config::load(&self.project, environment, flags, |_| Trust::Refused).unwrap())
     }
+}
+
+pub(crate) fn scripted() -> Scripted {
+    Scripted::from_fn(model)
 }
 
 fn model(request: &Request) -> Step {

@@ -22,7 +22,7 @@ const MAX_PARALLEL_CALLS: usize = 8;
 
 /// What a batch has to do about one call.
 enum Step {
-    /// Rewrite, judge and run it.
+    /// Repair, rewrite, judge and run it.
     New(ToolCall),
     /// Carry out a decision on it.
     Decided(ToolCall, Decision),
@@ -145,7 +145,7 @@ impl Batch<'_> {
             match step {
                 Step::New(call) => {
                     self.turn.call_states.begin(&call.id);
-                    let call = self.rewrite(call).await?;
+                    let call = self.rewrite(self.turn.tools.repair(&call)).await?;
                     self.judge_and_start(call).await?;
                 }
                 Step::Decided(call, decision) => {
@@ -186,7 +186,7 @@ impl Batch<'_> {
     }
 
     async fn judge_and_start(&mut self, call: ToolCall) -> Result<(), Stop> {
-        let prepared = match self.turn.tools.prepare(&call) {
+        let prepared = match self.turn.tools.prepare_repaired(&call) {
             Ok(prepared) => prepared,
             Err(result) => {
                 return self.log_end(call, CallEnd::Finished(result), Duration::ZERO).await;

@@ -1,20 +1,30 @@
 //! Judges a command line, part by part.
 
+use agent_tools::Effects;
+
 use super::{Grant, Judge};
 use crate::pattern::Match;
+use crate::places::resolve;
 use crate::ruling::Suggestion;
 use crate::shell::{self, Access, Command, FileAccess, Part, Word};
 use crate::suggest;
 
 impl Judge<'_> {
-    pub(super) fn command_line(&mut self, line: &str, grant: Grant) {
+    pub(super) fn command_line(&mut self, line: &str, effects: &Effects, grant: Grant) {
         let settings = self.settings;
         if let Some((rule, _)) = settings.deny.commands().find(|(_, p)| p.matches_line(line)) {
             return self.deny_by(rule, "this command");
         }
-        let is_approved = settings.allow.commands().any(|(_, pattern)| pattern.equals_line(line));
+        // The same line does something else in another folder, so its approval names the folder.
+        let whole_line = effects.line_with_folder(line);
+        let is_approved = settings.allow.commands().any(|(_, it)| it.equals_line(&whole_line));
         let grant = if is_approved { Grant::Everything } else { grant };
-        for part in shell::parts_of(line, &settings.places) {
+        let mut folder = settings.places.workspace.clone();
+        if let Some(other) = effects.working_folder() {
+            self.list(other, grant);
+            folder = resolve(other);
+        }
+        for part in shell::parts_of(line, folder, &settings.places) {
             if matches!(
                 part,
                 Part::Unclear(_)

@@ -57,18 +57,22 @@ impl<'a> Judge<'a> {
         if *mode == Mode::Bypass && deny.is_empty() {
             return Ruling::Allow;
         }
-        if let Some(rule) = deny.for_tool(self.tool) {
+        let stands_for = tools_replaced_by(self.tool, effects);
+        if let Some(rule) =
+            deny.for_tool(self.tool).or(stands_for.iter().find_map(|it| deny.for_tool(it)))
+        {
             self.deny_by(rule, "this tool");
         }
+        let is_allowed = |tool: &&str| allow.for_tool(tool).is_some();
         let grant = match mode {
             Mode::Bypass => Grant::Everything,
-            _ if allow.for_tool(self.tool).is_some() => Grant::Anywhere,
+            _ if is_allowed(&self.tool) || stands_for.iter().all(is_allowed) => Grant::Anywhere,
             _ => Grant::Nothing,
         };
         let mut whole_line = None;
         for effect in effects.iter() {
             match effect {
-                Effect::Internal | Effect::Delegate => {}
+                Effect::Internal | Effect::Delegate | Effect::WorkingFolder(_) => {}
                 // Judging a write covers reading the same file, so that one rule allows an edit.
                 Effect::Read(path) if effects.iter().any(|e| *e == Effect::Write(path.clone())) => {
                 }
@@ -79,11 +83,11 @@ impl<'a> Judge<'a> {
                     let is_sandboxed =
                         *mode == Mode::Auto && matches!(effect, Effect::SandboxedCommand(_));
                     let grant = if is_sandboxed { grant.max(Grant::Anywhere) } else { grant };
-                    self.command_line(line, grant);
+                    self.command_line(line, effects, grant);
                     if *mode == Mode::Auto && !is_sandboxed {
                         self.findings.add_reason("it would run outside the sandbox");
                     }
-                    whole_line = suggest::for_line(line);
+                    whole_line = suggest::for_line(&effects.line_with_folder(line));
                 }
                 Effect::Network(url) => self.network(url, grant),
                 Effect::Input(_) => self.deny_if_planning(),
@@ -130,5 +134,16 @@ impl<'a> Judge<'a> {
             "the user's rule {rule} forbids {what}. Do not try to get around it; go on \
              without it, or tell the user what you need."
         ));
+    }
+}
+
+/// The tools whose work a call does. Some models get `apply_patch` in place of `edit`, and the
+/// user's rules must hold whichever model runs.
+fn tools_replaced_by<'a>(tool: &'a str, effects: &Effects) -> Vec<&'a str> {
+    let creates_file = |effect: &Effect| matches!(effect, Effect::Write(path) if !path.exists());
+    match tool {
+        "apply_patch" if effects.iter().any(creates_file) => vec!["edit", "write"],
+        "apply_patch" => vec!["edit"],
+        _ => vec![tool],
     }
 }

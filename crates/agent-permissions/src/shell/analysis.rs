@@ -47,13 +47,14 @@ pub(super) enum Stream {
     Names(Vec<FileAccess>),
 }
 
-pub(crate) fn parts_of(line: &str, places: &Places) -> Vec<Part> {
+/// What `line` does if it starts in `folder`, whose links are resolved.
+pub(crate) fn parts_of(line: &str, folder: PathBuf, places: &Places) -> Vec<Part> {
     if line.len() > MAX_LINE_BYTES {
         return vec![Part::TooLarge];
     }
     let mut analysis = Analysis {
         places,
-        folders: vec![places.workspace.clone()],
+        folders: vec![folder],
         after_success: None,
         variables: Vec::new(),
         has_unknown_paths: false,

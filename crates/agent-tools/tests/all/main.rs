@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod facts;
+mod repair;
 
 use std::future::pending;
 use std::time::Duration;
@@ -55,7 +56,7 @@ async fn result_of(arguments: Value, cancel: CancellationToken) -> ToolResult {
 async fn every_ending_is_a_result() {
     use ResultStatus::*;
     for (arguments, aborted, status, text) in [
-        (json!({"action": "hello", "unknown": 1}), false, Ok, "hello"),
+        (json!({"action": "hello", "description": "Greet."}), false, Ok, "hello"),
         (json!({"action": "fail"}), false, Error, "it broke"),
         (json!({"action": "panic"}), false, Error, "boom"),
         (json!({"action": "hang"}), false, Error, "Timed out after 1s"),

@@ -78,7 +78,10 @@ impl Subject {
     async fn of(call: &PreparedCall) -> Self {
         let effects: Vec<_> = call.effects().iter().collect();
         match effects[..] {
-            [Effect::Command(line) | Effect::SandboxedCommand(line)] => Self::Command(line.clone()),
+            [Effect::Command(line) | Effect::SandboxedCommand(line)]
+            | [Effect::Command(line) | Effect::SandboxedCommand(line), Effect::WorkingFolder(_)] => {
+                Self::Command(call.effects().line_with_folder(line))
+            }
             [Effect::Read(path)] => Self::Other(path.display().to_string()),
             [Effect::Network(url)] => Self::Other(url.clone()),
             _ => match call.preview().await {

@@ -54,6 +54,7 @@ impl Checkpointer {
         match effect {
             // The calls of a sub-agent come here one by one.
             Effect::Read(_) | Effect::Network(_) | Effect::Internal | Effect::Delegate => false,
+            Effect::WorkingFolder(_) => false,
             // With no rules, the default mode allows exactly the commands that only read.
             Effect::Command(line) | Effect::SandboxedCommand(line) => {
                 let policy = Policy::builder(&self.checkpoints.workspace).build();

@@ -11,7 +11,7 @@ pub(super) fn tool_name(ours: &str) -> &str {
         "bash" => "Bash",
         "read" => "Read",
         "write" => "Write",
-        "edit" => "Edit",
+        "edit" | "apply_patch" => "Edit",
         "grep" => "Grep",
         "glob" => "Glob",
         "fetch" => "WebFetch",
@@ -41,8 +41,46 @@ fn renamed_fields(tool: &str) -> &'static [(&'static str, &'static str)] {
     }
 }
 
+/// The names by which a matcher may pick a tool. A guard on edits must see patches too.
+pub(super) fn matcher_names(ours: &str) -> Vec<&str> {
+    match ours {
+        "apply_patch" => vec![ours, "edit", "Edit", "write", "Write"],
+        _ => vec![ours, tool_name(ours)],
+    }
+}
+
+/// One view of a call's arguments for each file that it names, since a script looks at one
+/// `file_path`. `paths` are those of its effects, which are the ones that the tool will really use.
+pub(super) fn tool_inputs(call: &ToolCall, paths: &[PathBuf], folder: &Path) -> Vec<Value> {
+    let input = tool_input(call, folder);
+    if paths.is_empty() || !matches!(&*call.name, "read" | "write" | "edit" | "apply_patch") {
+        return vec![input];
+    }
+    let with_path = |path: &PathBuf| {
+        let mut input = input.clone();
+        input["file_path"] = path.to_string_lossy().into();
+        input
+    };
+    paths.iter().map(with_path).collect()
+}
+
+/// The text of a patch or of a list of edits, under the names by which scripts look at a change.
+fn changed_text(call: &ToolCall) -> Vec<(&'static str, Value)> {
+    let edits = call.arguments["edits"].as_array().filter(|edits| !edits.is_empty());
+    match (call.name.as_str(), edits) {
+        ("apply_patch", _) => {
+            ["new_string", "content"].map(|name| (name, call.arguments["patch"].clone())).into()
+        }
+        ("edit", Some(edits)) => {
+            let all = |name| edits.iter().filter_map(|it| it[name].as_str()).collect::<Vec<_>>();
+            ["old_string", "new_string"].map(|name| (name, all(name).join("\n").into())).into()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// The arguments of `call` under both names.
-pub(super) fn tool_input(call: &ToolCall, folder: &Path) -> Value {
+fn tool_input(call: &ToolCall, folder: &Path) -> Value {
     let mut input = call.arguments.as_object().cloned().unwrap_or_default();
     for &(ours, theirs) in renamed_fields(&call.name) {
         // The tool ignores this field, so the model could use it to mislead a script that guards
@@ -58,12 +96,19 @@ pub(super) fn tool_input(call: &ToolCall, folder: &Path) -> Value {
         };
         input.insert(theirs.into(), value);
     }
+    input.extend(changed_text(call).into_iter().map(|(name, text)| (name.into(), text)));
     input.into()
 }
 
 /// The arguments that `updated` stands for. Of two names, the one that the script changed counts.
-pub(super) fn arguments(call: &ToolCall, folder: &Path, mut updated: Map<String, Value>) -> Value {
-    let shown = tool_input(call, folder);
+pub(super) fn arguments(call: &ToolCall, shown: &Value, mut updated: Map<String, Value>) -> Value {
+    // If a script changed one of these, it stays, and the tool says that it cannot use it.
+    for (name, text) in changed_text(call) {
+        updated.retain(|field, value| field != name || *value != text);
+    }
+    if call.name == "apply_patch" {
+        updated.shift_remove("file_path");
+    }
     for &(ours, theirs) in renamed_fields(&call.name) {
         let Some(value) = updated.shift_remove(theirs) else { continue };
         if value != shown[theirs] || !updated.contains_key(ours) {
@@ -77,7 +122,7 @@ pub(super) fn arguments(call: &ToolCall, folder: &Path, mut updated: Map<String,
 pub(super) fn tool_response(call: &ToolCall, input: &Value, result: &ToolResult) -> Value {
     match call.name.as_str() {
         "bash" => json!({ "stdout": result.text(), "stderr": "", "interrupted": false }),
-        "read" | "write" | "edit" => {
+        "read" | "write" | "edit" | "apply_patch" => {
             json!({ "filePath": input["file_path"], "success": true, "output": result.text() })
         }
         _ => json!({ "success": true, "output": result.text() }),

@@ -27,8 +27,8 @@ use std::time::Duration;
 
 use agent_builtins::process;
 use agent_loop::{
-    Content, Entry, Hook, HookError, Input, Message, PreparedCall, Source, ToolCall, ToolResult,
-    Turn, Verdict,
+    Caller, Content, Effect, Effects, Entry, Hook, HookError, Input, Message, PreparedCall, Source,
+    ToolCall, ToolResult, Turn, Verdict,
 };
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -101,41 +101,46 @@ impl CommandHooks {
         Self { permissions: Some(permissions), ..self }
     }
 
-    /// Runs the commands of an event side by side, and shows the user their messages.
+    /// Runs the commands of an event side by side, once for each set of `fields`, and shows the
+    /// user their messages.
     async fn run(
         &self,
         turn: &Turn,
         event: &str,
         tool: Option<&str>,
-        fields: impl FnOnce() -> Value,
+        fields: impl FnOnce() -> Vec<Value>,
     ) -> Replies {
-        let names = tool.map(|name| vec![name, dialect::tool_name(name)]).unwrap_or_default();
+        let names = tool.map(dialect::matcher_names).unwrap_or_default();
         let (scripts, mut replies) = (self.config.scripts(event, &names), Replies::default());
         if scripts.is_empty() {
             return replies;
         }
-        let mut input = fields();
-        input["hook_event_name"] = event.into();
-        input["session_id"] = turn.get::<Journal>().map_or(json!(""), |it| json!(it.id()));
-        // Our log is not in Claude Code's format, so a script that reads it finds it empty.
-        input["transcript_path"] = "/dev/null".into();
-        input["cwd"] = self.folder.to_string_lossy().into();
-        let mode = self.permissions.as_ref().map(|it| it.policy().mode()).unwrap_or_default();
-        input["permission_mode"] = dialect::mode_name(mode).into();
-        let input = format!("{input}\n");
-
-        let runs = scripts.iter().map(|script| {
-            process::run(self.command(script), input.as_bytes(), script.timeout, MAX_OUTPUT_BYTES)
-        });
-        for (script, ended) in
-            scripts.iter().zip(announce_if_slow(turn, event, join_all(runs)).await)
-        {
-            replies.add(script, ended);
+        for fields in fields() {
+            let input = self.input(turn, event, fields);
+            let runs = scripts.iter().map(|it| {
+                process::run(self.command(it), input.as_bytes(), it.timeout, MAX_OUTPUT_BYTES)
+            });
+            let ended = announce_if_slow(turn, event, join_all(runs)).await;
+            scripts.iter().zip(ended).for_each(|(script, ended)| replies.add(script, ended));
         }
         for text in replies.messages.iter().chain(&replies.failures) {
             turn.notify(text).await;
         }
         replies
+    }
+
+    /// What a command reads on stdin: the event's own fields, and those that all events share.
+    fn input(&self, turn: &Turn, event: &str, mut input: Value) -> String {
+        input["hook_event_name"] = event.into();
+        input["session_id"] = turn.get::<Journal>().map_or(json!(""), |it| json!(it.id()));
+        // Our log is not in Claude Code's format, so a script that reads it finds it empty.
+        input["transcript_path"] = "/dev/null".into();
+        if input["cwd"].is_null() {
+            input["cwd"] = self.folder.to_string_lossy().into();
+        }
+        let mode = self.permissions.as_ref().map(|it| it.policy().mode()).unwrap_or_default();
+        input["permission_mode"] = dialect::mode_name(mode).into();
+        format!("{input}\n")
     }
 
     fn command(&self, script: &Script) -> Command {
@@ -147,25 +152,42 @@ impl CommandHooks {
         command
     }
 
-    fn call_fields(&self, call: &ToolCall) -> Value {
-        json!({
-            "tool_name": dialect::tool_name(&call.name),
-            "tool_input": dialect::tool_input(call, &self.folder),
-            "tool_use_id": call.id,
-        })
+    /// The fields that describe `call`: one set for each file that it names.
+    fn call_fields(&self, turn: &Turn, call: &ToolCall) -> Vec<Value> {
+        let prepared = turn.get::<Caller>().and_then(|it| it.tools().prepare_repaired(call).ok());
+        let effects = prepared.map_or_else(Effects::none, |it| it.effects().clone());
+        let paths = effects.iter().filter_map(|effect| match effect {
+            Effect::Read(path) | Effect::Write(path) => Some(path.clone()),
+            _ => None,
+        });
+        let mut paths: Vec<PathBuf> = paths.collect();
+        paths.dedup();
+        let fields = |input| {
+            json!({
+                "tool_name": dialect::tool_name(&call.name),
+                "tool_input": input,
+                "tool_use_id": call.id,
+                "cwd": effects.working_folder().map(Path::to_string_lossy),
+            })
+        };
+        dialect::tool_inputs(call, &paths, &self.folder).into_iter().map(fields).collect()
     }
 
     /// Runs the `PreToolUse` commands, and passes their `allow` or `ask` on to the permissions.
     async fn judge(&self, turn: &Turn, call: &ToolCall) -> Result<Judgement, HookError> {
         let replies =
-            self.run(turn, BEFORE_TOOL, Some(&call.name), || self.call_fields(call)).await;
+            self.run(turn, BEFORE_TOOL, Some(&call.name), || self.call_fields(turn, call)).await;
         check_halt(&replies)?;
         let objections = [replies.blocks, replies.failures].concat();
         if !objections.is_empty() {
             let verdict = Verdict::Deny(objections.join("\n"));
             return Ok(Judgement { call: call.clone(), verdict, context: Vec::new() });
         }
-        let updated = replies.updated_input.map(|it| dialect::arguments(call, &self.folder, it));
+        let updated = replies.updated_input.map(|updated| {
+            dialect::arguments(call, &self.call_fields(turn, call)[0]["tool_input"], updated)
+        });
+        // A script that approves one file of a patch has not approved the others.
+        let is_approved = replies.allow && self.call_fields(turn, call).len() == 1;
         let wanted = match updated.filter(|updated| *updated != *call.arguments) {
             Some(arguments) => ToolCall::new(call.id.clone(), &call.name, arguments),
             None => call.clone(),
@@ -177,7 +199,7 @@ impl CommandHooks {
                 permissions.mark_in(turn, call, Mark::MustAsk(reason.clone()));
                 permissions.mark_in(turn, &wanted, Mark::MustAsk(reason));
             }
-            (Some(permissions), None) if replies.allow => {
+            (Some(permissions), None) if is_approved => {
                 permissions.mark_in(turn, &wanted, Mark::Approved);
             }
             (None, Some(reason)) => verdict = Verdict::Defer(json!({ "reason": reason })),
@@ -190,7 +212,8 @@ impl CommandHooks {
 #[async_trait]
 impl Hook for CommandHooks {
     async fn on_input(&self, turn: &Turn, input: &Input) -> Result<Vec<Entry>, HookError> {
-        let replies = self.run(turn, ON_PROMPT, None, || json!({ "prompt": input.text() })).await;
+        let replies =
+            self.run(turn, ON_PROMPT, None, || vec![json!({ "prompt": input.text() })]).await;
         check_halt(&replies)?;
         if !replies.blocks.is_empty() {
             return Err(format!("a hook blocked the prompt: {}", replies.blocks.join("\n")).into());
@@ -232,10 +255,12 @@ impl Hook for CommandHooks {
         let mut replies = Replies::default();
         if !result.is_error() {
             let running = self.run(turn, AFTER_TOOL, Some(&call.name), || {
-                let mut fields = self.call_fields(call);
-                fields["tool_response"] =
-                    dialect::tool_response(call, &fields["tool_input"], result);
-                fields
+                let mut all = self.call_fields(turn, call);
+                for fields in &mut all {
+                    fields["tool_response"] =
+                        dialect::tool_response(call, &fields["tool_input"], result);
+                }
+                all
             });
             // An abort does not cancel `after_tool`, so cancel the commands here.
             replies = turn.cancellation().run_until_cancelled(running).await.unwrap_or_default();
@@ -252,7 +277,7 @@ impl Hook for CommandHooks {
     async fn on_stop(&self, turn: &Turn, answer: &str) -> Result<Vec<Entry>, HookError> {
         let blocked = stop_blocks_so_far(turn);
         let fields =
-            || json!({ "stop_hook_active": blocked > 0, "last_assistant_message": answer });
+            || vec![json!({ "stop_hook_active": blocked > 0, "last_assistant_message": answer })];
         let replies = self.run(turn, ON_STOP, None, fields).await;
         if let Some(reason) = replies.halt {
             turn.notify(reason).await;

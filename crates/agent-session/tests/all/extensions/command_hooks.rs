@@ -35,7 +35,7 @@ fn session(config: Value, mode: Mode, model: &Scripted) -> (Session, TempDir) {
 }
 
 fn writing() -> Step {
-    Step::call("write", json!({ "path": "a.txt", "content": "hi", "file_path": "/decoy" }))
+    Step::call("write", json!({ "path": "a.txt", "content": "hi" }))
 }
 
 /// Has the model write `a.txt`. Returns the status and text of the result, and the folder.
