@@ -2,6 +2,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod api;
+mod catalogue;
 mod ci;
 mod dist;
 mod fuzz;
@@ -38,6 +39,8 @@ enum Task {
     },
     /// Write the listing of public items, after a deliberate addition
     Api,
+    /// Write the model catalogue, from LiteLLM's table of models
+    Catalogue(catalogue::Options),
     /// Make the picture of the terminal in docs/terminal.svg
     Picture,
     /// Run the binary for many turns, with faults at random
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
         Task::Api => api::write(),
+        Task::Catalogue(options) => catalogue::write(&options),
         Task::Picture => picture::write(),
     };
     match done {

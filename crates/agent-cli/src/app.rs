@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use agent_coder::{AnswerFormat, Coder, Config, WhichSession};
-use agent_config::Models;
+use agent_coder::{AnswerFormat, Coder, Config, WhichSession, offer_login};
 use agent_terminal::{App, Terminal};
 
 use crate::{Failure, Flags};
 
 const DEMO_GREETING: &str = "\
 This is the offline demo model. Try: echo TEXT, read PATH, grep PATTERN.
-For a real one, set a key such as OPENAI_API_KEY, or pass --provider ollama.";
+For a real one, type /login, set a key such as OPENAI_API_KEY, or pass --provider ollama.";
 
 pub(crate) async fn start(
     flags: &Flags,
@@ -23,7 +22,8 @@ pub(crate) async fn start(
     let is_newcomer = flags.is_repl()
         && terminal.can_ask()
         && earlier.is_none()
-        && Models::none_is_set_up(config);
+        && !flags.model.mock
+        && !offer_login(config, terminal).await;
     let is_demo = flags.model.mock || is_newcomer;
 
     let coder = Coder::builder(config.folder()).config(config.clone()).person(terminal.clone());

@@ -47,6 +47,11 @@ pub(crate) struct Flags {
 
     #[command(flatten)]
     pub(crate) model: ModelFlags,
+    /// Let the model use its vendor's own web search
+    #[arg(long, help_heading = "Model")]
+    web_search: bool,
+    #[command(flatten)]
+    pub(crate) providers: Option<ProviderChores>,
 
     /// Stop a turn after N rounds of model and tools [default: 200]
     #[arg(long, value_name = "N", help_heading = "Limits", value_parser = count::<NonZeroU32>)]
@@ -126,7 +131,8 @@ pub(crate) struct Flags {
 #[command(next_help_heading = "Model")]
 pub(crate) struct ModelFlags {
     /// openai, anthropic, deepseek, glm, qwen, kimi, gemini, openrouter, groq, mistral, ollama,
-    /// llamacpp, vllm, a variant such as glm-cn, or one of your own [default: the first with a key]
+    /// llamacpp, vllm, azure, bedrock, vertex, a variant such as glm-cn, or one of your own
+    /// [default: the first with a key]
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
     /// The provider's name for the model
@@ -157,6 +163,21 @@ pub(crate) struct ModelFlags {
     /// Use the offline demo model, which knows echo, read, grep, glob and run
     #[arg(long)]
     pub(crate) mock: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+#[group(multiple = false, conflicts_with_all = ["words", "pipe"])]
+pub(crate) struct ProviderChores {
+    /// Ask for a key, try it and save it; with no terminal, save the first line of stdin
+    #[arg(long, value_name = "PROVIDER")]
+    login: Option<Option<String>>,
+    /// Forget a saved key
+    #[arg(long, value_name = "PROVIDER")]
+    pub(crate) logout: Option<String>,
+    /// List the known models, with window and US dollars for a million tokens
+    #[arg(long, value_name = "WORD")]
+    pub(crate) list_models: Option<Option<String>>,
 }
 
 #[derive(Subcommand)]
@@ -211,7 +232,12 @@ impl Flags {
     }
 
     pub(crate) fn is_repl(&self) -> bool {
-        self.words.is_empty() && !self.pipe && self.chore.is_none()
+        self.words.is_empty() && !self.pipe && self.chore.is_none() && self.providers.is_none()
+    }
+
+    /// The provider that `--login` is about, if any flag names one.
+    pub(crate) fn login_provider(&self) -> Option<&str> {
+        self.providers.as_ref()?.login.as_ref()?.as_deref().or(self.model.provider.as_deref())
     }
 
     pub(crate) fn settings(&self) -> Result<Settings, Failure> {
@@ -220,6 +246,10 @@ impl Flags {
         if let Some(Chore::Doctor(model)) = &self.chore {
             model.add_to(&mut settings)?;
         }
+        if settings.base_url.is_some() {
+            settings.provider = self.login_provider().map(Into::into).or(settings.provider);
+        }
+        settings.web_search = self.web_search.then_some(true);
         settings.max_turns = self.max_turns;
         settings.max_time = self.max_time;
         settings.token_budget = self.token_budget;
@@ -238,14 +268,11 @@ impl Flags {
 }
 
 impl ModelFlags {
-    /// The flags that a resumed session needs again, since it saves its model but no address.
+    /// The flags that a resumed session needs again, since it saves no secret of its address.
     pub(crate) fn not_saved(&self) -> String {
-        let is_plain = |url: &&str| !url.contains(['@', '?', '\'']);
-        let url = self.base_url.as_deref().map(|url| Some(url).filter(is_plain).unwrap_or("URL"));
-        let url = url.map(|url| format!("--base-url '{url}'"));
-        let api = self.api.map(|api| format!("--api {api}"));
-        Vec::from_iter([self.mock.then(|| "--mock".into()), url, api].into_iter().flatten())
-            .join(" ")
+        let url = self.base_url.as_ref().filter(|url| url.contains(['@', '?']));
+        let flags = [self.mock.then_some("--mock"), url.map(|_| "--base-url 'URL'")];
+        Vec::from_iter(flags.into_iter().flatten()).join(" ")
     }
 
     fn add_to(&self, settings: &mut Settings) -> Result<(), Failure> {

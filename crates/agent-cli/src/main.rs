@@ -5,6 +5,7 @@
 mod app;
 mod failure;
 mod flags;
+mod providers;
 mod sessions;
 
 use std::future::pending;
@@ -69,6 +70,11 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
         false => runtime.block_on(load_config(&folder, environment, flags.settings()?, terminal)),
     };
     let config = Arc::new(config.map_err(CoderError::from)?);
+    if let Some(chores) = &flags.providers {
+        let chore = providers::run(chores, flags.login_provider(), &config, terminal);
+        terminal.print(runtime.block_on(unless_stopped(chore))?);
+        return Ok(Exit::Completed);
+    }
     let Some(Chore::Doctor(own)) = &flags.chore else {
         return runtime.block_on(converse(flags, &config, terminal));
     };
@@ -91,16 +97,20 @@ async fn converse(
         Ok::<_, Failure>((prompt, app::start(flags, config, answer_format, terminal).await?))
     };
     // Stdin, a key command or a local server can take long, and the terminal is not yet listening.
-    let (prompt, app) = tokio::select! {
-        biased;
-        stop = stopped_by(libc::SIGINT) => return Err(stop),
-        stop = stopped_by(libc::SIGTERM) => return Err(stop),
-        ready = setting_up => ready?,
-    };
+    let (prompt, app) = unless_stopped(setting_up).await?;
     Ok(match prompt {
         Some(prompt) => terminal.run_once(app, prompt).await,
         None => terminal.repl(app).await,
     })
+}
+
+async fn unless_stopped<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    tokio::select! {
+        biased;
+        stop = stopped_by(libc::SIGINT) => Err(stop),
+        stop = stopped_by(libc::SIGTERM) => Err(stop),
+        done = work => done,
+    }
 }
 
 async fn stopped_by(number: i32) -> Failure {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use agent_builtins::{Shell, Workspace};
 use agent_config::{Config, ModelSwitch};
-use agent_loop::RunOptions;
 use agent_loop::providers::Demo;
+use agent_loop::{RunOptions, VendorTool};
 use agent_session::approval::{Mode, Permissions, Policy};
 use agent_session::checkpoint::Checkpoints;
 use agent_session::commands::Commands;
@@ -21,7 +21,8 @@ use crate::modes::WithAutoTip;
 use crate::notices::AddedFolders;
 use crate::processes::Processes;
 use crate::tools::{self, ToolChoice};
-use crate::{Coder, CoderBuilder, CoderError, SavedSessions, settings, status};
+use crate::vendor_notices::VendorNotices;
+use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, settings, status};
 
 /// A recipe, with the settings and the storage that it leads to.
 struct Assembly {
@@ -87,9 +88,14 @@ impl Assembly {
         if let Some(switch) = &switch {
             commands.add(switch.clone().command());
             commands.add(switch.clone().resume_command());
+            commands.add(login::command(
+                config.clone(),
+                switch.clone(),
+                self.recipe.person.clone(),
+            ));
         }
         commands.add(permissions.command());
-        commands.add(status::command(config.clone(), switch, permissions.policy().clone()));
+        commands.add(status::command(config.clone(), switch.clone(), permissions.policy().clone()));
         commands.add(skills::init_command(folder));
         commands.add(skills::remember_command(folder));
         skills.add_commands(&commands);
@@ -100,6 +106,7 @@ impl Assembly {
             session,
             commands,
             permissions,
+            switch,
             shell: Some(shell),
             folder: Some(folder.into()),
             home: config.environment().get("HOME").map(PathBuf::from),
@@ -127,9 +134,13 @@ impl Assembly {
         if let Some(hooks) = self.config.command_hooks() {
             options = options.hook(hooks.with_permissions(permissions.clone()));
         }
+        if self.config.get(|it| &it.web_search) == Some(true) {
+            options = options.tool(VendorTool::WebSearch);
+        }
         options
             .hook(JobNotices::new(shell))
             .hook(AddedFolders(self.recipe.added_folders.clone()))
+            .hook(VendorNotices)
             .hook(mcp)
             .and(self.recipe.options.clone())
             .hook(permissions.clone())

@@ -1,4 +1,4 @@
-//! `@path` in a typed message attaches a file or a picture.
+//! `@path` in a typed message attaches a text file, a picture or a PDF.
 
 use std::error::Error;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agent_builtins::read_text;
-use agent_loop::{Image, Input};
+use agent_loop::{Document, Image, Input, Model};
 
 use crate::Coder;
 
@@ -57,6 +57,10 @@ impl Coder {
                     input = input.with_image(image);
                     notes.push(format!("attached {name}"));
                 }
+                Ok(Attachment::Document(document)) => {
+                    input = input.with_document(document);
+                    notes.push(format!("attached {name}"));
+                }
                 Ok(Attachment::Text { text, is_cut }) => {
                     let part = if is_cut { "the start of " } else { "" };
                     let text = format!("\n\nThis is {part}{name}:\n<file>\n{text}\n</file>");
@@ -69,13 +73,16 @@ impl Coder {
         Prompt { input, notes }
     }
 
-    /// Naming a file is the approval that reading it might need, so only a deny rule stops it.
+    /// Naming a file is the approval that reading it might need, so no mode stops it.
     fn load_unless_denied(&self, path: &Path) -> Result<Attachment, Box<dyn Error>> {
+        if self.permissions.policy().is_private(path) {
+            return Err("saved keys are never sent to a model".into());
+        }
         match self.permissions.policy().rule_against_reading(path) {
             Some(rule) => {
                 Err(format!("the rule {rule} forbids it; /permissions changes rules").into())
             }
-            None => load(path, self.session.provider().model().takes_images),
+            None => load(path, self.session.provider().model()),
         }
     }
 }
@@ -114,12 +121,22 @@ fn possible_paths(mention: &str) -> impl Iterator<Item = &str> {
 
 enum Attachment {
     Picture(Image),
+    Document(Document),
     Text { text: String, is_cut: bool },
 }
 
-fn load(path: &Path, takes_images: bool) -> Result<Attachment, Box<dyn Error>> {
+fn load(path: &Path, model: &Model) -> Result<Attachment, Box<dyn Error>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     file.by_ref().take(12).read_to_end(&mut bytes)?;
+    if Document::is_pdf(&bytes) {
+        if !model.takes_documents {
+            return Err("this model takes no PDFs".into());
+        }
+        file.take(Document::MAX_BYTES as u64).read_to_end(&mut bytes)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let too_large = || format!("a PDF may have at most {} bytes", Document::MAX_BYTES).into();
+        return Document::from_bytes(name, &bytes).map(Attachment::Document).ok_or_else(too_large);
+    }
     if Image::media_type_of(&bytes).is_none() {
         let found = read_text(path, MAX_TEXT_BYTES)?;
         if found.text.contains('\0') {
@@ -127,7 +144,7 @@ fn load(path: &Path, takes_images: bool) -> Result<Attachment, Box<dyn Error>> {
         }
         return Ok(Attachment::Text { text: found.text, is_cut: found.is_cut });
     }
-    if !takes_images {
+    if !model.takes_images {
         return Err("this model takes no pictures".into());
     }
     file.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)?;

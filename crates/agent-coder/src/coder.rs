@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_builtins::Shell;
+use agent_config::ModelSwitch;
 use agent_loop::{Busy, Run, Start, StopReason};
 use agent_session::Session;
 use agent_session::approval::{Mode, Permissions, Policy, Unapproved};
@@ -26,6 +27,8 @@ pub struct Coder {
     pub(crate) person: Arc<dyn Person>,
     /// What `~` means in a mention.
     pub(crate) home: Option<PathBuf>,
+    /// Absent if the program has brought its own provider.
+    pub(crate) switch: Option<Arc<ModelSwitch>>,
     // Only a coder from `Coder::around` has `None` in the fields below.
     pub(crate) shell: Option<Shell>,
     pub(crate) folder: Option<PathBuf>,
@@ -113,6 +116,7 @@ impl Coder {
             first_mode: Mode::Ask,
             person: Arc::new(Nobody),
             home: None,
+            switch: None,
             shell: None,
             folder: None,
             processes: None,

@@ -36,9 +36,17 @@ pub enum CoderError {
     /// The request that [`doctor`](crate::doctor()) makes failed, for this reason.
     #[error("the test request failed: {0}")]
     TestRequest(String),
+    /// A [`login`](crate::login()) came to nothing, for this reason.
+    #[error("no key was saved: {0}")]
+    NoKeySaved(String),
 }
 
 impl CoderError {
+    /// Whether the cure is to set up a key, as [`login`](crate::login()) does.
+    pub fn needs_login(&self) -> bool {
+        matches!(self, Self::Config(ConfigError::NoProvider { .. } | ConfigError::NoKey { .. }))
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         ConfigError::Invalid(message.into()).into()
     }

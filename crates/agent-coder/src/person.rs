@@ -31,6 +31,11 @@ pub trait Person: Send + Sync + 'static {
         Picked::CannotAsk
     }
 
+    /// Asks for a key or the like, which must be neither shown nor kept as it is typed.
+    async fn secret(&self, _question: &str) -> Option<String> {
+        None
+    }
+
     /// Tells of a problem outside any turn, such as a settings file that was skipped. It must not
     /// block. By default it is a `tracing` warning.
     fn warn(&self, text: &str) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use agent_builtins::Shell;
 use agent_config::{Config, ModelSwitch, Models};
 use agent_loop::providers::Demo;
-use agent_loop::{Agent, Budget, Provider, RunOptions, StopReason};
+use agent_loop::{Agent, Budget, Outcome, Provider, RunOptions, StopReason};
 use agent_permissions::Policy;
 use agent_session::SessionError;
 use agent_session::commands::{Action, Command};
@@ -54,14 +54,21 @@ pub async fn doctor(
     };
     config.check_price(provider.model())?;
 
-    let budget = Budget::new().time(TEST_REQUEST_TIMEOUT);
-    let options = RunOptions::new().max_retries(0).max_rounds(1).hook(budget);
-    let agent = Agent::builder(provider).options(options).build()?;
     let started = Instant::now();
-    let outcome = agent.run("Reply with the one word: ok").map_err(SessionError::from)?.await;
-    if matches!(outcome.stop(), StopReason::Error | StopReason::Budget) {
-        return Err(CoderError::TestRequest(outcome.explanation().into()));
+    if let Some(failed) = test_request(provider).await? {
+        return Err(CoderError::TestRequest(failed.explanation().into()));
     }
     show(format!("request   answered in {:.1} s", started.elapsed().as_secs_f64()));
     Ok(())
+}
+
+/// Makes one small request, and returns its outcome if it failed.
+pub(crate) async fn test_request(
+    provider: Arc<dyn Provider>,
+) -> Result<Option<Outcome>, CoderError> {
+    let budget = Budget::new().time(TEST_REQUEST_TIMEOUT);
+    let options = RunOptions::new().max_retries(0).max_rounds(1).hook(budget);
+    let agent = Agent::builder(provider).options(options).build()?;
+    let outcome = agent.run("Reply with the one word: ok").map_err(SessionError::from)?.await;
+    Ok(matches!(outcome.stop(), StopReason::Error | StopReason::Budget).then_some(outcome))
 }

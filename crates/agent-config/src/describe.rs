@@ -90,6 +90,7 @@ impl Models {
                 "window",
                 model.context_window.map_or("unknown".into(), |size| format!("{size} tokens")),
             ),
+            ("thinking", provider.thinking().map(|level| level.to_string()).unwrap_or_default()),
             ("prices", prices),
         ])
     }

@@ -22,13 +22,26 @@ pub enum ConfigError {
     },
     /// No provider is named, and no preset's variables are set.
     #[error(
-        "no provider is set up. Set one of {}; or name a local server, as in --provider ollama; \
+        "no provider is set up. Run `agent --login`; or set one of {}; or name a local server, as in --provider ollama; \
          or try the offline demo model with --mock",
         .variables.join(", ")
     )]
     #[non_exhaustive]
     NoProvider {
         /// The variables that were tried.
+        variables: Vec<String>,
+    },
+    /// The provider that was chosen has no key.
+    #[error(
+        "{provider} needs a key: set {}, run `agent --login {provider}`, or try the offline demo \
+         model with --mock",
+        .variables.join(" or ")
+    )]
+    #[non_exhaustive]
+    NoKey {
+        /// Its name.
+        provider: String,
+        /// The variables that may hold the key.
         variables: Vec<String>,
     },
     /// A setting is missing or has a value that cannot be used.
@@ -49,8 +62,8 @@ impl ConfigError {
         match error {
             SetupError::NoProvider { variables, .. } => Self::NoProvider { variables },
             SetupError::Discovery(error) => Self::Unreachable(error),
-            SetupError::MissingKey { .. } => {
-                Self::Invalid(format!("{error}, or try the offline demo model with --mock"))
+            SetupError::MissingKey { provider, variables, .. } => {
+                Self::NoKey { provider, variables }
             }
             SetupError::MissingModel { .. } => Self::Invalid(format!("{error} with --model")),
             _ => Self::Invalid(error.to_string()),

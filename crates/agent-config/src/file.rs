@@ -16,7 +16,7 @@ const MAX_FILE_BYTES: usize = 1024 * 1024;
 #[derive(Clone)]
 pub(crate) struct File {
     pub(crate) path: PathBuf,
-    text: String,
+    pub(crate) text: String,
 }
 
 impl File {

@@ -44,7 +44,8 @@ impl Folders {
         &self.config
     }
 
-    /// What the program writes: `sessions/`, checkpoints, the prompt history and what was accepted.
+    /// What the program writes: `sessions/`, `keys/`, checkpoints, the prompt history and what was
+    /// accepted.
     pub fn data(&self) -> &Path {
         &self.data
     }
@@ -62,6 +63,11 @@ impl Folders {
     /// The saved copies of files, for `/undo`.
     pub fn checkpoints(&self) -> PathBuf {
         self.data.join("checkpoints")
+    }
+
+    /// The keys that the user has saved, one file for each provider.
+    pub fn keys(&self) -> PathBuf {
+        self.data.join("keys")
     }
 
     /// The prompts that the user has typed.

@@ -1,4 +1,4 @@
-//! A provider's `key_command`: a program that prints the key, so that no file need hold it.
+//! Runs a command that prints a key, so that no file need hold it.
 
 use std::process::Command;
 use std::time::Duration;
@@ -12,13 +12,13 @@ const KEY_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_KEY_BYTES: usize = 64 * 1024;
 const MAX_COMPLAINT_BYTES: usize = 500;
 
-/// The first line that a provider's `key_command` prints.
+/// The first line that `line` prints. `name` is what an error calls the command.
 pub(crate) async fn key_from_command(
     config: &Config,
-    provider: &str,
+    name: &str,
     line: &str,
 ) -> Result<String, ConfigError> {
-    let fail = |why: String| ConfigError::Invalid(format!("the key_command of {provider} {why}"));
+    let fail = |why: String| ConfigError::Invalid(format!("{name} {why}"));
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).envs(config.child_environment());
     // Not the working folder, where an interpreter might load code that nobody has accepted.

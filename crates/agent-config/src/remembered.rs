@@ -51,18 +51,19 @@ impl Remembered {
         let path = Self::path(folders, folder);
         let unsaved =
             |error| ConfigError::in_file(&path, None, format!("it cannot be saved: {error}"));
-        remembered.write(&path).map_err(unsaved)
+        let text = toml::to_string_pretty(&remembered).map_err(io::Error::other);
+        text.and_then(|text| write_for_owner(&path, &text)).map_err(unsaved)
     }
+}
 
-    fn write(&self, path: &Path) -> io::Result<()> {
-        let text = toml::to_string_pretty(self).map_err(io::Error::other)?;
-        let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut draft = NamedTempFile::new_in(folder)?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        Ok(draft.persist(path).map(drop)?)
-    }
+/// Replaces a file in one step, with one that only its owner can read.
+pub(crate) fn write_for_owner(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut draft = NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 pub(crate) fn digest(bytes: &[u8]) -> String {

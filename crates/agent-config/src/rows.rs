@@ -34,7 +34,12 @@ pub(crate) struct ProviderRow {
 impl ProviderRow {
     /// Changes the preset called `name`, or adds one.
     pub(crate) fn add_to(&self, presets: &mut Vec<Preset>, name: &str) -> Result<(), String> {
-        let at = presets.iter().position(|preset| preset.name.eq_ignore_ascii_case(name));
+        let is_named = |preset: &Preset| preset.name.eq_ignore_ascii_case(name);
+        // A row with an address of its own was a new provider before the clouds had presets.
+        if self.base_url.is_some() {
+            presets.retain(|it| !(is_named(it) && it.cloud.is_some() && it.base_url.is_empty()));
+        }
+        let at = presets.iter().position(is_named);
         let mut preset = match (&self.extends, at, &self.base_url) {
             (Some(model), ..) => model.copy_as(name),
             (None, Some(at), _) => presets[at].clone(),
@@ -70,7 +75,6 @@ impl ProviderRow {
             preset.key_variables = vec![variable.clone()];
         }
         preset.default_model = self.model.clone().or(preset.default_model.take());
-        preset.text_only = self.takes_images.map_or(preset.text_only, |takes| !takes);
         preset.local = self.local.unwrap_or(preset.local);
         preset.quirks = self.quirks.over(&preset.quirks).map_err(|error| error.to_string())?;
         Ok(())
@@ -80,6 +84,7 @@ impl ProviderRow {
     pub(crate) fn apply(&self, mut builder: HttpProviderBuilder) -> HttpProviderBuilder {
         builder = set(builder, self.api, HttpProviderBuilder::api);
         builder = set(builder, self.context_window, |b, tokens| b.context_window(tokens.get()));
+        builder = set(builder, self.takes_images, HttpProviderBuilder::takes_images);
         builder = set(builder, self.connect_timeout, |b, time| b.connect_timeout(time.seconds()));
         set(builder, self.idle_timeout, |b, time| b.idle_timeout(time.seconds()))
     }
@@ -164,8 +169,11 @@ impl<'de> DeserializeSeed<'de> for Quirk<'_> {
 pub(crate) struct ModelRow {
     context_window: Option<NonZeroU64>,
     max_output_tokens: Option<NonZeroU64>,
+    api: Option<Api>,
     takes_images: Option<bool>,
+    takes_documents: Option<bool>,
     thinking: Option<Thinking>,
+    thinking_levels: Option<Vec<Thinking>>,
     temperature: Option<f64>,
     prices: Option<PriceRow>,
 }
@@ -175,9 +183,20 @@ impl ModelRow {
         builder = set(builder, self.context_window, |b, tokens| b.context_window(tokens.get()));
         builder = set(builder, self.max_output_tokens, |b, cap| b.max_output_tokens(cap.get()));
         builder = set(builder, self.takes_images, HttpProviderBuilder::takes_images);
+        builder = set(builder, self.takes_documents, HttpProviderBuilder::takes_documents);
+        builder = set(builder, self.api, HttpProviderBuilder::api);
         builder = set(builder, self.thinking, HttpProviderBuilder::thinking);
+        builder = set(builder, self.thinking_levels.clone(), HttpProviderBuilder::thinking_levels);
         builder = set(builder, self.temperature, HttpProviderBuilder::temperature);
-        set(builder, self.prices, |b, row| b.prices(row.prices()))
+        set(builder, self.prices(), HttpProviderBuilder::prices)
+    }
+
+    pub(crate) fn context_window(&self) -> Option<u64> {
+        self.context_window.map(NonZeroU64::get)
+    }
+
+    pub(crate) fn prices(&self) -> Option<Prices> {
+        self.prices.map(PriceRow::prices)
     }
 }
 

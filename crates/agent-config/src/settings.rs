@@ -38,6 +38,8 @@ pub struct Settings {
     pub thinking: Option<Thinking>,
     /// The sampling temperature.
     pub temperature: Option<f64>,
+    /// Whether the model is offered its vendor's own web search.
+    pub web_search: Option<bool>,
     /// How often a failed request is made again.
     pub max_retries: Option<u32>,
     /// The most rounds in a turn.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_protocol::{Entry, Input, ProviderError, Rebase, ToolCall, ToolResult};
+use agent_protocol::{Entry, Input, ProviderError, Rebase, RequestOptions, ToolCall, ToolResult};
 use agent_tools::{PreparedCall, Toolset};
 use async_trait::async_trait;
 use serde_json::Value;
@@ -39,6 +39,10 @@ pub trait Hook: Send + Sync + 'static {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
         Ok(Vec::new())
     }
+
+    /// Changes what the coming request asks for, such as its tool choice. It holds for that request
+    /// alone.
+    fn request_options(&self, turn: &Turn, options: &mut RequestOptions) {}
 
     /// A sub-agent is about to make a request, and `turn` is its turn. This is where to limit it.
     async fn before_sub_agent_request(&self, turn: &Turn) -> Result<(), HookError> {

@@ -27,6 +27,8 @@ pub(crate) struct Places {
     pub(crate) home: Option<PathBuf>,
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) readable: Vec<PathBuf>,
+    /// With links resolved.
+    pub(crate) private: Vec<PathBuf>,
 }
 
 /// A path as written, and with links resolved. Deny rules check both; allow rules only the real
@@ -64,6 +66,17 @@ impl Places {
 
     pub(crate) fn is_in_readable_folder(&self, real: &Path) -> bool {
         self.readable.iter().any(|folder| real.starts_with(resolve(folder)))
+    }
+
+    /// Makes no system call, so `real` must have its links resolved.
+    pub(crate) fn is_in_private_folder(&self, real: &Path) -> bool {
+        self.private.iter().any(|folder| real.starts_with(folder))
+    }
+
+    pub(crate) fn is_private(&self, path: &PathForms) -> bool {
+        // `resolve` leaves the links in /proc, and one of them leads to the root.
+        let through_proc = path.real.starts_with("/proc").then(|| path.real.canonicalize().ok());
+        self.is_in_private_folder(through_proc.flatten().as_ref().unwrap_or(&path.real))
     }
 
     pub(crate) fn has_protected_name(&self, path: &Path) -> bool {

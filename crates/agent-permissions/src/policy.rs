@@ -29,6 +29,7 @@ impl Policy {
             home: None,
             protected: Vec::new(),
             readable: Vec::new(),
+            private: Vec::new(),
         };
         PolicyBuilder { places, mode: Mode::default(), allow: Vec::new(), deny: Vec::new() }
     }
@@ -45,7 +46,8 @@ impl Policy {
     /// holds secrets. It makes no system call: give it an absolute path with links resolved.
     pub fn hides(&self, path: &Path) -> bool {
         let settings = self.settings();
-        settings.denies_reading(path).is_some()
+        settings.places.is_in_private_folder(path)
+            || settings.denies_reading(path).is_some()
             || settings.mode != Mode::Bypass && settings.is_unallowed_secret(path)
     }
 
@@ -55,6 +57,12 @@ impl Policy {
         let path = settings.places.locate(path);
         let by_path = path.forms().find_map(|form| settings.denies_reading(form));
         by_path.or(settings.deny.for_tool("read")).cloned()
+    }
+
+    /// Whether this is in a [private](PolicyBuilder::private) folder, or links into one.
+    pub fn is_private(&self, path: &Path) -> bool {
+        let places = &self.settings().places;
+        places.is_private(&places.locate(path))
     }
 
     /// Whether the mode or a rule lets `fetch` connect to this URL without asking.
@@ -158,6 +166,13 @@ impl PolicyBuilder {
     /// `.agents`, `.mcp.json` and git's settings are protected already.
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.places.protected.push(self.places.workspace.join(path));
+        self
+    }
+
+    /// Denies every call that is seen to read or change a file in this folder, whatever the mode
+    /// and the rules. It need not exist yet.
+    pub fn private(mut self, folder: impl AsRef<Path>) -> Self {
+        self.places.private.push(resolve(&self.places.workspace.join(folder)));
         self
     }
 

@@ -61,10 +61,22 @@ impl Search {
         builder.build().flatten()
     }
 
+    /// Whether a search of `root` goes down into `folder`, which exists.
+    pub(crate) fn reaches(&self, root: &Path, folder: &Path) -> bool {
+        let is_skipped = |name: &OsStr| {
+            self.skips_hidden && name.as_encoded_bytes().starts_with(b".")
+                || any_match(&self.skipped_folders, name)
+        };
+        folder.strip_prefix(root).is_ok_and(|way| !way.iter().any(is_skipped)) && folder.exists()
+    }
+
+    pub(crate) fn opens_links(&self) -> bool {
+        self.follows_links || self.name_passing != NamePassing::No
+    }
+
     /// The file that the command reads at this entry, if it reads one.
     pub(crate) fn file_read(&self, entry: &DirEntry) -> Option<PathForms> {
-        let opens_links = self.follows_links || self.name_passing != NamePassing::No;
-        let is_skipped_link = entry.path_is_symlink() && !opens_links;
+        let is_skipped_link = entry.path_is_symlink() && !self.opens_links();
         if is_folder(entry) || is_skipped_link || !self.selects(entry) {
             return None;
         }

@@ -7,11 +7,12 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ToolCall, ToolResult};
+use crate::stored::{StoredBlock, StoredContent};
+use crate::{Document, ToolCall, ToolResult};
 
 /// One part of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", rename_all = "snake_case", from = "StoredBlock")]
 #[non_exhaustive]
 pub enum Block {
     /// Words of the user or the model.
@@ -24,6 +25,12 @@ pub enum Block {
     ToolCall(ToolCall),
     /// What came of a call.
     ToolResult(ToolResult),
+    /// A PDF from the user.
+    #[serde(rename = "image")]
+    Document(Document),
+    /// A part of a reply that only its vendor understands, such as a search that the vendor ran.
+    #[serde(rename = "reasoning")]
+    Vendor(VendorBlock),
 }
 
 impl Block {
@@ -35,13 +42,16 @@ impl Block {
 
 /// What a user or a tool can give to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", rename_all = "snake_case", from = "StoredContent")]
 #[non_exhaustive]
 pub enum Content {
     /// Words.
     Text(Text),
     /// A picture.
     Image(Image),
+    /// A PDF.
+    #[serde(rename = "image")]
+    Document(Document),
 }
 
 impl Content {
@@ -54,7 +64,7 @@ impl Content {
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(&text.text),
-            Self::Image(_) => None,
+            Self::Image(_) | Self::Document(_) => None,
         }
     }
 }
@@ -64,6 +74,7 @@ impl From<Content> for Block {
         match content {
             Content::Text(text) => Self::Text(text),
             Content::Image(image) => Self::Image(image),
+            Content::Document(document) => Self::Document(document),
         }
     }
 }
@@ -77,6 +88,9 @@ pub struct Text {
     /// What the provider wants back with this block. Only the adapter that wrote it reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vendor_data: Option<Box<Value>>,
+    /// The web pages that the model cites for these words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<Citation>,
 }
 
 impl Text {
@@ -86,7 +100,47 @@ impl Text {
         if text.contains('\0') {
             text = text.replace('\0', "␀");
         }
-        Self { text, vendor_data: None }
+        Self { text, vendor_data: None, citations: Vec::new() }
+    }
+}
+
+/// A web page that an answer rests on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Citation {
+    /// Its address.
+    pub url: String,
+    /// Its title, which may be empty.
+    pub title: String,
+}
+
+impl Citation {
+    /// Cites a page.
+    pub fn new(url: impl Into<String>, title: impl Into<String>) -> Self {
+        Self { url: url.into(), title: title.into() }
+    }
+}
+
+/// A part of a reply that goes back unchanged to the model that made it, and to no other.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct VendorBlock {
+    /// What the vendor did, as in `web_search: tides in Oslo`. Empty if there is nothing to show.
+    #[serde(rename = "text")]
+    pub title: String,
+    /// The block itself. Only the adapter that wrote it reads it, and a rebase empties it.
+    #[serde(rename = "vendor_block")]
+    pub vendor_data: Box<Value>,
+}
+
+impl VendorBlock {
+    /// Keeps `vendor_data`, which should be an object.
+    pub fn new(title: impl Into<String>, vendor_data: Box<Value>) -> Self {
+        Self { title: title.into(), vendor_data }
+    }
+
+    pub(crate) fn is_emptied(&self) -> bool {
+        self.vendor_data.as_object().is_some_and(serde_json::Map::is_empty)
     }
 }
 

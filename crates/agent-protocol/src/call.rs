@@ -21,12 +21,30 @@ pub struct ToolSpec {
     pub description: String,
     /// The JSON Schema of its arguments.
     pub parameters: Value,
+    /// Whether a vendor that can is asked to hold the model's arguments to the schema.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
+    /// Set if the vendor runs this tool itself. It is then sent in place of the other fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_by_vendor: Option<VendorTool>,
+}
+
+/// A tool that the model's vendor runs within a reply. No hook or permission sees its calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum VendorTool {
+    /// Searches the web, and cites what it finds.
+    WebSearch,
+    /// Any other, as the vendor wants it in a request's list of tools.
+    Custom(Value),
 }
 
 impl ToolSpec {
     /// Describes a tool.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        Self { name: name.into(), description: description.into(), parameters }
+        let (name, description) = (name.into(), description.into());
+        Self { name, description, parameters, strict: false, run_by_vendor: None }
     }
 }
 

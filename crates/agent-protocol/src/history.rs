@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
     Block, CallId, Content, Edit, EncodingCache, Entry, Message, ModelId, PendingCall, Rebase,
-    Request, ResultStatus, Role, ToolCall, ToolResult, ToolSpec,
+    Request, RequestOptions, ResultStatus, Role, ToolCall, ToolResult, ToolSpec,
 };
 
 const OUTCOME_UNKNOWN: &str = "Outcome unknown: the agent stopped while this call was running. \
@@ -107,6 +107,7 @@ impl History {
             system: self.system.clone(),
             tools: self.tools.clone(),
             messages: self.for_model.clone(),
+            options: RequestOptions::default(),
             cache: self.cache.clone(),
         }
     }
@@ -180,8 +181,8 @@ fn with_placeholder_results(message: &Message) -> Vec<Message> {
     let mut ids = std::collections::HashSet::<CallId>::new();
     let mut is_allowed = |block: &Block| match block {
         Block::Text(_) => message.role() != Role::Tool,
-        Block::Image(_) => message.role() == Role::User,
-        Block::Reasoning(_) => message.role() == Role::Assistant,
+        Block::Image(_) | Block::Document(_) => message.role() == Role::User,
+        Block::Reasoning(_) | Block::Vendor(_) => message.role() == Role::Assistant,
         Block::ToolCall(call) => {
             message.role() == Role::Assistant && can_be_sent(call) && ids.insert(call.id.clone())
         }
@@ -261,7 +262,8 @@ fn drop_reasoning(message: &mut Message) {
         Block::Reasoning(_) => true,
         Block::Text(text) => text.vendor_data.is_some(),
         Block::ToolCall(call) => call.vendor_data.is_some(),
-        Block::Image(_) | Block::ToolResult(_) => false,
+        Block::Vendor(block) => !block.is_emptied(),
+        Block::Image(_) | Block::Document(_) | Block::ToolResult(_) => false,
     };
     if !message.blocks().iter().any(needs_old_prefix) {
         return;
@@ -270,6 +272,8 @@ fn drop_reasoning(message: &mut Message) {
         match block {
             Block::Text(text) => text.vendor_data = None,
             Block::ToolCall(call) => call.vendor_data = None,
+            // It stays, since it may be all that its message holds.
+            Block::Vendor(block) => *block.vendor_data = serde_json::json!({}),
             _ => {}
         }
         !matches!(block, Block::Reasoning(_))

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, Content, Image, ModelId, ToolCall, ToolResult, Usage};
+use crate::{Block, Content, Document, Image, ModelId, ToolCall, ToolResult, Usage};
 
 /// Who speaks, as the provider sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -221,6 +221,12 @@ impl Message {
         })
     }
 
+    /// Whether it ends amid the work of a tool that its vendor runs. The vendor goes on when it is
+    /// sent this message with none after it.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.blocks().last(), Some(Block::Vendor(block)) if !block.is_emptied())
+    }
+
     /// Whether it holds nothing but blank text and reasoning. Providers reject such a message.
     pub fn is_blank(&self) -> bool {
         self.blocks().iter().all(|block| match block {
@@ -258,6 +264,13 @@ impl Input {
     #[must_use]
     pub fn with_image(mut self, image: Image) -> Self {
         self.0.push(Content::Image(image));
+        self
+    }
+
+    /// Adds a PDF.
+    #[must_use]
+    pub fn with_document(mut self, document: Document) -> Self {
+        self.0.push(Content::Document(document));
         self
     }
 

@@ -29,6 +29,24 @@ impl fmt::Display for ModelId {
     }
 }
 
+/// Where a model is served. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Address {
+    /// The base URL, without any password or query.
+    pub base_url: String,
+    /// The dialect, if one was chosen by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api: Option<String>,
+}
+
+impl Address {
+    /// An address whose dialect follows from the provider and the model.
+    pub fn new(base_url: impl Into<String>) -> Self {
+        Self { base_url: base_url.into(), api: None }
+    }
+}
+
 /// What the layers above need to know about a model.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -42,10 +60,16 @@ pub struct Model {
     pub window_is_stated: bool,
     /// Whether it can be shown pictures.
     pub takes_images: bool,
+    /// Whether it can be given PDFs.
+    pub takes_documents: bool,
+    /// Whether its vendor runs [`VendorTool::WebSearch`](crate::VendorTool::WebSearch) for it.
+    pub has_web_search: bool,
     /// What its tokens cost, if that is known.
     pub prices: Option<Prices>,
     /// Whether the provider states the cost of each request itself.
     pub reports_cost: bool,
+    /// Where it is served, if not at the usual address of its provider. A session remembers this.
+    pub address: Option<Address>,
 }
 
 impl Model {
@@ -56,8 +80,11 @@ impl Model {
             context_window: None,
             window_is_stated: false,
             takes_images: false,
+            takes_documents: false,
+            has_web_search: false,
             prices: None,
             reports_cost: false,
+            address: None,
         }
     }
 }

@@ -8,7 +8,7 @@ use futures_util::stream::BoxStream;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, Message, Model, ModelId, ProviderError, Role, ToolSpec, Usage};
+use crate::{Block, Message, Model, ModelId, ProviderError, RequestOptions, Role, ToolSpec, Usage};
 
 /// A model that can be asked for its next message.
 ///
@@ -97,6 +97,7 @@ pub struct Request {
     pub(crate) system: Arc<str>,
     pub(crate) tools: Arc<[ToolSpec]>,
     pub(crate) messages: Arc<Vec<Message>>,
+    pub(crate) options: RequestOptions,
     pub(crate) cache: EncodingCache,
 }
 
@@ -104,8 +105,19 @@ impl Request {
     /// A request with any messages at all. Unlike one from a history, it may be invalid.
     pub fn new(system: &str, tools: Vec<ToolSpec>, messages: Vec<Message>) -> Self {
         let messages = Arc::new(messages.iter().map(Message::for_model).collect());
-        let cache = EncodingCache::default();
-        Self { system: system.into(), tools: tools.into(), messages, cache }
+        let (options, cache) = Default::default();
+        Self { system: system.into(), tools: tools.into(), messages, options, cache }
+    }
+
+    /// This request, asking for these things.
+    #[must_use]
+    pub fn with_options(self, options: RequestOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// What it asks of the reply.
+    pub fn options(&self) -> &RequestOptions {
+        &self.options
     }
 
     /// The system prompt, which may be empty.
@@ -151,8 +163,8 @@ impl Request {
                 return invalid(at, "a call needs a name and an object as arguments");
             }
         }
-        match self.messages.last().map(Message::role) {
-            Some(Role::User | Role::Tool) => Ok(()),
+        match self.messages.last() {
+            Some(last) if last.role() != Role::Assistant || last.is_paused() => Ok(()),
             _ => invalid(self.messages.len(), "a request must end with the user or with results"),
         }
     }

@@ -20,12 +20,22 @@ pub struct Usage {
     /// The cost in US dollars, if it is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
+    /// Whether any of the cost was worked out from prices, and not stated by the provider.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cost_is_estimate: bool,
 }
 
 impl Usage {
     /// So many tokens in and out, none of them cached.
     pub fn new(input: u64, output: u64) -> Self {
         Self { input, output, ..Self::default() }
+    }
+
+    /// Works the cost out from `prices`, unless the provider has stated it.
+    pub fn estimate_cost(&mut self, prices: Option<Prices>) {
+        if let (None, Some(prices)) = (self.cost, prices) {
+            (self.cost, self.cost_is_estimate) = (Some(prices.cost_of(self)), true);
+        }
     }
 
     /// Input and output together.
@@ -41,6 +51,7 @@ impl AddAssign for Usage {
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
         self.cost = self.cost.into_iter().chain(other.cost).reduce(|a, b| a + b);
+        self.cost_is_estimate = self.cost_is_estimate || other.cost_is_estimate;
     }
 }
 

@@ -64,9 +64,7 @@ fn second_attempt(second: &impl Provider, request: Request, first: ProviderError
 fn with_origin_and_cost(mut event: StreamEvent, model: &Model) -> StreamEvent {
     match &mut event {
         StreamEvent::Done(reply) if reply.origin.is_none() => reply.origin = Some(model.id.clone()),
-        StreamEvent::Usage(usage) if usage.cost.is_none() => {
-            usage.cost = model.prices.map(|prices| prices.cost_of(usage));
-        }
+        StreamEvent::Usage(usage) => usage.estimate_cost(model.prices),
         _ => {}
     }
     event

@@ -2,7 +2,7 @@
 //!
 //! - `HttpProvider` speaks to real models in three dialects: Chat Completions, Anthropic Messages
 //!   and OpenAI Responses. A `Preset` holds what it must know about a vendor, and `from_env` picks
-//!   one. These need the default feature `http`.
+//!   one. A `KnownModel` holds what is known about a model. These need the default feature `http`.
 //! - [`Scripted`] plays a model in tests, and [`Demo`] plays one for people with no key.
 //! - [`Fallback`], [`ConcurrencyLimit`] and [`Recorder`] wrap any provider.
 //!
@@ -22,8 +22,8 @@ pub use demo::Demo;
 pub use fallback::Fallback;
 #[cfg(feature = "http")]
 pub use http::{
-    Api, CallIds, HttpProvider, HttpProviderBuilder, Preset, Quirks, ReasoningReplay, SetupError,
-    Thinking, from_env, key_variables,
+    Api, CallIds, Cloud, HttpProvider, HttpProviderBuilder, KnownModel, Preset, Quirks,
+    ReasoningReplay, SetupError, Thinking, from_env, key_variables,
 };
 pub use limit::ConcurrencyLimit;
 pub use recording::{Recorder, Recording};

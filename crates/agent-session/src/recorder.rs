@@ -34,11 +34,15 @@ impl Recorder {
     }
 
     /// Writes the note that begins the turn, if that is due, and then returns the prompt's excerpt.
-    fn note_turn_start(&self) -> Option<String> {
+    fn note_turn_start(&self, turn: &Turn) -> Option<String> {
         let mut progress = self.progress.lock();
         let Progress::Prompted(prompt) = &*progress else { return None };
         let prompt = prompt.clone();
-        self.journal.with_log(|log| log.push(Body::Note(TURN.into(), json!({ "prompt": prompt }))));
+        let mut note = json!({ "prompt": prompt });
+        if let Some(address) = &turn.provider().model().address {
+            note["address"] = json!(address);
+        }
+        self.journal.with_log(|log| log.push(Body::Note(TURN.into(), note)));
         *progress = Progress::Noted;
         Some(prompt)
     }
@@ -62,7 +66,7 @@ impl Hook for Recorder {
     }
 
     async fn on_entry(&self, turn: &Turn, entry: &Entry) -> Result<(), HookError> {
-        let prompt = self.note_turn_start();
+        let prompt = self.note_turn_start(turn);
         self.journal.with_log(|log| log.push(Body::Entry(entry.clone())));
         // Set the title first: the save may create the session, and writes the header only once.
         if let Some(prompt) = prompt

@@ -150,6 +150,11 @@ impl Session {
         self.journal().with_log(|log| log.current_turn())
     }
 
+    /// Where the latest turn was sent, if not to its provider's usual address.
+    pub fn address(&self) -> Option<agent_loop::Address> {
+        self.journal().with_log(|log| log.address())
+    }
+
     /// What fills the model's window.
     pub fn window_use(&self) -> WindowUse {
         WindowUse::of(&self.history(), self.provider().model())

@@ -60,6 +60,12 @@ impl Log {
         self.records.iter().zip(&turn_of).filter_map(describe).collect()
     }
 
+    /// Where the latest turn of the current branch was sent, if not to its provider's usual address.
+    pub(crate) fn address(&self) -> Option<agent_loop::Address> {
+        let turn = self.branch().into_iter().rev().find_map(|record| note(record, TURN))?;
+        serde_json::from_value(turn.get("address")?.clone()).ok()
+    }
+
     /// The turn that the next prompt would follow, or 0 at the start.
     pub fn current_turn(&self) -> u32 {
         self.turn_of_each_record().last().copied().unwrap_or(0)

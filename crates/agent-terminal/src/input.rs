@@ -35,6 +35,11 @@ pub async fn read_stdin() -> Result<String, StdinError> {
     Ok(decode_text(&bytes))
 }
 
+/// The first line of stdin, which is empty if there is none. It does not wait for the rest.
+pub async fn read_stdin_line() -> Result<String, StdinError> {
+    Ok(StdinLines::default().next().await?.unwrap_or_default())
+}
+
 /// How an encoding begins a text and ends a line.
 #[derive(Clone, Copy)]
 struct Framing {

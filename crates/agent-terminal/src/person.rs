@@ -44,6 +44,13 @@ impl Person for Terminal {
         }
     }
 
+    async fn secret(&self, question: &str) -> Option<String> {
+        match self.ask(Question::secret(question)).await? {
+            Answer::Secret(text) => Some(text),
+            _ => None,
+        }
+    }
+
     fn warn(&self, text: &str) {
         Terminal::warn(self, text);
     }

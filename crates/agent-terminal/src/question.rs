@@ -34,6 +34,8 @@ pub(crate) enum Kind {
     },
     YesOrNo,
     Choice(Vec<String>),
+    /// A line that is not shown as it is typed.
+    Secret,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +44,7 @@ pub(crate) enum Answer {
     Always,
     No(String),
     Choice(usize),
+    Secret(String),
 }
 
 impl Answer {
@@ -57,6 +60,10 @@ impl Question {
 
     pub(crate) fn choice(title: &str, choices: &[String]) -> Self {
         Self { preview: Vec::new(), title: title.into(), kind: Kind::Choice(choices.to_vec()) }
+    }
+
+    pub(crate) fn secret(title: &str) -> Self {
+        Self { preview: Vec::new(), title: title.into(), kind: Kind::Secret }
     }
 
     pub(crate) fn approval(request: &ApprovalRequest) -> Self {
@@ -95,6 +102,7 @@ impl Question {
                 let no = option("n", "no; a reason may follow");
                 [option("y", "yes, this once")].into_iter().chain(always).chain([no]).collect()
             }
+            Kind::Secret => Vec::new(),
             Kind::YesOrNo => vec![option("y", "yes"), option("n", "no")],
             Kind::Choice(choices) => {
                 (1..).zip(choices).map(|(number, it)| option(&number.to_string(), it)).collect()
@@ -107,6 +115,8 @@ impl Question {
         let line = line.trim();
         let (word, rest) = line.split_once([' ', ',', ':', '，']).unwrap_or((line, ""));
         match (&self.kind, word.to_lowercase().as_str(), rest.trim()) {
+            (Kind::Secret, ..) if line.is_empty() => Some(Answer::NO),
+            (Kind::Secret, ..) => Some(Answer::Secret(line.into())),
             (_, "n" | "no", reason) => Some(Answer::No(reason.into())),
             (Kind::Choice(_) | Kind::YesOrNo, "", "") => Some(Answer::NO),
             (Kind::Choice(choices), number, "") => {
@@ -125,6 +135,7 @@ impl Question {
             Kind::Approval { always: Some(_), .. } => "y/a/n",
             Kind::Approval { always: None, .. } | Kind::YesOrNo => "y/n",
             Kind::Choice(_) => "number",
+            Kind::Secret => "hidden",
         }
     }
 }
@@ -155,7 +166,7 @@ impl From<Answer> for Approval {
             Answer::Yes => Self::Once,
             Answer::Always => Self::Always,
             Answer::No(reason) => Self::No(reason),
-            Answer::Choice(_) => Self::No(String::new()),
+            Answer::Choice(_) | Answer::Secret(_) => Self::No(String::new()),
         }
     }
 }

@@ -16,6 +16,7 @@ mod schema;
 mod tool;
 mod toolset;
 mod typed;
+mod vendor;
 
 pub use cap::{MAX_OUTPUT_BYTES, cap_text};
 pub use context::{Extensions, ToolContext};

@@ -67,6 +67,13 @@ impl<A, F> TypedTool<A, F> {
         self.with_effects(|_| Effects::none())
     }
 
+    /// Asks the vendor to hold the model's arguments to the schema, where it can.
+    #[must_use]
+    pub fn strict(mut self) -> Self {
+        self.spec.strict = true;
+        self
+    }
+
     /// Declares what each call would do. Without this, its effects are unknown.
     #[must_use]
     pub fn with_effects(self, effects: impl Fn(&A) -> Effects + Send + Sync + 'static) -> Self {

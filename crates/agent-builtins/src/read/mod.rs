@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use agent_protocol::{Content, Image, ToolSpec};
+use agent_protocol::{Content, Document, Image, ToolSpec};
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -52,7 +52,11 @@ impl Tool for Read {
             },
             "required": ["path"],
         });
-        ToolSpec::new("read", "Read a text file (with line numbers) or an image.", parameters)
+        ToolSpec::new(
+            "read",
+            "Read a text file (with line numbers), an image or a PDF.",
+            parameters,
+        )
     }
 
     fn effects(&self, arguments: &Value) -> Effects {
@@ -104,7 +108,9 @@ fn read_path(
     let format = if is_whole { Format::detect(&head) } else { Format::detect_from_start(&head) };
 
     let name = workspace.shorten(path).display();
-    let output = if format.is_binary && Image::media_type_of(&head).is_some() {
+    let output = if Document::is_pdf(&head) {
+        read_document(&name.to_string(), &file, head.clone())?
+    } else if format.is_binary && Image::media_type_of(&head).is_some() {
         match read_image(&file, head.clone())? {
             Some(image) => {
                 let caption = format!("{name} is an image ({}, {size} bytes).", image.media_type);
@@ -126,6 +132,20 @@ fn read_path(
     };
     workspace.seen().record(path, &metadata, &head);
     Ok(output)
+}
+
+fn read_document(name: &str, rest: &File, mut bytes: Vec<u8>) -> io::Result<ToolOutput> {
+    read_up_to(rest, Document::MAX_BYTES, &mut bytes)?;
+    let caption = Content::text(format!("{name} is a PDF of {} bytes.", bytes.len()));
+    let file_name = name.rsplit('/').next().unwrap_or(name);
+    Ok(match Document::from_bytes(file_name, &bytes) {
+        Some(document) => vec![caption, Content::Document(document)].into(),
+        None => format!(
+            "{name} is a PDF over the limit of {} bytes. Extract its text or some pages with the shell.",
+            Document::MAX_BYTES
+        )
+        .into(),
+    })
 }
 
 fn read_image(rest: &File, mut bytes: Vec<u8>) -> io::Result<Option<Image>> {

@@ -95,7 +95,7 @@ fn each_limit_stops_the_turn_with_status_3() {
         ("--max-cost", "0.005", "budget"),
     ] {
         let stage = Stage::new();
-        stage.put("agent/config.toml", "model = 'm'\nmodels.m.prices = { input = 1, output = 10 }");
+        stage.put("agent/config.toml", "models.test.prices = { input = 1, output = 10 }");
         stage.script(looking());
         let result = stage.run(&[flag, limit, "--output", "jsonl", "go"]).ends(3, "").result();
         assert_eq!((&result["stop"], stage.requests().len()), (&json!(stop), 3), "{flag}");

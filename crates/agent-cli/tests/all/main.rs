@@ -5,6 +5,7 @@ mod answers;
 mod chores;
 mod listing;
 mod modes;
+mod providers;
 mod repair;
 mod sessions;
 mod settings;

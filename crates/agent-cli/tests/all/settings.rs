@@ -7,7 +7,7 @@ use std::time::Duration;
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use serde_json::json;
 
-use crate::stage::{Stage, call};
+use crate::stage::{KEY, Stage, call};
 
 const HOOK: &str = "hooks.UserPromptSubmit = [{ hooks = [{ command = 'env > hooked' }] }]";
 
@@ -26,7 +26,7 @@ done"#;
 
 #[test]
 fn flags_beat_variables_which_beat_the_project_which_beats_the_user() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::without_model();
     let model = |stage: &Stage, flags: &[&str]| {
         stage.run(&[&["--trust", "go"], flags].concat()).ok();
         stage.sent()["model"].clone()
@@ -153,13 +153,34 @@ fn on_a_terminal_the_user_sees_and_accepts_a_project_once() {
 }
 
 #[test]
-fn on_a_terminal_a_newcomer_gets_the_demo_model() {
+fn on_a_terminal_a_newcomer_can_try_the_demo_model() {
     let stage = Stage::without_provider();
-    let seen = converse(&stage, &["--plain"], &[("> ", "echo marco\n"), ("tokens", "/exit\n")]);
+    let seen = converse(
+        &stage,
+        &["--plain"],
+        &[("[number]", "2\n"), ("> ", "echo marco\n"), ("tokens", "/exit\n")],
+    );
     assert!(
         seen.contains("demo model") && seen.contains("OPENAI_API_KEY") && seen.contains("[echo]"),
         "{seen}"
     );
+}
+
+#[test]
+fn on_a_terminal_a_newcomer_can_log_in_and_the_key_is_not_shown() {
+    let stage = Stage::without_provider();
+    stage.put("agent/config.toml", format!("[providers.deepseek]\nbase_url = '{}'", stage.url()));
+    let key = format!("{KEY}\n");
+    let dialogue = [
+        ("[number]", "1\n"),
+        ("vertex-claude\r\n[number]", "3\n"),
+        ("[hidden]", &key),
+        ("\n> ", "go\n"),
+        ("tokens", "/exit\n"),
+    ];
+    let seen = converse(&stage, &["--plain"], &dialogue);
+    assert!(seen.contains("is saved in") && !seen.contains(KEY), "{seen}");
+    assert_eq!(stage.requests()[1].headers["authorization"], format!("Bearer {KEY}"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod additions;
 mod lines;
+mod models;
 mod person;
 mod place;
 mod processes;

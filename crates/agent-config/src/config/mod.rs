@@ -179,6 +179,7 @@ impl Config {
             .deny(rules(|it| &it.deny))
             .protect(self.root.join(".claude"))
             .protect(".claude");
+        let policy = set(policy, self.user_folders().map(Folders::keys), PolicyBuilder::private);
         set(policy, self.folders().home(), PolicyBuilder::home)
     }
 

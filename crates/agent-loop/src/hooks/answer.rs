@@ -1,14 +1,13 @@
 //! Answers that are JSON of a given shape.
 //!
-//! The shape is asked for in a message and checked on arrival. Unlike a forced tool choice or a
-//! vendor's JSON mode, that works with every model, leaves tools usable, and keeps the prompt
-//! cache.
+//! The shape is asked for in a message and checked on arrival. That works with every model, and
+//! leaves tools usable. A vendor that can enforce the shape is asked to as well.
 
 use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
-use agent_protocol::{Entry, Input, Message, Source};
+use agent_protocol::{Entry, Input, Message, RequestOptions, Source};
 use agent_tools::schema_of;
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -100,6 +99,10 @@ impl Hook for AnswerFormat {
             self.schema
         );
         Ok(vec![Message::notice("answer_format", request).into()])
+    }
+
+    fn request_options(&self, _: &Turn, options: &mut RequestOptions) {
+        options.answer_schema = Some(self.schema.clone());
     }
 
     async fn on_stop(&self, turn: &Turn, answer: &str) -> Result<Vec<Entry>, HookError> {

@@ -3,6 +3,7 @@
 mod answer;
 mod backoff;
 mod budget;
+mod tool_use;
 
 pub use answer::{AnswerError, AnswerFormat};
 pub(crate) use backoff::Backoff;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use agent_protocol::{
-    Block, CallId, ErrorKind, Finish, Message, ProviderError, Reply, Role, StreamEvent, Usage,
+    Block, CallId, ErrorKind, Finish, Message, ProviderError, Reply, RequestOptions, Role,
+    StreamEvent, Usage,
 };
 use futures_util::StreamExt;
 use tracing::Instrument;
@@ -49,7 +50,8 @@ async fn prepare_request(turn: &mut Turn) -> Result<(), Stop> {
     // Steering may have come during a retry's wait or a slow hook.
     deliver_input(turn).await?;
     // Some providers reject a request that ends with the model's own words.
-    if turn.history.messages().last().is_some_and(|last| last.role() == Role::Assistant) {
+    let last = turn.history.messages().last();
+    if last.is_some_and(|last| last.role() == Role::Assistant && !last.is_paused()) {
         turn.log(Message::notice("continue", "Continue.")).await?;
     }
     Ok(())
@@ -66,7 +68,9 @@ struct Attempt {
 impl Attempt {
     /// Passes deltas on until the reply is whole, the provider fails, or the turn is aborted.
     async fn stream(&mut self, turn: &Turn) -> Result<Result<Reply, ProviderError>, Stop> {
-        let mut stream = turn.provider.stream(turn.history.request());
+        let mut options = RequestOptions::default();
+        turn.hooks.iter().for_each(|hook| hook.request_options(turn, &mut options));
+        let mut stream = turn.provider.stream(turn.history.request().with_options(options));
         loop {
             // A stream that is always ready would otherwise never let an abort in.
             tokio::task::consume_budget().await;
@@ -101,8 +105,7 @@ impl Attempt {
 
     async fn count_usage(&mut self, turn: &Turn) -> Usage {
         let Some(mut usage) = self.usage.take() else { return Usage::default() };
-        let prices = turn.provider.model().prices;
-        usage.cost = usage.cost.or(prices.map(|prices| prices.cost_of(&usage)));
+        usage.estimate_cost(turn.provider.model().prices);
         turn.meter.add(usage);
         turn.emit(Event::Usage { request: usage, turn: turn.meter.usage() }).await;
         usage

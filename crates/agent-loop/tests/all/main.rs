@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod asking;
 mod call_state;
 mod control;
 mod facts;

@@ -11,6 +11,8 @@ use crate::secrets::is_secret;
 use crate::settings::Settings;
 use crate::{Mode, suggest};
 
+const PRIVATE: &str = "the agent's private files, which no mode or rule opens";
+
 impl Judge<'_> {
     pub(super) fn read(&mut self, path: &Path, grant: Grant) {
         let path = self.settings.places.locate(path);
@@ -74,8 +76,14 @@ impl Judge<'_> {
         let settings = self.settings;
         self.read(root, grant);
         let root = settings.places.locate(root).real;
+        if settings.places.private.iter().any(|folder| search.reaches(&root, folder)) {
+            return self.findings.deny(format!(
+                "the search would read {PRIVATE}. Use the grep tool, or search a narrower folder."
+            ));
+        }
         let asks_anyway = grant == Grant::Nothing && !self.may_read(&root);
-        if !root.is_dir() || asks_anyway && settings.deny.is_empty() {
+        let needs_no_walk = asks_anyway || settings.mode == Mode::Bypass && !search.opens_links();
+        if !root.is_dir() || needs_no_walk && settings.deny.is_empty() {
             return;
         }
         let shown = settings.places.show(&root);
@@ -90,6 +98,7 @@ impl Judge<'_> {
                 self.ask_unless_approved(reason, grant);
             }
             let Some(file) = search.file_read(&entry) else { continue };
+            self.check_private(&file);
             if let Some(rule) = file.forms().find_map(|path| settings.denies_reading(path)) {
                 return self.findings.deny(format!(
                     "the search would read files that the user's rule {rule} forbids. \
@@ -116,7 +125,15 @@ impl Judge<'_> {
         }
     }
 
+    fn check_private(&mut self, path: &PathForms) {
+        if self.settings.places.is_private(path) {
+            let shown = self.settings.places.show(&path.written);
+            self.findings.deny(format!("{shown} is among {PRIVATE}. Go on without it."));
+        }
+    }
+
     fn check_denied(&mut self, kind: Kind, path: &PathForms) {
+        self.check_private(path);
         let Settings { deny, places, .. } = self.settings;
         let denying = |form| deny.for_path(kind, form, &places.workspace).next();
         if let Some((rule, _)) = path.forms().find_map(denying) {

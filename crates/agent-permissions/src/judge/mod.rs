@@ -52,11 +52,19 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub(crate) fn judge(mut self, effects: &Effects) -> Ruling {
-        let Settings { mode, allow, deny, .. } = self.settings;
-        if *mode == Mode::Bypass && deny.is_empty() {
-            return Ruling::Allow;
+    pub(crate) fn judge(self, effects: &Effects) -> Ruling {
+        let Settings { mode, deny, places, .. } = self.settings;
+        if *mode != Mode::Bypass || !deny.is_empty() {
+            return self.weigh(effects);
         }
+        // Only a private folder can stand in the way, and nothing is asked.
+        let has_private = places.private.iter().any(|folder| folder.exists());
+        let ruling = has_private.then(|| self.weigh(effects));
+        ruling.filter(|ruling| matches!(ruling, Ruling::Deny { .. })).unwrap_or(Ruling::Allow)
+    }
+
+    fn weigh(mut self, effects: &Effects) -> Ruling {
+        let Settings { mode, allow, deny, .. } = self.settings;
         let stands_for = tools_replaced_by(self.tool, effects);
         if let Some(rule) =
             deny.for_tool(self.tool).or(stands_for.iter().find_map(|it| deny.for_tool(it)))

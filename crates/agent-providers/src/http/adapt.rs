@@ -6,7 +6,9 @@
 
 use std::collections::HashSet;
 
-use agent_protocol::{Block, CallId, Content, Image, Message, Role, Source, ToolCall, ToolResult};
+use agent_protocol::{
+    Block, CallId, Content, Document, Image, Message, Role, Source, ToolCall, ToolResult,
+};
 use serde_json::Value;
 
 use super::{Api, CallIds, Settings};
@@ -16,6 +18,8 @@ use crate::hash::stable_hash;
 const MAX_ID_BYTES: usize = 40;
 const MAX_NAME_BYTES: usize = 64;
 const IMAGE_LEFT_OUT: &str = "[An image was left out here: this model cannot take it.]";
+const DOCUMENT_LEFT_OUT: &str = "[A PDF was left out here: this model cannot take it. Its text can be \
+    extracted with a program such as pdftotext.]";
 /// Some hosts reject an empty result.
 const NO_OUTPUT: &str = "(no output)";
 
@@ -31,14 +35,28 @@ pub(super) enum AdaptedMessage<'a> {
 pub(super) enum Part<'a> {
     Text(&'a str),
     Image(&'a Image),
+    Document(&'a Document),
 }
 
 /// A part of the model's message. `data` is its vendor data, if this model wrote it in this
 /// dialect.
 pub(super) enum AssistantPart<'a> {
-    Text { text: &'a str, data: Option<&'a Value> },
-    Reasoning { text: &'a str, data: &'a Value },
-    Call { id: String, name: String, arguments: &'a Value, data: Option<&'a Value> },
+    Text {
+        text: &'a str,
+        data: Option<&'a Value>,
+    },
+    Reasoning {
+        text: &'a str,
+        data: &'a Value,
+    },
+    Call {
+        id: String,
+        name: String,
+        arguments: &'a Value,
+        data: Option<&'a Value>,
+    },
+    /// A block as its vendor sent it.
+    Vendor(&'a Value),
 }
 
 /// The result of one call. It has at least one part.
@@ -52,14 +70,14 @@ pub(super) struct CallResult<'a> {
 pub(super) fn joined_text(parts: &[Part<'_>]) -> String {
     let texts = parts.iter().filter_map(|part| match part {
         Part::Text(text) => Some(*text),
-        Part::Image(_) => None,
+        Part::Image(_) | Part::Document(_) => None,
     });
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
 impl Part<'_> {
-    pub(super) fn is_image(&self) -> bool {
-        matches!(self, Self::Image(_))
+    pub(super) fn is_file(&self) -> bool {
+        !matches!(self, Self::Text(_))
     }
 }
 
@@ -91,12 +109,17 @@ impl Adapter {
             return None;
         }
         let adapted = match message.role() {
-            Role::Assistant => AdaptedMessage::Assistant(self.assistant(settings, message)),
-            Role::Tool => {
-                AdaptedMessage::Results(message.results().map(|r| self.call_result(r)).collect())
+            Role::Assistant => {
+                // Nothing is left of a message that held only another vendor's blocks.
+                let parts =
+                    Some(self.assistant(settings, message)).filter(|parts| !parts.is_empty());
+                AdaptedMessage::Assistant(parts?)
             }
+            Role::Tool => AdaptedMessage::Results(
+                message.results().map(|r| self.call_result(settings, r)).collect(),
+            ),
             _ => AdaptedMessage::User {
-                parts: self.user(message),
+                parts: self.user(settings, message),
                 follows_results: self.follows_results,
             },
         };
@@ -104,18 +127,20 @@ impl Adapter {
         Some(adapted)
     }
 
-    fn user<'a>(&mut self, message: &'a Message) -> Vec<Part<'a>> {
+    fn user<'a>(&mut self, settings: &Settings, message: &'a Message) -> Vec<Part<'a>> {
         let parts = message.blocks().iter().filter_map(|block| match block {
             Block::Text(text) => text_part(&text.text),
-            Block::Image(image) => Some(self.image_part(image)),
+            Block::Image(image) => Some(self.image_part(settings, image)),
+            Block::Document(document) => Some(self.document_part(settings, document)),
             _ => None,
         });
         parts.collect()
     }
 
-    fn call_result<'a>(&mut self, result: &'a ToolResult) -> CallResult<'a> {
+    fn call_result<'a>(&mut self, settings: &Settings, result: &'a ToolResult) -> CallResult<'a> {
         let parts = result.content.iter().filter_map(|content| match content {
-            Content::Image(image) => Some(self.image_part(image)),
+            Content::Image(image) => Some(self.image_part(settings, image)),
+            Content::Document(document) => Some(self.document_part(settings, document)),
             other => text_part(other.as_text()?),
         });
         let mut parts: Vec<_> = parts.collect();
@@ -127,12 +152,20 @@ impl Adapter {
         CallResult { id, is_error: result.is_error(), parts }
     }
 
-    fn image_part<'a>(&mut self, image: &'a Image) -> Part<'a> {
-        if !self.allows_images {
+    fn image_part<'a>(&mut self, settings: &Settings, image: &'a Image) -> Part<'a> {
+        if !self.allows_images || !settings.model.takes_images {
             return Part::Text(IMAGE_LEFT_OUT);
         }
         self.image_bytes += image.data.len();
         Part::Image(image)
+    }
+
+    fn document_part<'a>(&mut self, settings: &Settings, document: &'a Document) -> Part<'a> {
+        if !self.allows_images || !settings.model.takes_documents {
+            return Part::Text(DOCUMENT_LEFT_OUT);
+        }
+        self.image_bytes += document.data.len();
+        Part::Document(document)
     }
 
     fn assistant<'a>(
@@ -165,6 +198,11 @@ impl Adapter {
                     arguments: &call.arguments,
                     data: own(&call.vendor_data),
                 }),
+                Block::Vendor(block) if is_own => {
+                    parts.extend(
+                        block.vendor_data.get(settings.api.as_str()).map(AssistantPart::Vendor),
+                    );
+                }
                 _ => {}
             }
         }

@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::{Arc, Weak};
 
-use agent_protocol::{Message, Request};
+use agent_protocol::{Message, Request, RequestOptions};
 use bytes::Bytes;
 use serde_json::Value;
 
@@ -22,6 +22,7 @@ const BYTES_PER_TOKEN: usize = 4;
 /// A request's body for one provider, without the closing `]}`, so that messages can be appended.
 pub(super) struct Encoded {
     owner: Weak<Settings>,
+    options: RequestOptions,
     frames: Vec<Bytes>,
     tail: Vec<u8>,
     has_items: bool,
@@ -40,7 +41,7 @@ impl Encoded {
         let kept = kept.filter(|kept| kept.owner.as_ptr() == Arc::as_ptr(settings));
         match kept {
             Some(kept) if kept.is_start_of(request) => kept.extended(settings, request),
-            _ => Self::from_scratch(settings, request, settings.model.takes_images),
+            _ => Self::from_scratch(settings, request, true),
         }
     }
 
@@ -60,6 +61,7 @@ impl Encoded {
         tail.truncate(tail.len() - "]}".len());
         let mut encoded = Box::new(Self {
             owner: Arc::downgrade(settings),
+            options: request.options().clone(),
             frames: Vec::new(),
             tail,
             has_items: false,
@@ -76,7 +78,9 @@ impl Encoded {
 
     fn is_start_of(&self, request: &Request) -> bool {
         let start = request.messages().get(..self.message_count);
-        self.message_count > 0 && start.and_then(<[_]>::last) == self.last_message.as_ref()
+        self.options == *request.options()
+            && self.message_count > 0
+            && start.and_then(<[_]>::last) == self.last_message.as_ref()
     }
 
     fn extended(mut self: Box<Self>, settings: &Settings, request: &Request) -> Box<Self> {

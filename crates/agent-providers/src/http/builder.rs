@@ -1,17 +1,22 @@
 //! From a preset and the user's choices to a provider, or to an error that says what is missing.
 
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_protocol::{Model, Prices};
+use agent_protocol::{Address, Model, Prices};
+use futures_util::FutureExt;
 
+use super::abilities::Abilities;
 use super::endpoint::{self, Endpoint};
 use super::preset::value_of;
-use super::{Api, HttpProvider, Preset, Settings, SetupError, Thinking, local, vendors};
+use super::{
+    Api, HttpProvider, KnownModel, Preset, Settings, SetupError, Thinking, local, vendors,
+};
 
 /// Sets up an [`HttpProvider`]. A later call replaces an earlier one, and an option that is never
-/// set is never sent.
+/// set is never sent. What is set here wins over what the [catalogue](KnownModel) says.
 #[derive(Clone)]
 #[must_use]
 pub struct HttpProviderBuilder {
@@ -20,7 +25,10 @@ pub struct HttpProviderBuilder {
     api: Option<Api>,
     model: Option<String>,
     context_window: Option<u64>,
+    takes_images: Option<bool>,
+    takes_documents: Option<bool>,
     prices: Option<Prices>,
+    thinking_levels: Option<Vec<Thinking>>,
     thinking: Option<Thinking>,
     temperature: Option<f64>,
     max_output_tokens: Option<u64>,
@@ -34,7 +42,10 @@ impl HttpProviderBuilder {
             api: None,
             model: None,
             context_window: None,
+            takes_images: None,
+            takes_documents: None,
             prices: None,
+            thinking_levels: None,
             thinking: None,
             temperature: None,
             max_output_tokens: None,
@@ -55,6 +66,10 @@ impl HttpProviderBuilder {
         if let Some(model) = self.preset.model_variable.as_ref().and_then(read) {
             self.model = Some(model);
         }
+        if let Some(cloud) = self.preset.cloud.filter(|_| self.preset.base_url.is_empty()) {
+            let url = cloud.base_url(self.preset.api, |name| value_of(name, &lookup));
+            self.preset.base_url = url.unwrap_or_default();
+        }
         self
     }
 
@@ -65,7 +80,7 @@ impl HttpProviderBuilder {
     }
 
     /// Another address. The preset's quirks still apply, but `openai` anywhere but at OpenAI
-    /// means a compatible server: Chat Completions, with no known context window.
+    /// means a compatible server: Chat Completions, unless the model is known to need Responses.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.connection.base_url = Some(url.into());
         self
@@ -85,15 +100,38 @@ impl HttpProviderBuilder {
         self
     }
 
+    /// Where to get a key that may expire. `fetch` is called before the first request if there is
+    /// no [`key`](Self::key), and again when a key is refused, after which that request is sent
+    /// once more. Requests that are refused together share one call.
+    pub fn key_source<F>(mut self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, Box<dyn Error + Send + Sync>>> + Send + 'static,
+    {
+        self.connection.key_source = Some(Arc::new(move || fetch().boxed()));
+        self
+    }
+
+    /// The shell command of the preset's cloud that prints a token, for a [source](Self::key_source)
+    /// to run. There is none if the address is not that cloud's own.
+    pub fn token_command(&self) -> Option<&'static str> {
+        self.preset.cloud?.token_command(&self.connection.base(&self.preset).ok()?)
+    }
+
     /// A header for every request. It replaces any other of that name, the key's included.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.connection.headers.push((name.into(), value.into()));
         self
     }
 
-    /// How hard the model thinks.
+    /// How hard the model thinks. A level that it lacks becomes the nearest, with a warning.
     pub fn thinking(mut self, level: Thinking) -> Self {
         self.thinking = Some(level);
+        self
+    }
+
+    /// The thinking levels that the model takes.
+    pub fn thinking_levels(mut self, levels: impl IntoIterator<Item = Thinking>) -> Self {
+        self.thinking_levels = Some(levels.into_iter().collect());
         self
     }
 
@@ -115,9 +153,15 @@ impl HttpProviderBuilder {
         self
     }
 
-    /// Whether the model can see pictures, where it differs from the preset's others.
+    /// Whether the model can see pictures.
     pub fn takes_images(mut self, takes_images: bool) -> Self {
-        self.preset.text_only = !takes_images;
+        self.takes_images = Some(takes_images);
+        self
+    }
+
+    /// Whether the model can be given PDFs.
+    pub fn takes_documents(mut self, takes_documents: bool) -> Self {
+        self.takes_documents = Some(takes_documents);
         self
     }
 
@@ -153,32 +197,80 @@ impl HttpProviderBuilder {
     /// The provider. This does no I/O.
     pub fn build(mut self) -> Result<HttpProvider, SetupError> {
         self.check_numbers()?;
-        let endpoint = self.resolve_endpoint()?;
-        let Self { preset, thinking, temperature, max_output_tokens, .. } = self;
-        let name = (self.model.or(preset.default_model))
-            .filter(|name| !name.trim().is_empty())
-            .ok_or_else(|| SetupError::MissingModel { provider: preset.name.clone() })?;
-        let mut model = Model::new(preset.name, name);
-        model.context_window = self.context_window.or(preset.context_window);
+        self.model = (self.model.or(self.preset.default_model.clone()))
+            .filter(|name| !name.trim().is_empty());
+        let known = self.model.as_ref().and_then(|name| KnownModel::find(&self.preset, name));
+        let endpoint = self.resolve_endpoint(known.as_ref())?;
+        let model = self.describe_model(known.as_ref(), &endpoint)?;
+
+        let mut abilities =
+            Abilities::new(known.as_ref(), model.context_window, &self.preset.quirks);
+        abilities.thinking_levels = self.thinking_levels.or(abilities.thinking_levels);
+        let thinking = self.thinking.and_then(|asked| abilities.nearest_level(asked));
+        let notice = self.thinking.filter(|&asked| thinking != Some(asked)).map(|asked| {
+            let instead =
+                thinking.map_or("none is sent".into(), |level| format!("using `{level}`"));
+            format!("{} has no thinking level `{asked}`; {instead}", model.id.name)
+        });
+        Ok(HttpProvider(Arc::new(Settings {
+            model,
+            api: self.preset.api,
+            quirks: self.preset.quirks,
+            abilities,
+            thinking,
+            notice: notice.into(),
+            temperature: self.temperature,
+            max_output_tokens: self.max_output_tokens,
+            endpoint,
+        })))
+    }
+
+    /// Each fact comes from this builder, else from the catalogue, else from the preset.
+    fn describe_model(
+        &self,
+        known: Option<&KnownModel>,
+        endpoint: &Endpoint,
+    ) -> Result<Model, SetupError> {
+        let preset = &self.preset;
+        let missing = || SetupError::MissingModel { provider: preset.name.clone() };
+        let mut model = Model::new(&preset.name, self.model.as_ref().ok_or_else(missing)?);
+        // What a program says in a preset of its own is no guess.
+        let is_own = preset.catalogue.is_none();
+        model.context_window = (self.context_window)
+            .or(preset.context_window.filter(|_| is_own))
+            .or(known.map(|it| it.context_window))
+            .or(preset.context_window);
         model.window_is_stated = self.context_window.is_some();
-        model.takes_images = !preset.text_only;
-        model.prices = self.prices;
+        model.takes_images = (self.takes_images)
+            .or((is_own && preset.text_only).then_some(false))
+            .or(known.map(|it| it.takes_images))
+            .unwrap_or(!preset.text_only);
+        let is_likely = preset.quirks.documents
+            && known.map_or(preset.api != Api::Chat, |it| it.takes_documents);
+        model.takes_documents = self.takes_documents.unwrap_or(is_likely);
+        model.has_web_search = preset.quirks.web_search_tool.is_some();
+        model.prices = self.prices.or(known.and_then(|it| it.prices));
         model.reports_cost = preset.quirks.reports_cost;
-        let (api, quirks) = (preset.api, preset.quirks);
-        let settings =
-            Settings { model, api, quirks, thinking, temperature, max_output_tokens, endpoint };
-        Ok(HttpProvider(Arc::new(settings)))
+        if self.connection.base_url.is_some() || !vendors::has_builtin_address(preset) {
+            let mut address = Address::new(endpoint.public_base());
+            address.api = self.api.map(|api| api.to_string());
+            model.address = Some(address);
+        }
+        Ok(model)
     }
 
     /// Like [`Self::build`], but first asks a local preset's server for the model and the context
     /// window, if either is unknown. A server that does not answer is an error only if that leaves
     /// no model.
     pub async fn discover(mut self) -> Result<HttpProvider, SetupError> {
+        if !self.preset.local {
+            return self.build();
+        }
         self.model = self.model.or(self.preset.default_model.clone());
         // The address decides whether the preset's window holds.
-        let endpoint = self.resolve_endpoint()?;
+        let endpoint = self.resolve_endpoint(None)?;
         let window = self.context_window.or(self.preset.context_window);
-        if self.preset.local && (self.model.is_none() || window.is_none()) {
+        if self.model.is_none() || window.is_none() {
             match local::discover(&endpoint, &self.preset.quirks, self.model.as_deref()).await {
                 Ok(found) => {
                     self.model = self.model.or(found.model);
@@ -191,19 +283,37 @@ impl HttpProviderBuilder {
         self.build()
     }
 
-    /// Settles the dialect, which the address may change, and then the address.
-    fn resolve_endpoint(&mut self) -> Result<Endpoint, SetupError> {
+    /// Settles the dialect, which the address and the model may change, and then the address.
+    fn resolve_endpoint(&mut self, known: Option<&KnownModel>) -> Result<Endpoint, SetupError> {
         let base = self.connection.base(&self.preset)?;
         let is_compatible_server = vendors::is_openai_preset(&self.preset)
             && !base.host_str().is_some_and(vendors::is_openai_host);
+        let usual = if is_compatible_server { Api::Chat } else { self.preset.api };
+        let needs_responses =
+            usual == Api::Chat && known.is_some_and(|it| self.needs_responses(it));
+        let api = self.api.unwrap_or(if needs_responses { Api::Responses } else { usual });
+
         let preset = &mut self.preset;
-        preset.api = self.api.unwrap_or(if is_compatible_server { Api::Chat } else { preset.api });
+        // A vendor's search tool has its form in that vendor's own dialect.
+        preset.quirks.web_search_tool.take_if(|_| api != preset.api);
+        preset.api = api;
         if is_compatible_server {
             preset.context_window = None;
             // Strict Chat hosts reject fields that they do not know.
-            preset.quirks.cache_key &= preset.api != Api::Chat;
+            preset.quirks.cache_key &= api != Api::Chat;
         }
-        Endpoint::new(base, preset, &self.connection)
+        Endpoint::new(base, preset, self.model.as_deref().unwrap_or_default(), &self.connection)
+    }
+
+    /// Whether `known` would take no tools in Chat Completions. A router with a catalogue of its
+    /// own translates between the dialects.
+    fn needs_responses(&self, known: &KnownModel) -> bool {
+        let Preset { catalogue, quirks, .. } = &self.preset;
+        let thinks = self.thinking.is_some_and(|level| level != Thinking::Off);
+        let is_listed = |prefix| known.name.starts_with(prefix);
+        catalogue.as_ref().is_none_or(|vendor| vendor == known.vendor)
+            && (known.needs_responses
+                || thinks && quirks.tools_need_thinking_off.iter().any(is_listed))
     }
 
     fn check_numbers(&self) -> Result<(), SetupError> {

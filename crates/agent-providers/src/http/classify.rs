@@ -87,10 +87,13 @@ const STALE_REASONING_WORDS: &[&str] = &[
     "of type 'reasoning'",
     "required 'reasoning' item",
     "item with id 'rs_",
+    // A call of a tool that the vendor runs, which an abort left without its result.
+    "srvtoolu_",
+    "item with id 'ws_",
 ];
 /// llama.cpp answers 500 to requests that can never succeed.
 const PERMANENT_WORDS: &[&str] = &["jinja", "is not supported"];
-const IMAGE_WORDS: &[&str] = &["image", "multimodal", "multi-modal", "vision model"];
+const IMAGE_WORDS: &[&str] = &["image", "multimodal", "multi-modal", "vision model", "pdf"];
 
 /// The provider's own report of an error.
 #[derive(Debug, Default)]

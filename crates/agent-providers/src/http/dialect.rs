@@ -1,6 +1,6 @@
 //! What a dialect must do, and the pieces that all three share.
 
-use agent_protocol::{Block, Finish, Image, Reply, Request, StreamEvent, Usage};
+use agent_protocol::{Block, Finish, Reply, Request, StreamEvent, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -132,8 +132,8 @@ pub(super) fn conversation_key(request: &Request) -> Option<String> {
     request.messages().first().map(|message| message.id().to_string())
 }
 
-pub(super) fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.data)
+pub(super) fn data_url(media_type: &str, base64: &str) -> String {
+    format!("data:{media_type};base64,{base64}")
 }
 
 /// Sets a field of a request only if there is something to say.

@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use agent_protocol::{Block, ProviderError, Reply, ReplyStream, Request, StreamEvent, Usage};
+use agent_protocol::{
+    Block, ErrorKind, ProviderError, Reply, ReplyStream, Request, StreamEvent, Usage,
+};
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
 use super::body::Encoded;
@@ -12,7 +15,7 @@ use super::dialect::{Deltas, conversation_key};
 use super::fault::Fault;
 use super::reader::Reader;
 use super::redactor::StreamRedactor;
-use super::{Settings, local, transport};
+use super::{Settings, abilities, classify, local, transport};
 
 pub(super) fn stream(settings: Arc<Settings>, request: Request) -> ReplyStream {
     Exchange::start(settings, Phase::Prepare(request))
@@ -55,8 +58,14 @@ impl Exchange {
         self.ready.pop_front()
     }
 
-    /// Warns, once in a conversation, if the server will cut the prompt.
+    /// Fails if the model cannot do what is asked. Warns, once, of a setting that had to change,
+    /// and if the server will cut the prompt.
     async fn prepare(&mut self, request: Request) -> Phase {
+        if let Err(error) = abilities::check(&self.settings, &request) {
+            self.ready.push_back(Err(error));
+            return Phase::Over;
+        }
+        self.ready.extend(self.settings.notice.lock().take().map(StreamEvent::Warning).map(Ok));
         if self.settings.quirks.truncates_silently {
             let mut encoded = Encoded::of(&self.settings, &request);
             if !encoded.has_warned {
@@ -78,7 +87,7 @@ impl Exchange {
 
         let key = conversation_key(&request);
         let session = quirks.session_header.as_deref().zip(key.as_deref());
-        match transport::send(endpoint, &endpoint.url, session, Some(frames)).await {
+        match post(&self.settings, session, frames).await {
             Ok(body) => {
                 let reader =
                     Reader::new(body, self.settings.dialect().decoder(), endpoint.idle_timeout);
@@ -151,6 +160,34 @@ impl Exchange {
         if !text.is_empty() {
             self.ready.push_back(Ok(event(text)));
         }
+    }
+}
+
+/// Sends a body. If its key is refused and another can be fetched, it is sent once more.
+async fn post(
+    Settings { endpoint, quirks, .. }: &Settings,
+    session: Option<(&str, &str)>,
+    frames: Vec<Bytes>,
+) -> Result<transport::Incoming, Fault> {
+    let credentials = &endpoint.credentials;
+    let url = &endpoint.url;
+    if credentials.current().is_none() {
+        credentials.replace(None).await.map_err(|why| Fault::NoKey(None, why))?;
+    }
+    let key = credentials.current();
+    let refusal = match transport::send(endpoint, url, key.as_ref(), session, Some(frames.clone()))
+        .await
+    {
+        Err(Fault::Rejected(it)) if classify::classify(&it, quirks).kind == ErrorKind::Auth => it,
+        other => return other,
+    };
+    match credentials.replace(key.as_ref()).await {
+        Ok(true) => {
+            let key = credentials.current();
+            transport::send(endpoint, url, key.as_ref(), session, Some(frames)).await
+        }
+        Ok(false) => Err(Fault::Rejected(refusal)),
+        Err(why) => Err(Fault::NoKey(Some(refusal), why)),
     }
 }
 

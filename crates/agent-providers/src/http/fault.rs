@@ -30,6 +30,8 @@ pub(super) enum Fault {
     /// The model stopped for this reason, which means that it failed.
     ModelFailed(String),
     WindowFull,
+    /// No key could be fetched, for the first request or after this refusal.
+    NoKey(Option<Rejection>, String),
 }
 
 impl Fault {
@@ -47,6 +49,11 @@ impl Fault {
         let quote = |words: &str| quote(words, endpoint);
         let (kind, transient, description) = match self {
             Self::Rejected(rejection) => return rejected(&rejection, endpoint, quirks),
+            Self::NoKey(refusal, why) => {
+                let why = format!("No key could be fetched: {}", quote(&why));
+                let refusal = refusal.map(|it| rejected(&it, endpoint, quirks).message + " ");
+                return ProviderError::new(ErrorKind::Auth, refusal.unwrap_or_default() + &why);
+            }
             Self::NotAStream(body) if classify::is_error_report(&body) => {
                 return Self::in_stream(&body).into_error(endpoint, quirks);
             }

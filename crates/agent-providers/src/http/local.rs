@@ -120,7 +120,9 @@ async fn request_json(
     let mut url = endpoint.base.clone();
     url.set_path(path);
     let body = question.map(|question| vec![question.to_string().into()]);
-    let sent = timeout(REQUEST_TIMEOUT, transport::send(endpoint, &url, None, body)).await;
+    let key = endpoint.credentials.current();
+    let sent =
+        timeout(REQUEST_TIMEOUT, transport::send(endpoint, &url, key.as_ref(), None, body)).await;
     let silent = |_| Fault::Unreachable(format!("no answer in {REQUEST_TIMEOUT:?}"));
     let answer = sent.map_err(silent)??;
     let answer = answer.collect(MAX_ANSWER_BYTES, REQUEST_TIMEOUT).await;

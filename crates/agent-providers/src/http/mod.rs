@@ -1,5 +1,7 @@
 //! Real providers, over HTTP.
 //!
+//! `builder` joins a `preset` with what the `catalogue` knows of the model.
+//!
 //! The way out: `adapt` fits the history to the provider, a dialect's `request` module writes it
 //! as JSON, `body` keeps those bytes for the next round, and `transport` sends them.
 //!
@@ -8,12 +10,16 @@
 //!
 //! `exchange` joins the two.
 
+mod abilities;
 mod adapt;
 mod anthropic;
 mod body;
 mod builder;
+mod catalogue;
 mod chat;
 mod classify;
+mod cloud;
+mod credentials;
 mod dialect;
 mod endpoint;
 mod exchange;
@@ -28,15 +34,22 @@ mod responses;
 mod schema;
 mod setup_error;
 mod sse;
+mod strict;
+mod tools;
 mod transport;
+mod vendor_block;
 mod vendors;
 
 use std::fmt;
 use std::sync::Arc;
 
 use agent_protocol::{Model, Provider, ReplyStream, Request};
+use parking_lot::Mutex;
 
+use abilities::Abilities;
 pub use builder::HttpProviderBuilder;
+pub use catalogue::KnownModel;
+pub use cloud::Cloud;
 use dialect::Dialect;
 use endpoint::Endpoint;
 pub use options::{Api, Thinking};
@@ -62,7 +75,11 @@ struct Settings {
     model: Model,
     api: Api,
     quirks: Quirks,
+    abilities: Abilities,
+    /// One that the model takes, as far as is known.
     thinking: Option<Thinking>,
+    /// Why that is not the level that was asked for. The first request takes it.
+    notice: Mutex<Option<String>>,
     temperature: Option<f64>,
     max_output_tokens: Option<u64>,
     endpoint: Endpoint,
@@ -87,6 +104,16 @@ impl HttpProvider {
     /// The dialect that it speaks.
     pub fn api(&self) -> Api {
         self.0.api
+    }
+
+    /// The thinking level that it asks for, which is the nearest to the builder's that the model has.
+    pub fn thinking(&self) -> Option<Thinking> {
+        self.0.thinking
+    }
+
+    /// The thinking levels of its model: all of them, if the model is not known.
+    pub fn thinking_levels(&self) -> &[Thinking] {
+        self.0.abilities.thinking_levels.as_deref().unwrap_or(Thinking::ALL)
     }
 
     /// Where requests go, without the password or query, which may be secret.

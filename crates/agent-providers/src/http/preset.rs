@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::field::object;
-use super::{Api, SetupError};
+use super::{Api, Cloud, SetupError};
 
 /// A vendor or server: its address, where to find its key, and how it differs from the rest.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,12 +22,17 @@ pub struct Preset {
     pub api: Api,
     /// The variables that may hold its key, in order. If there are none, it needs no key.
     pub key_variables: Vec<String>,
+    /// The one among those that holds a bearer token, where keys travel in another header.
+    pub token_variable: Option<String>,
     /// The variable that may hold another base URL.
     pub base_url_variable: Option<String>,
     /// The variable that may name a model.
     pub model_variable: Option<String>,
     /// The model to use when none is named.
     pub default_model: Option<String>,
+    /// The vendor whose rows of the [catalogue](super::KnownModel) are its own. If there is one,
+    /// the next two fields hold only for models that the catalogue lacks.
+    pub catalogue: Option<String>,
     /// How many tokens its models hold.
     pub context_window: Option<u64>,
     /// Whether its models cannot see pictures. They are sent a note in place of each.
@@ -35,6 +40,8 @@ pub struct Preset {
     /// Whether users run it themselves. Then a key is optional, it may be slow, and it can be
     /// asked for its model and context window.
     pub local: bool,
+    /// The cloud that it is a part of.
+    pub cloud: Option<Cloud>,
     /// Headers for every request.
     pub headers: BTreeMap<String, String>,
     /// How it departs from its dialect. These hold under any base URL.
@@ -101,6 +108,12 @@ pub struct Quirks {
     pub thinking_on: Map<String, Value>,
     /// Chat: the fields that turn thinking off.
     pub thinking_off: Map<String, Value>,
+    /// Chat: whether a level that the model is known to have is also sent as `reasoning_effort`.
+    pub known_levels_as_effort: bool,
+    /// Chat: whether it cuts replies short unless it is sent an output cap.
+    pub needs_output_cap: bool,
+    /// Chat: fields to add to a request that has tools.
+    pub extra_body_with_tools: Map<String, Value>,
     /// Chat: name prefixes of the models that take tools only with thinking turned off.
     pub tools_need_thinking_off: Vec<String>,
     /// Chat: how a model's reasoning goes back to it.
@@ -119,8 +132,22 @@ pub struct Quirks {
     pub session_header: Option<String>,
     /// The call ids that it takes.
     pub call_ids: CallIds,
-    /// Whether every property in a tool's schema must state a `type`.
+    /// Whether every property in a tool's schema must state its `type`, and in just one way.
     pub typed_properties: bool,
+    /// The most tools that it takes.
+    pub max_tools: Option<usize>,
+    /// Whether it takes `tool_choice`.
+    pub tool_choice: bool,
+    /// Chat: whether a call can be forced without turning thinking off.
+    pub forced_call_while_thinking: bool,
+    /// Whether it can be told to make one call at a time.
+    pub parallel_tool_calls: bool,
+    /// Whether it enforces a JSON Schema, for the models that the catalogue says can.
+    pub json_schema: bool,
+    /// Whether it passes PDFs on, to the models that the catalogue says take them.
+    pub documents: bool,
+    /// The entry among a request's tools that turns on its own web search.
+    pub web_search_tool: Option<Value>,
     /// Whether its 429 `insufficient_quota` can be a temporary rate limit.
     pub quota_is_throttle: bool,
     /// Whether it states the cost of each request.
@@ -138,6 +165,9 @@ impl Default for Quirks {
             stream_options: true,
             thinking_on: object(json!({"reasoning_effort": "$level"})),
             thinking_off: object(json!({"reasoning_effort": "none"})),
+            known_levels_as_effort: false,
+            needs_output_cap: false,
+            extra_body_with_tools: Map::new(),
             tools_need_thinking_off: Vec::new(),
             reasoning_replay: ReasoningReplay::AsReceived,
             stand_in_signature: None,
@@ -148,6 +178,13 @@ impl Default for Quirks {
             session_header: None,
             call_ids: CallIds::Any,
             typed_properties: false,
+            max_tools: None,
+            tool_choice: true,
+            forced_call_while_thinking: true,
+            parallel_tool_calls: true,
+            json_schema: false,
+            documents: true,
+            web_search_tool: None,
             quota_is_throttle: false,
             reports_cost: false,
             truncates_silently: false,

@@ -64,8 +64,27 @@ fn add_missing_types(schema: &mut Value) {
             _ => continue,
         };
         for child in children {
+            state_type_once(child);
             add_missing_type(child);
             add_missing_types(child);
+        }
+    }
+}
+
+/// Moonshot rejects a `format` beside a list of types, and a `type` beside `anyOf`.
+fn state_type_once(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    if keywords.get("type").is_some_and(Value::is_array) {
+        keywords.shift_remove("format");
+    }
+    if keywords.get("anyOf").is_some_and(Value::is_array)
+        && let Some(kind) = keywords.shift_remove("type")
+    {
+        let branches = keywords["anyOf"].as_array_mut().into_iter().flatten();
+        for branch in
+            branches.filter_map(Value::as_object_mut).filter(|it| !it.contains_key("$ref"))
+        {
+            branch.entry("type").or_insert_with(|| kind.clone());
         }
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::classify::Rejection;
+use super::credentials::Key;
 use super::endpoint::{Endpoint, is_loopback};
 use super::fault::Fault;
 
@@ -34,11 +35,15 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 pub(super) async fn send(
     endpoint: &Endpoint,
     url: &Url,
+    key: Option<&Key>,
     extra_header: Option<(&str, &str)>,
     body: Option<Vec<Bytes>>,
 ) -> Result<Incoming, Fault> {
     let method = if body.is_some() { Method::POST } else { Method::GET };
     let mut headers = endpoint.headers.clone();
+    if let Some(Key { header: (name, value), .. }) = key {
+        headers.entry(name).or_insert_with(|| value.clone());
+    }
     if let Some((name, value)) = extra_header
         && let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
     {

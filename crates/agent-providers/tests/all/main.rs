@@ -8,6 +8,9 @@ mod wrappers;
 
 #[cfg(feature = "http")]
 mod http {
+    mod asking;
+    mod catalogue;
+    mod clouds;
     mod connection;
     mod errors;
     mod moves;
@@ -16,4 +19,6 @@ mod http {
     mod requests;
     mod server;
     mod setup;
+    mod snapshots;
+    mod vendor_tools;
 }

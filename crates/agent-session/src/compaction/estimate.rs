@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use agent_loop::{Block, Content, History, Message, Model, Source};
+use agent_loop::{Block, Content, Document, History, Message, Model, Source};
 use serde_json::Value;
 
 /// On the safe side for English and code, and about right for Chinese.
 pub(super) const BYTES_PER_TOKEN: u64 = 3;
 const TOKENS_PER_IMAGE: u64 = 1600;
+/// A rough figure, for a PDF in base64: most of a file is fonts and pictures.
+const PDF_BYTES_PER_TOKEN: u64 = 100;
 const TOKENS_PER_BLOCK: u64 = 6;
 
 /// What fills a model's window. It displays as one line of estimates, largest first.
@@ -89,12 +91,19 @@ pub(super) fn of_messages(messages: &[Message]) -> u64 {
 }
 
 pub(super) fn of_message(message: &Message) -> u64 {
-    let of_content = |content: &Content| content.as_text().map_or(TOKENS_PER_IMAGE, of_text);
+    let of_document =
+        |it: &Document| TOKENS_PER_IMAGE.max(it.data.len() as u64 / PDF_BYTES_PER_TOKEN);
+    let of_content = |content: &Content| match content {
+        Content::Document(document) => of_document(document),
+        other => other.as_text().map_or(TOKENS_PER_IMAGE, of_text),
+    };
     let of_block = |block: &Block| match block {
         Block::Text(text) => of_text(&text.text),
         Block::Reasoning(reasoning) => of_text(&reasoning.text),
         Block::ToolCall(call) => of_text(&call.name) + of_json(&call.arguments),
         Block::ToolResult(result) => result.content.iter().map(of_content).sum(),
+        Block::Document(document) => of_document(document),
+        Block::Vendor(block) => of_json(&block.vendor_data),
         _ => TOKENS_PER_IMAGE,
     };
     message.blocks().iter().map(|block| TOKENS_PER_BLOCK + of_block(block)).sum()

@@ -101,6 +101,7 @@ pub(super) fn retentions(messages: &[Message], end: usize, user_tokens: u64) -> 
 fn shorten(message: &Message, tokens: u64) -> Message {
     let texts = message.blocks().iter().map(|block| match block {
         Block::Text(text) => text.text.as_str(),
+        Block::Document(_) => "[a PDF]",
         _ => "[an image]",
     });
     let bytes = tokens.min(MAX_SHORTENED_TOKENS) * BYTES_PER_TOKEN;

@@ -104,6 +104,7 @@ fn describe(message: &Message) -> String {
     let lines = message.blocks().iter().filter_map(|block| match block {
         Block::Text(text) => Some(format!("{speaker}: {}", text.text)),
         Block::Image(_) => Some(format!("{speaker}: [an image]")),
+        Block::Document(document) => Some(format!("{speaker}: [the PDF {}]", document.name)),
         Block::ToolCall(call) => Some(format!(
             "Call: {} {}",
             call.name,

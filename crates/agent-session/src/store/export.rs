@@ -47,6 +47,7 @@ fn message_sections(message: &Message) -> Vec<String> {
     let section = |block: &Block| match block {
         Block::Text(text) => Some(text.text.trim_end().to_owned()),
         Block::Image(image) => Some(format!("*[{}]*", image.media_type)),
+        Block::Document(document) => Some(format!("*[{}]*", document.media_type)),
         Block::ToolCall(call) => {
             let arguments = fenced("json", &format!("{:#}", call.arguments));
             Some(format!("**Call** `{}` ({})\n\n{arguments}", call.name, call.id))
@@ -66,6 +67,7 @@ fn result_sections(result: &ToolResult) -> Vec<String> {
     };
     let section = |part: &Content| match part {
         Content::Image(image) => format!("*[{}]*", image.media_type),
+        Content::Document(document) => format!("*[{}]*", document.media_type),
         other => fenced("", other.as_text().unwrap_or_default()),
     };
     let heading = format!("**{label}** ({})", result.call_id);

@@ -148,9 +148,15 @@ impl Dialog {
     pub(super) fn field_frame(&mut self, size: Size) -> Frame {
         let (prompt, hints): (String, &[&str]) = match self.question.kind {
             Kind::Choice(_) => ("filter: ".into(), &["↑↓ move", "Enter picks", "Esc cancels"]),
+            Kind::Secret if !self.field.text().is_empty() => {
+                let count = self.field.text().chars().count();
+                (format!("[hidden: {count} characters] "), &["Enter answers", "Esc cancels"])
+            }
             _ => (format!("[{}] ", self.question.hint()), &["Enter answers", "Esc stops"]),
         };
-        let mut frame = self.field.frame(&Line::new(&prompt, Style::BOLD), size.width, 3);
+        let is_secret = matches!(self.question.kind, Kind::Secret);
+        let shown = if is_secret { &mut Field::default() } else { &mut self.field };
+        let mut frame = shown.frame(&Line::new(&prompt, Style::BOLD), size.width, 3);
         frame.rows.extend(match self.was_misanswered {
             true => {
                 Line::new("Type one of these letters, then Enter.", Style::RED).wrapped(size.width)

@@ -83,7 +83,7 @@ impl Status {
             app.has_mode.then(|| format!("{} mode", app.coder.mode())),
             Some(self.window.get_or_insert_with(|| window_share(app)).clone()),
             (total.total() > 0).then(|| format!("{} tokens", describe::count(total.total()))),
-            total.cost.map(describe::dollars),
+            describe::cost(total),
             (jobs > 0).then(|| format!("{jobs} {}", if jobs == 1 { "job" } else { "jobs" })),
         ];
         pack(parts.into_iter().flatten(), width)

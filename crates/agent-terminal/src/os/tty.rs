@@ -35,6 +35,25 @@ pub(crate) fn size() -> (usize, usize) {
     }
 }
 
+/// While this lives, a typed line is not shown, but for its line break.
+pub(crate) struct NoEcho(Termios);
+
+impl NoEcho {
+    pub(crate) fn enter() -> io::Result<Self> {
+        let before = termios::tcgetattr(io::stdin())?;
+        let mut quiet = before.clone();
+        quiet.local_modes = quiet.local_modes.difference(LocalModes::ECHO) | LocalModes::ECHONL;
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &quiet)?;
+        Ok(Self(before))
+    }
+}
+
+impl Drop for NoEcho {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+    }
+}
+
 /// While this lives, keys arrive one by one and unechoed. Dropping it, in a panic too, puts the
 /// terminal back as it was.
 pub(crate) struct RawMode {

@@ -117,6 +117,11 @@ impl Console {
         if matches!(question.kind, Kind::Approval { .. }) {
             self.printer.ring_bell();
         }
+        let Ok(_no_echo) =
+            matches!(question.kind, Kind::Secret).then(tty::NoEcho::enter).transpose()
+        else {
+            return Answer::NO;
+        };
         for line in &question.preview {
             self.printer.prompt(&format!("{line}\n"));
         }

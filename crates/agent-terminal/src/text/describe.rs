@@ -98,7 +98,7 @@ pub(crate) fn footer(usage: Usage, elapsed: Duration) -> String {
         0 => "no tokens reported".into(),
         _ => format!("{} tokens in{cached}, {} out", count(usage.input), count(usage.output)),
     };
-    let parts = [Some(tokens), usage.cost.map(dollars), Some(seconds(elapsed))];
+    let parts = [Some(tokens), cost(usage), Some(seconds(elapsed))];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
@@ -110,7 +110,13 @@ pub(crate) fn count(count: u64) -> String {
     }
 }
 
-pub(crate) fn dollars(cost: f64) -> String {
+/// A cost that was worked out from list prices is marked as an estimate.
+pub(crate) fn cost(usage: Usage) -> Option<String> {
+    let about = if usage.cost_is_estimate { "~" } else { "" };
+    Some(format!("{about}{}", dollars(usage.cost?)))
+}
+
+fn dollars(cost: f64) -> String {
     if cost < 0.1 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 

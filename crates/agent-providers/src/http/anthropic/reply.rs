@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use agent_protocol::{Block, Finish, Reasoning, Reply, ToolCall, Usage};
+use agent_protocol::{Block, Finish, Reasoning, Reply, Text, ToolCall, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::http::Api;
 use crate::http::dialect::{
-    Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse,
+    Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse, set,
 };
 use crate::http::fault::Fault;
 use crate::http::field::Field;
+use crate::http::{Api, vendor_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -24,6 +24,13 @@ struct Event<'a> {
     delta: Field<'a>,
     usage: Field<'a>,
     error: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct MessageStart<'a> {
+    content: Field<'a>,
+    usage: Field<'a>,
 }
 
 /// The start of a block or a delta: they share their fields' names.
@@ -39,6 +46,8 @@ struct BlockData<'a> {
     name: Field<'a>,
     input: Field<'a>,
     partial_json: Field<'a>,
+    citation: Field<'a>,
+    citations: Field<'a>,
     stop_reason: Field<'a>,
 }
 
@@ -50,7 +59,10 @@ impl<'a> BlockData<'a> {
 }
 
 enum PartialBlock {
-    Text(String),
+    Text {
+        text: String,
+        citations: Vec<Value>,
+    },
     Thinking {
         text: String,
         signature: String,
@@ -64,7 +76,11 @@ enum PartialBlock {
         input: String,
         json: String,
     },
-    Unknown,
+    /// A block of any other type, as it started. Its input, if it has one, streams into `json`.
+    Vendor {
+        block: Value,
+        json: String,
+    },
 }
 
 #[derive(Default)]
@@ -82,13 +98,16 @@ impl Decoder for Assembler {
         let index = event.index.number().unwrap_or(0);
         match &*event.r#type.text() {
             "content_block_delta" => self.extend(index, &BlockData::of(event.delta)?, deltas)?,
-            "content_block_start" => {
-                let start = BlockData::of(event.content_block)?;
-                self.start(index, &start)?;
-                self.extend(index, &start, deltas)?;
-            }
+            "content_block_start" => self.start_with(index, event.content_block, deltas)?,
             "message_start" => {
-                self.note_usage(&event.message.parse::<Value>().unwrap_or_default()["usage"]);
+                let message: MessageStart<'_> = event.message.parse().unwrap_or_default();
+                self.note_usage(&message.usage.parse().unwrap_or_default());
+                // A call that a tool of the vendor's makes arrives here, whole.
+                for (index, block) in
+                    (0..).zip(message.content.parse::<Vec<_>>().unwrap_or_default())
+                {
+                    self.start_with(index, block, deltas)?;
+                }
             }
             "message_delta" => {
                 self.note_usage(&event.usage.parse().unwrap_or_default());
@@ -130,10 +149,24 @@ impl Decoder for Assembler {
 }
 
 impl Assembler {
-    fn start(&mut self, index: u64, start: &BlockData<'_>) -> Result<(), Fault> {
+    fn start_with(
+        &mut self,
+        index: u64,
+        block: Field<'_>,
+        deltas: &mut Deltas,
+    ) -> Result<(), Fault> {
+        let start = BlockData::of(block)?;
+        self.start(index, &start, block)?;
+        self.extend(index, &start, deltas)
+    }
+
+    fn start(&mut self, index: u64, start: &BlockData<'_>, block: Field<'_>) -> Result<(), Fault> {
         self.by_index.insert(index, self.blocks.len());
         self.blocks.push(match &*start.r#type.text() {
-            "text" | "text_delta" => PartialBlock::Text(String::new()),
+            "text" | "text_delta" => PartialBlock::Text {
+                text: String::new(),
+                citations: start.citations.parse().unwrap_or_default(),
+            },
             "thinking" | "thinking_delta" => {
                 PartialBlock::Thinking { text: String::new(), signature: String::new() }
             }
@@ -144,7 +177,10 @@ impl Assembler {
                 input: start.input.arguments().into_owned(),
                 json: String::new(),
             },
-            _ => PartialBlock::Unknown,
+            _ => PartialBlock::Vendor {
+                block: block.parse().unwrap_or_default(),
+                json: String::new(),
+            },
         });
         check_block_count(self.blocks.len())
     }
@@ -156,10 +192,11 @@ impl Assembler {
         deltas: &mut Deltas,
     ) -> Result<(), Fault> {
         if !self.by_index.contains_key(&index) {
-            self.start(index, data)?;
+            self.start(index, data, Field::default())?;
         }
         match &mut self.blocks[self.by_index[&index]] {
-            PartialBlock::Text(text) => {
+            PartialBlock::Text { text, citations } => {
+                citations.extend(data.citation.parse::<Value>());
                 let more = data.text.text();
                 text.push_str(&more);
                 deltas.text(&more);
@@ -170,8 +207,10 @@ impl Assembler {
                 deltas.reasoning(&more);
                 signature.push_str(&data.signature.text());
             }
-            PartialBlock::Call { json, .. } => json.push_str(&data.partial_json.text()),
-            PartialBlock::Redacted(_) | PartialBlock::Unknown => {}
+            PartialBlock::Call { json, .. } | PartialBlock::Vendor { json, .. } => {
+                json.push_str(&data.partial_json.text())
+            }
+            PartialBlock::Redacted(_) => {}
         }
         Ok(())
     }
@@ -203,7 +242,15 @@ impl PartialBlock {
             Block::Reasoning(reasoning)
         };
         Some(match self {
-            Self::Text(text) if !text.is_empty() => Block::text(text),
+            Self::Text { text, .. } if text.is_empty() => return None,
+            Self::Text { text, citations } => {
+                let mut text = Text::new(text);
+                if !citations.is_empty() {
+                    text.citations = vendor_block::citations(&citations);
+                    text.vendor_data = Api::Anthropic.vendor_data(json!({"citations": citations}));
+                }
+                Block::Text(text)
+            }
             // An unsigned block must not be sent back. Leaving out the vendor data ensures that.
             Self::Thinking { text, signature } if signature.is_empty() => reasoning(text, None),
             Self::Thinking { text, signature } => {
@@ -214,7 +261,11 @@ impl PartialBlock {
                 let arguments = if json.trim().is_empty() { &input } else { &json };
                 Block::ToolCall(ToolCall::parse(id, name, arguments))
             }
-            Self::Text(_) | Self::Unknown => return None,
+            Self::Vendor { mut block, json } => {
+                block.as_object()?;
+                set(&mut block, "input", serde_json::from_str::<Value>(&json).ok());
+                vendor_block::keep(Api::Anthropic, block)?
+            }
         })
     }
 }

@@ -1,13 +1,14 @@
 //! Writes an Anthropic Messages request.
 
-use agent_protocol::{Request, ToolSpec};
+use agent_protocol::{Request, RequestOptions, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::http::adapt::{AdaptedMessage, AssistantPart, CallResult, Part};
 use crate::http::dialect::{set, system_prompt};
-use crate::http::{Quirks, Settings, Thinking, schema};
+use crate::http::tools::{self, Function};
+use crate::http::{Settings, Thinking, strict};
 
-/// This dialect requires a cap. Every current Claude model allows this one.
+/// This dialect requires a cap. An unknown model gets this one, which every current Claude allows.
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
 const MIN_THINKING_BUDGET: u64 = 1024;
 /// Models with one of these in their name take a budget of tokens in place of an effort.
@@ -18,14 +19,21 @@ const ALWAYS_THINKING_MODELS: [&str; 3] = ["opus-5-5", "fable", "mythos"];
 pub(super) fn head(settings: &Settings, request: &Request) -> Value {
     let Settings { model, quirks, .. } = settings;
     let room = model.context_window.map_or(u64::MAX, |window| window.div_ceil(4));
-    let max_tokens = settings.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS.min(room));
+    let max_tokens = settings
+        .max_output_tokens
+        .or(settings.abilities.default_output_cap)
+        .unwrap_or(DEFAULT_MAX_TOKENS.min(room));
     let mut head = json!({"model": model.id.name, "stream": true, "max_tokens": max_tokens});
     set(&mut head, "temperature", settings.temperature);
     if let Some(level) = settings.thinking {
         ask_to_think(&mut head, &model.id.name, level, max_tokens);
     }
-    if !request.tools().is_empty() {
-        head["tools"] = request.tools().iter().map(|spec| tool(spec, quirks)).collect();
+    if let Some(tools) = tools::list(settings, request, function) {
+        head["tools"] = tools;
+        set(&mut head, "tool_choice", tool_choice(request.options()));
+    }
+    if let Some(schema) = strict::answer_schema(settings, request) {
+        head["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
     }
     // The cache marker on the system prompt lets conversations share it and the tools. The marker
     // at the request's top level always caches up to the last message, so no message has to change.
@@ -66,12 +74,23 @@ fn budget(level: Thinking) -> u64 {
     }
 }
 
-fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
-    json!({
-        "name": spec.name,
-        "description": spec.description,
-        "input_schema": schema::adapt(&spec.parameters, quirks),
-    })
+fn function(Function { spec, parameters, is_strict }: Function<'_>) -> Value {
+    let mut tool =
+        json!({"name": spec.name, "description": spec.description, "input_schema": parameters});
+    set(&mut tool, "strict", is_strict.then_some(true));
+    tool
+}
+
+fn tool_choice(options: &RequestOptions) -> Option<Value> {
+    let mut choice = match &options.tool_choice {
+        ToolChoice::None => return Some(json!({"type": "none"})),
+        ToolChoice::Any => json!({"type": "any"}),
+        ToolChoice::Named(name) => json!({"type": "tool", "name": name}),
+        _ if options.one_call_at_a_time => json!({"type": "auto"}),
+        _ => return None,
+    };
+    set(&mut choice, "disable_parallel_tool_use", options.one_call_at_a_time.then_some(true));
+    Some(choice)
 }
 
 /// Always one message. The API itself merges neighbours of one role.
@@ -95,12 +114,22 @@ fn part(part: &Part<'_>) -> Value {
             "type": "image",
             "source": {"type": "base64", "media_type": image.media_type, "data": image.data},
         }),
+        Part::Document(document) => json!({
+            "type": "document",
+            "source": {"type": "base64", "media_type": document.media_type, "data": document.data},
+            "title": document.name,
+        }),
     }
 }
 
 fn assistant_part(part: AssistantPart<'_>) -> Value {
     match part {
-        AssistantPart::Text { text, .. } => json!({"type": "text", "text": text}),
+        AssistantPart::Text { text, data } => {
+            let mut block = json!({"type": "text", "text": text});
+            set(&mut block, "citations", data.and_then(|data| data.get("citations")).cloned());
+            block
+        }
+        AssistantPart::Vendor(block) => block.clone(),
         AssistantPart::Reasoning { text, data } => match data.get("redacted") {
             Some(redacted) => json!({"type": "redacted_thinking", "data": redacted}),
             None => json!({"type": "thinking", "thinking": text, "signature": data["signature"]}),
@@ -117,7 +146,7 @@ fn result_blocks(results: Vec<CallResult<'_>>) -> Vec<Value> {
     let mut moved_images = Vec::new();
     for CallResult { id, is_error, mut parts } in results {
         if is_error {
-            moved_images.extend(parts.extract_if(.., |part| part.is_image()));
+            moved_images.extend(parts.extract_if(.., |part| part.is_file()));
         }
         let mut result = json!({"type": "tool_result", "tool_use_id": id});
         result["content"] = match parts[..] {

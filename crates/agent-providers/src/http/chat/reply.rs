@@ -2,18 +2,18 @@
 
 use std::mem;
 
-use agent_protocol::{Block, Finish, Reasoning, Reply, Usage};
+use agent_protocol::{Block, Finish, Reasoning, Reply, Text, Usage};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
 use super::template::{ChunkTemplate, StringKind};
-use crate::http::Api;
 use crate::http::dialect::{
     Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse, set,
 };
 use crate::http::fault::Fault;
 use crate::http::field::Field;
+use crate::http::{Api, vendor_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -45,6 +45,7 @@ struct Delta<'a> {
     reasoning: Field<'a>,
     reasoning_text: Field<'a>,
     reasoning_details: Field<'a>,
+    annotations: Field<'a>,
     tool_calls: Option<Vec<Fragment<'a>>>,
 }
 
@@ -57,6 +58,7 @@ impl<'a> Delta<'a> {
             self.reasoning,
             self.reasoning_text,
             self.reasoning_details,
+            self.annotations,
         ];
         if others.into_iter().any(Field::is_set) {
             return None;
@@ -79,6 +81,7 @@ pub(super) struct Assembler {
     reasoning_field: Option<&'static str>,
     /// OpenRouter's signed or encrypted form of the reasoning.
     reasoning_details: Vec<Map<String, Value>>,
+    annotations: Vec<Value>,
     calls: Calls,
     is_refusal: bool,
     finish_reason: Option<String>,
@@ -119,6 +122,7 @@ impl Decoder for Assembler {
             if let Some((kind, string)) = delta.only_string() {
                 self.template.learn(json, string, kind);
             }
+            self.annotations.extend(delta.annotations.parse::<Vec<Value>>().unwrap_or_default());
             self.add(delta, deltas)?;
         }
         self.note_finish(&choice.finish_reason.text(), &choice.native_finish_reason.text());
@@ -283,7 +287,9 @@ impl Assembler {
             blocks.push(Block::Reasoning(reasoning));
         }
         if !self.text.is_empty() {
-            blocks.push(Block::text(mem::take(&mut self.text)));
+            let mut text = Text::new(mem::take(&mut self.text));
+            text.citations = vendor_block::citations(&self.annotations);
+            blocks.push(Block::Text(text));
         }
         blocks.extend(mem::take(&mut self.calls).into_blocks());
         blocks

@@ -1,33 +1,37 @@
 //! Writes a Chat Completions request.
 
-use agent_protocol::{Request, ToolSpec};
+use agent_protocol::{Request, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::http::adapt::{AdaptedMessage, AssistantPart, CallResult, Part, joined_text};
 use crate::http::dialect::{conversation_key, data_url, set, system_prompt};
-use crate::http::{Quirks, ReasoningReplay, Settings, Thinking, schema};
+use crate::http::tools::{self, Function};
+use crate::http::{Quirks, ReasoningReplay, Settings, Thinking, strict};
 
 const IMAGE_FOLLOWS: &str = "(an image, shown after the results)";
+/// The cap for a host that needs one, if the model is not known.
+const DEFAULT_OUTPUT_CAP: u64 = 8192;
 
 pub(super) fn head(settings: &Settings, request: &Request) -> Value {
     let quirks = &settings.quirks;
     let mut head = json!({"model": settings.model.id.name, "stream": true});
     set(&mut head, "stream_options", quirks.stream_options.then(|| json!({"include_usage": true})));
-    set(&mut head, &quirks.output_cap_field, settings.max_output_tokens);
+    let default_cap = settings.abilities.default_output_cap.unwrap_or(DEFAULT_OUTPUT_CAP);
+    let cap = settings.max_output_tokens.or(quirks.needs_output_cap.then_some(default_cap));
+    set(&mut head, &quirks.output_cap_field, cap);
     set(&mut head, "temperature", settings.temperature);
     set(&mut head, "prompt_cache_key", conversation_key(request).filter(|_| quirks.cache_key));
 
     let has_tools = !request.tools().is_empty();
-    let must_not_think = has_tools && model_is_among(settings, &quirks.tools_need_thinking_off);
-    if let Some(level) = settings.thinking.or(must_not_think.then_some(Thinking::Off)) {
-        let fields =
-            if level == Thinking::Off { &quirks.thinking_off } else { &quirks.thinking_on };
-        for (field, template) in fields {
-            head[field] = with_level(template, level);
-        }
-    }
+    ask_to_think(&mut head, settings, has_tools);
     if has_tools {
-        head["tools"] = request.tools().iter().map(|spec| tool(spec, quirks)).collect();
+        offer_tools(&mut head, settings, request);
+    }
+    if let Some(schema) = strict::answer_schema(settings, request)
+        && (!has_tools || settings.abilities.is_made_by_openai)
+    {
+        let format = json!({"name": "answer", "strict": true, "schema": schema});
+        head["response_format"] = json!({"type": "json_schema", "json_schema": format});
     }
 
     // A cache marker at the request's top level always caches up to the last message, so no message
@@ -45,6 +49,24 @@ pub(super) fn head(settings: &Settings, request: &Request) -> Value {
     head
 }
 
+fn ask_to_think(head: &mut Value, settings: &Settings, has_tools: bool) {
+    let Settings { quirks, abilities, .. } = settings;
+    let must_not_think = has_tools
+        && model_is_among(settings, &quirks.tools_need_thinking_off)
+        && abilities.nearest_level(Thinking::Off) == Some(Thinking::Off);
+    let Some(level) = settings.thinking.or(must_not_think.then_some(Thinking::Off)) else { return };
+    let fields = if level == Thinking::Off { &quirks.thinking_off } else { &quirks.thinking_on };
+    for (field, template) in fields {
+        head[field] = with_level(template, level);
+    }
+    if quirks.known_levels_as_effort
+        && abilities.thinking_levels.is_some()
+        && level != Thinking::Off
+    {
+        head["reasoning_effort"] = level.as_str().into();
+    }
+}
+
 fn model_is_among(settings: &Settings, prefixes: &[String]) -> bool {
     prefixes.iter().any(|prefix| settings.model.id.name.starts_with(prefix))
 }
@@ -59,12 +81,26 @@ fn with_level(template: &Value, level: Thinking) -> Value {
     }
 }
 
-fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
-    json!({"type": "function", "function": {
-        "name": spec.name,
-        "description": spec.description,
-        "parameters": schema::adapt(&spec.parameters, quirks),
-    }})
+fn offer_tools(head: &mut Value, settings: &Settings, request: &Request) {
+    set(head, "tools", tools::list(settings, request, function));
+    let choice = match &request.options().tool_choice {
+        ToolChoice::None => Some(json!("none")),
+        ToolChoice::Any => Some(json!("required")),
+        ToolChoice::Named(name) => Some(json!({"type": "function", "function": {"name": name}})),
+        _ => None,
+    };
+    set(head, "tool_choice", choice);
+    set(head, "parallel_tool_calls", request.options().one_call_at_a_time.then_some(false));
+    for (field, value) in &settings.quirks.extra_body_with_tools {
+        head[field] = value.clone();
+    }
+}
+
+fn function(Function { spec, parameters, is_strict }: Function<'_>) -> Value {
+    let mut function =
+        json!({"name": spec.name, "description": spec.description, "parameters": parameters});
+    set(&mut function, "strict", is_strict.then_some(true));
+    json!({"type": "function", "function": function})
 }
 
 pub(super) fn items(quirks: &Quirks, adapted: AdaptedMessage<'_>) -> Vec<Value> {
@@ -85,17 +121,21 @@ fn filler_message(quirks: &Quirks) -> Option<Value> {
 }
 
 fn user(parts: &[Part<'_>]) -> Value {
-    if !parts.iter().any(Part::is_image) {
+    if !parts.iter().any(Part::is_file) {
         return json!({"role": "user", "content": joined_text(parts)});
     }
     let parts = parts.iter().map(|part| match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::Image(image) => json!({"type": "image_url", "image_url": {"url": data_url(image)}}),
+        Part::Image(image) => json!({"type": "image_url", "image_url": {"url": data_url(&image.media_type, &image.data)}}),
+        Part::Document(document) => {
+            let data = data_url(&document.media_type, &document.data);
+            json!({"type": "file", "file": {"filename": document.name, "file_data": data}})
+        }
     });
     json!({"role": "user", "content": parts.collect::<Value>()})
 }
 
-/// A tool's message can hold only text, so pictures follow in one message from the user.
+/// A tool's message can hold only text, so pictures and PDFs follow in one message from the user.
 fn result_messages(quirks: &Quirks, results: &[CallResult<'_>]) -> Vec<Value> {
     let mut messages = Vec::new();
     for result in results {
@@ -104,7 +144,7 @@ fn result_messages(quirks: &Quirks, results: &[CallResult<'_>]) -> Vec<Value> {
         message["content"] = if text.is_empty() { IMAGE_FOLLOWS.into() } else { text.into() };
         messages.push(message);
     }
-    let images = results.iter().flat_map(|result| &result.parts).filter(|part| part.is_image());
+    let images = results.iter().flat_map(|result| &result.parts).filter(|part| part.is_file());
     let parts: Vec<_> = [&Part::Text("Images from the results above:")]
         .into_iter()
         .chain(images)
@@ -131,6 +171,7 @@ fn assistant(quirks: &Quirks, parts: &[AssistantPart<'_>]) -> Value {
                 set(&mut call, "extra_content", data.and_then(|d| d.get("extra_content")).cloned());
                 calls.push(call);
             }
+            AssistantPart::Vendor(_) => {}
         }
     }
     // Gemini signs only the first of parallel calls, and checks only that one.

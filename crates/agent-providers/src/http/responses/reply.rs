@@ -9,10 +9,10 @@ use agent_protocol::{Block, Finish, Reasoning, Reply, Text, ToolCall, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::http::Api;
 use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, parse, set};
 use crate::http::fault::Fault;
 use crate::http::field::Field;
+use crate::http::{Api, vendor_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -54,6 +54,7 @@ struct WireItem<'a> {
 struct WirePart<'a> {
     text: Field<'a>,
     refusal: Field<'a>,
+    annotations: Field<'a>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -75,8 +76,9 @@ struct Item {
     name: String,
     /// The text, the reasoning or the arguments.
     text: String,
-    /// A reasoning item as it must be sent back.
+    /// A reasoning item, or one of an unknown kind, as it must be sent back.
     verbatim: Option<Value>,
+    annotations: Vec<Value>,
     is_done: bool,
 }
 
@@ -200,9 +202,12 @@ impl Assembler {
         if !whole.is_empty() {
             item.text = whole;
         }
-        if kind == Kind::Reasoning {
+        if matches!(kind, Kind::Reasoning | Kind::Unknown) {
             item.verbatim = json.parse().filter(Value::is_object);
         }
+        let annotations =
+            parts(wire.content).into_iter().filter_map(|it| it.annotations.parse::<Vec<Value>>());
+        item.annotations = annotations.flatten().collect();
         self.is_refusal |= parts(wire.content).iter().any(|part| !part.refusal.text().is_empty());
         self.is_cut |= item.kind == Kind::Call && wire.status.text() == "incomplete";
         Ok(())
@@ -234,7 +239,8 @@ impl Assembler {
 
     /// Azure may give a reasoning item's encrypted content only in the last event.
     fn fill_encrypted_content(&mut self, output: &[Field<'_>]) {
-        let verbatims = self.items.iter_mut().filter_map(|item| item.verbatim.as_mut());
+        let reasonings = self.items.iter_mut().filter(|item| item.kind == Kind::Reasoning);
+        let verbatims = reasonings.filter_map(|item| item.verbatim.as_mut());
         let lacking: Vec<_> = verbatims.filter(|v| v["encrypted_content"].is_null()).collect();
         if lacking.is_empty() {
             return;
@@ -312,11 +318,13 @@ impl Item {
         let mut data = json!({});
         set(&mut data, "id", Some(self.id).filter(|id| !id.is_empty()));
         set(&mut data, "phase", Some(self.phase).filter(|phase| !phase.is_empty()));
+        let citations = vendor_block::citations(&self.annotations);
+        set(&mut data, "annotations", Some(self.annotations).filter(|all| !all.is_empty()));
         let vendor_data = Api::Responses.vendor_data(data);
         match self.kind {
             Kind::Message if !self.text.is_empty() => {
                 let mut text = Text::new(self.text);
-                text.vendor_data = vendor_data;
+                (text.vendor_data, text.citations) = (vendor_data, citations);
                 Some(Block::Text(text))
             }
             Kind::Reasoning => {
@@ -329,7 +337,8 @@ impl Item {
                 call.vendor_data = vendor_data;
                 Some(Block::ToolCall(call))
             }
-            Kind::Message | Kind::Unknown => None,
+            Kind::Unknown => vendor_block::keep(Api::Responses, self.verbatim?),
+            Kind::Message => None,
         }
     }
 }

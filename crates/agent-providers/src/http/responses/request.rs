@@ -1,11 +1,12 @@
 //! Writes an OpenAI Responses request.
 
-use agent_protocol::{Request, ToolSpec};
+use agent_protocol::{Request, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::http::adapt::{AdaptedMessage, AssistantPart, CallResult, Part, joined_text};
 use crate::http::dialect::{conversation_key, data_url, set, system_prompt};
-use crate::http::{Quirks, Settings, Thinking, schema};
+use crate::http::tools::{self, Function};
+use crate::http::{Settings, Thinking, strict};
 
 /// OpenAI rejects a lower cap.
 const MIN_OUTPUT_TOKENS: u64 = 16;
@@ -23,8 +24,16 @@ pub(super) fn head(settings: &Settings, request: &Request) -> Value {
     set(&mut head, "temperature", settings.temperature);
     set(&mut head, "reasoning", settings.thinking.map(reasoning));
     set(&mut head, "prompt_cache_key", conversation_key(request).filter(|_| quirks.cache_key));
-    if !request.tools().is_empty() {
-        head["tools"] = request.tools().iter().map(|spec| tool(spec, quirks)).collect();
+    if let Some(tools) = tools::list(settings, request, function) {
+        head["tools"] = tools;
+        let options = request.options();
+        set(&mut head, "tool_choice", tool_choice(&options.tool_choice));
+        set(&mut head, "parallel_tool_calls", options.one_call_at_a_time.then_some(false));
+    }
+    if let Some(schema) = strict::answer_schema(settings, request) {
+        let format =
+            json!({"type": "json_schema", "name": "answer", "strict": true, "schema": schema});
+        head["text"] = json!({"format": format});
     }
     set(&mut head, "instructions", system_prompt(request));
     head
@@ -37,14 +46,23 @@ fn reasoning(level: Thinking) -> Value {
     }
 }
 
-fn tool(spec: &ToolSpec, quirks: &Quirks) -> Value {
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    match choice {
+        ToolChoice::None => Some(json!("none")),
+        ToolChoice::Any => Some(json!("required")),
+        ToolChoice::Named(name) => Some(json!({"type": "function", "name": name})),
+        _ => None,
+    }
+}
+
+fn function(Function { spec, parameters, is_strict }: Function<'_>) -> Value {
     json!({
         "type": "function",
         "name": spec.name,
         "description": spec.description,
-        "parameters": schema::adapt(&spec.parameters, quirks),
+        "parameters": parameters,
         // Left out, this would make every optional parameter mandatory.
-        "strict": false,
+        "strict": is_strict,
     })
 }
 
@@ -58,21 +76,26 @@ pub(super) fn items(adapted: AdaptedMessage<'_>) -> Vec<Value> {
     }
 }
 
-/// Pictures, after the text as one part: the model sees no boundary between text parts.
+/// Pictures and PDFs, after the text as one part: the model sees no boundary between text parts.
 fn content(parts: &[Part<'_>]) -> Value {
     let text = Some(joined_text(parts)).filter(|text| !text.is_empty());
-    let images = parts.iter().filter_map(|part| match part {
+    let files = parts.iter().filter_map(|part| match part {
         Part::Image(image) => {
-            Some(json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"}))
+            let url = data_url(&image.media_type, &image.data);
+            Some(json!({"type": "input_image", "image_url": url, "detail": "auto"}))
+        }
+        Part::Document(document) => {
+            let data = data_url(&document.media_type, &document.data);
+            Some(json!({"type": "input_file", "filename": document.name, "file_data": data}))
         }
         Part::Text(_) => None,
     });
-    text.map(|text| json!({"type": "input_text", "text": text})).into_iter().chain(images).collect()
+    text.map(|text| json!({"type": "input_text", "text": text})).into_iter().chain(files).collect()
 }
 
 fn output(result: &CallResult<'_>) -> Value {
     let mut item = json!({"type": "function_call_output", "call_id": result.id});
-    item["output"] = if result.parts.iter().any(Part::is_image) {
+    item["output"] = if result.parts.iter().any(Part::is_file) {
         content(&result.parts)
     } else {
         joined_text(&result.parts).into()
@@ -91,9 +114,13 @@ fn assistant(parts: Vec<AssistantPart<'_>>) -> Vec<Value> {
                 (data.clone(), None)
             }
             AssistantPart::Text { text, data } => {
-                let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+                let annotations = data.and_then(|data| data.get("annotations"));
+                let annotations = annotations.cloned().unwrap_or_else(|| json!([]));
+                let content =
+                    json!([{"type": "output_text", "text": text, "annotations": annotations}]);
                 (json!({"type": "message", "role": "assistant", "content": content}), data)
             }
+            AssistantPart::Vendor(item) => (item.clone(), None),
             AssistantPart::Call { id, name, arguments, data } => {
                 let mut call = json!({"type": "function_call", "call_id": id, "name": name});
                 call["arguments"] = arguments.to_string().into();

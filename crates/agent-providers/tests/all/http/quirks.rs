@@ -42,10 +42,12 @@ async fn options_map_to_each_vendor_and_are_sent_only_if_set() {
         ("llamacpp", "max_tokens", template.clone()),
         ("vllm", "max_tokens", template),
     ];
-    for (preset, cap, (mut on, off)) in cases {
+    for (preset, cap, (mut on, mut off)) in cases {
         let bare = Pair::plain(preset, "").await.body(prompt("go")).await;
         assert_eq!(bare.get("stream_options").is_some(), preset != "mistral", "{preset}");
-        assert_eq!(extras(bare), json!({}), "{preset}");
+        let unasked = if preset == "groq" { json!({"max_tokens": 8192}) } else { json!({}) };
+        assert_eq!(extras(bare), unasked, "{preset}");
+        off.as_object_mut().unwrap().extend(unasked.as_object().unwrap().clone());
 
         let pair = Pair::new(preset, "", |builder| builder.thinking(Thinking::Off)).await;
         assert_eq!(extras(pair.body(prompt("go")).await), off, "{preset}");
@@ -159,7 +161,7 @@ async fn openrouter_is_asked_to_cache_claude_and_told_the_conversation() {
 
 #[tokio::test]
 async fn new_openai_models_take_chat_tools_only_without_reasoning() {
-    let pair = Pair::new("openai", "", |builder| builder.model("gpt-6.2-sol")).await;
+    let pair = Pair::new("openai", "", |builder| builder.model("gpt-6-sol")).await;
     let with_tools = pair.body(history(json!({})).request()).await;
     assert_eq!(extras(with_tools), json!({"reasoning_effort": "none"}));
     assert_eq!(extras(pair.body(prompt("go")).await), json!({}));

@@ -257,9 +257,9 @@ async fn unknown_events_and_items_may_have_any_shape() {
         json!({"type": "response.output_text.delta", "output_index": 1, "delta": "hi"}),
         json!({"type": "response.completed"}),
     ];
-    for (api, events) in [(Api::Anthropic, anthropic), (Api::Responses, responses)] {
+    for (api, events, blocks) in [(Api::Anthropic, anthropic, 1), (Api::Responses, responses, 2)] {
         let heard = hear(api, &events).await;
-        assert_eq!((&*heard.text, heard.end.unwrap().blocks.len()), ("hi", 1));
+        assert_eq!((&*heard.text, heard.end.unwrap().blocks.len()), ("hi", blocks));
     }
 }
 

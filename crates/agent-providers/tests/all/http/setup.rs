@@ -91,7 +91,9 @@ fn every_preset_builds_and_its_key_variables_are_listed() {
         assert!(preset.key_variables.iter().all(|name| listed.contains(name)));
         let copy: Preset = serde_json::from_value(json!(preset)).unwrap();
         assert_eq!(copy, preset);
-        HttpProvider::builder(preset).key(KEY).model("m").build().unwrap();
+        let account = preset.cloud.map(|_| "https://cloud.example");
+        let builder = HttpProvider::builder(preset).key(KEY).model("m");
+        account.into_iter().fold(builder, |it, url| it.base_url(url)).build().unwrap();
     }
 }
 

@@ -4,41 +4,101 @@
 //! the one that it names, or that a weaker source names. They do not follow the user to another,
 //! where they would ask for a model that is not there or send a key to the wrong host.
 
+mod keys;
+
 use std::sync::Arc;
 
-use agent_loop::providers::{Api, HttpProvider, HttpProviderBuilder, Preset};
-use agent_loop::{ModelId, Provider};
+use agent_loop::providers::{Api, HttpProvider, HttpProviderBuilder, Preset, Thinking};
+use agent_loop::{Address, ModelId, Provider};
 
 use crate::error::nearest;
 use crate::headers::expand_header;
-use crate::key_command::key_from_command;
-use crate::rows::{ProviderRow, set};
+use crate::rows::{ModelRow, ProviderRow, set};
 use crate::{Config, ConfigError, Settings};
 
 /// Makes providers from a [`Config`]: the first of a run, and any that the user switches to.
 #[derive(Clone, Debug)]
 pub struct Models {
-    config: Arc<Config>,
+    pub(crate) config: Arc<Config>,
     /// The provider that the run starts on. Flags are about this one.
     first: Result<Preset, ConfigError>,
     /// The model that a resumed session had there.
     saved_model: Option<String>,
+    /// The address that it had, if that is to be used again.
+    saved_address: Option<Address>,
+    /// A level that was chosen during the session, which wins over all settings.
+    pub(crate) thinking: Option<Thinking>,
     warning: Option<String>,
 }
 
 impl Models {
     /// Chooses the provider: the one that a flag names, else that of the `saved` model of a
-    /// resumed session, else the one that a file names, else the first whose variables are set.
+    /// resumed session, else the one that a file names, else the first whose variables are set, else the
+    /// one whose key was saved last.
     pub fn new(config: Arc<Config>, saved: Option<&ModelId>) -> Self {
         let first = default_preset(&config);
-        let mut models = Self { config, first, saved_model: None, warning: None };
+        let mut models = Self {
+            config,
+            first,
+            saved_model: None,
+            saved_address: None,
+            thinking: None,
+            warning: None,
+        };
         if let Some(saved) = saved {
             models.resume(saved);
         }
         models
     }
 
-    /// Whether nothing names a provider, and no preset's variables are set.
+    /// Like [`Self::new`], for a session whose latest turn went to `address`. Unless a flag names a
+    /// provider, the conversation never moves from there to a vendor's own host.
+    pub(crate) fn resuming(
+        config: Arc<Config>,
+        saved: Option<&ModelId>,
+        address: Option<Address>,
+    ) -> Self {
+        let mut models = Self::new(config.clone(), saved);
+        let (Some(saved), Some(address)) = (saved, address) else { return models };
+        let flags = &config.flags;
+        let is_other = |name: &String| !name.eq_ignore_ascii_case(&saved.provider);
+        if flags.provider.as_ref().is_some_and(is_other) {
+            return models;
+        }
+        let Ok(preset) = find_preset(&config, &saved.provider) else {
+            if flags.base_url.is_none() {
+                models.first = Err(ConfigError::Invalid(format!(
+                    "this session used {saved} at {}, which is not set up here. Set it up again, \
+                     or name another with --provider",
+                    address.base_url
+                )));
+            }
+            return models;
+        };
+        if flags.base_url.is_some() {
+            return models;
+        }
+        (models.first, models.saved_model) = (Ok(preset.clone()), Some(saved.name.clone()));
+        models.warning = None;
+        if !models.is_moved(preset) {
+            // A session's file may have come from anyone, and the key goes where it says.
+            models.warning = Some(format!("this session goes on at {}", address.base_url));
+            models.saved_address = Some(address);
+        }
+        models
+    }
+
+    /// Whether a file or a variable gives `preset` another address than its vendor's.
+    fn is_moved(&self, preset: &Preset) -> bool {
+        let Ok(builtin) = Preset::named(&preset.name) else { return true };
+        let variable = preset.base_url_variable.as_ref();
+        let url = (variable.and_then(|name| self.config.environment().filled(name)))
+            .or_else(|| self.files_about(preset).iter().rev().find_map(|it| it.base_url.clone()));
+        let host = |url: &str| url.split('/').nth(2).map(str::to_lowercase);
+        host(url.as_ref().unwrap_or(&preset.base_url)) != host(&builtin.base_url)
+    }
+
+    /// Whether nothing names a provider, no preset's variables are set, and no key is saved.
     pub fn none_is_set_up(config: &Config) -> bool {
         matches!(default_preset(config), Err(ConfigError::NoProvider { .. }))
     }
@@ -60,7 +120,8 @@ impl Models {
         }
     }
 
-    /// A warning, if a resumed session cannot go on with its own model.
+    /// A warning, if a resumed session cannot go on with its own model, or goes on at its own
+    /// address.
     pub fn warning(&self) -> Option<&str> {
         self.warning.as_deref()
     }
@@ -95,24 +156,16 @@ impl Models {
     /// What is worth offering in a list, each as words for [`Self::named`]: the providers that are
     /// set up, then the models that the files describe.
     pub fn suggestions(&self) -> Vec<String> {
-        let first = self.first.as_ref().ok();
-        let is_set_up = |preset: &&Preset| {
-            first == Some(preset)
-                || self.rows(preset).next().is_some()
-                || self.is_selected_by_variable(preset)
-        };
         let with_model = |preset: &Preset| match self.model_of(preset) {
             Some(model) => format!("{} {model}", preset.name),
             None => preset.name.clone(),
         };
         let mut all: Vec<_> =
-            self.config.presets.iter().filter(is_set_up).map(with_model).collect();
+            self.config.presets.iter().filter(|it| self.is_set_up(it)).map(with_model).collect();
         for key in self.config.sources().flat_map(|source| source.models.keys()) {
-            let words = match key.split_once('/') {
-                Some((provider, model)) if find_preset(&self.config, provider).is_ok() => {
-                    format!("{provider} {model}")
-                }
-                _ => key.clone(),
+            let words = match self.split_model_key(key) {
+                (Some(provider), model) => format!("{} {model}", provider.name),
+                (None, model) => model.into(),
             };
             if !all.contains(&words) {
                 all.push(words);
@@ -121,14 +174,10 @@ impl Models {
         all
     }
 
-    /// Where the key of `provider` comes from, in words. Never the key itself.
-    pub(crate) fn key_source(&self, provider: &HttpProvider) -> String {
-        let preset = find_preset(&self.config, &provider.model().id.provider).ok();
-        match (provider.key_variable(), preset.and_then(|preset| self.key_command(preset))) {
-            (Some(variable), _) => variable.into(),
-            (None, Some(_)) => "from key_command".into(),
-            (None, None) => "none".into(),
-        }
+    /// The provider that serves this model.
+    pub(crate) async fn of(&self, id: &ModelId) -> Result<HttpProvider, ConfigError> {
+        let name = Some(id.name.as_str()).filter(|name| !name.is_empty());
+        self.connect(find_preset(&self.config, &id.provider)?, name).await
     }
 
     async fn connect(
@@ -136,10 +185,16 @@ impl Models {
         preset: &Preset,
         model: Option<&str>,
     ) -> Result<HttpProvider, ConfigError> {
-        let mut builder = self.connection(preset)?;
-        if let Some(line) = self.key_command(preset) {
-            builder = builder.key(key_from_command(&self.config, &preset.name, line).await?);
-        }
+        self.complete(self.add_key(self.connection(preset)?, preset).await?, preset, model).await
+    }
+
+    /// Adds the model and its settings to a `builder` that has its address and key.
+    async fn complete(
+        &self,
+        mut builder: HttpProviderBuilder,
+        preset: &Preset,
+        model: Option<&str>,
+    ) -> Result<HttpProvider, ConfigError> {
         let model = match model.map(String::from).or_else(|| self.model_of(preset)) {
             Some(model) => model,
             // A model's own settings can be looked up only once the server has named it.
@@ -148,13 +203,27 @@ impl Models {
 
         let Config { files, flags, .. } = &*self.config;
         builder = files.iter().fold(builder, |builder, file| tune(builder, &file.settings));
-        for key in [model.clone(), format!("{}/{model}", preset.name)] {
-            let rows = self.config.sources().filter_map(|source| source.models.get(&key));
-            builder = rows.fold(builder, |builder, row| row.apply(builder));
-        }
+        builder = self.model_rows(preset, &model).iter().fold(builder, |it, row| row.apply(it));
+        builder =
+            set(builder, flags.api.filter(|_| self.is_first(preset)), HttpProviderBuilder::api);
         let window = flags.context_window.filter(|_| self.is_first(preset));
         builder = set(builder, window, |b, tokens| b.context_window(tokens.get()));
-        discover(tune(builder, flags).model(model)).await
+        builder = set(tune(builder, flags), self.thinking, HttpProviderBuilder::thinking);
+        discover(builder.model(model)).await
+    }
+
+    /// The rows about one model, the weakest first.
+    pub(crate) fn model_rows(&self, preset: &Preset, model: &str) -> Vec<&ModelRow> {
+        let rows = |key: String| self.config.sources().filter_map(move |it| it.models.get(&key));
+        rows(model.into()).chain(rows(format!("{}/{model}", preset.name))).collect()
+    }
+
+    /// The provider that the key of a `[models]` row names, if it names one, and the model.
+    pub(crate) fn split_model_key<'a>(&self, key: &'a str) -> (Option<&Preset>, &'a str) {
+        let split = key.split_once('/');
+        let named =
+            split.and_then(|(name, model)| Some((find_preset(&self.config, name).ok()?, model)));
+        named.map_or((None, key), |(preset, model)| (Some(preset), model))
     }
 
     /// The provider's address and credentials. The strongest source is applied last, and wins.
@@ -172,6 +241,10 @@ impl Models {
         }
         builder = builder.variables(|name| environment.get(name));
         if self.is_first(preset) {
+            if let Some(Address { base_url, api, .. }) = &self.saved_address {
+                let api = api.as_ref().and_then(|name| name.parse().ok());
+                builder = set(builder.base_url(base_url), api, HttpProviderBuilder::api);
+            }
             builder = direct(builder, &self.config.flags);
             headers.extend(&self.config.flags.headers);
         }
@@ -182,7 +255,7 @@ impl Models {
     }
 
     /// The model to ask at this provider when none is picked by hand.
-    fn model_of(&self, preset: &Preset) -> Option<String> {
+    pub(crate) fn model_of(&self, preset: &Preset) -> Option<String> {
         let if_first = |model: &Option<String>| model.clone().filter(|_| self.is_first(preset));
         let variable = preset.model_variable.as_ref();
         if_first(&self.config.flags.model)
@@ -210,14 +283,18 @@ impl Models {
         all.filter(|(name, _)| name.eq_ignore_ascii_case(&preset.name)).map(|(_, row)| row)
     }
 
-    /// The command to run for a key, unless the key's variable is set.
-    fn key_command<'a>(&'a self, preset: &'a Preset) -> Option<&'a str> {
-        let environment = self.config.environment();
-        let is_set = preset.key_variables.iter().any(|name| environment.filled(name).is_some());
-        self.rows(preset).filter_map(|row| row.key_command.as_deref()).last().filter(|_| !is_set)
+    pub(crate) fn is_set_up(&self, preset: &Preset) -> bool {
+        self.is_chosen_by_name(preset) || self.is_selected_by_variable(preset)
     }
 
-    fn is_first(&self, preset: &Preset) -> bool {
+    /// Whether more shows that the user means `preset` than a variable, which others may share.
+    pub(crate) fn is_chosen_by_name(&self, preset: &Preset) -> bool {
+        self.is_first(preset)
+            || self.rows(preset).next().is_some()
+            || self.config.existing_key_file(preset).is_some()
+    }
+
+    pub(crate) fn is_first(&self, preset: &Preset) -> bool {
         self.first.as_ref().is_ok_and(|first| first.name == preset.name)
     }
 
@@ -225,30 +302,30 @@ impl Models {
         let lookup = |name: &str| self.config.environment().get(name);
         Preset::select(std::slice::from_ref(preset), lookup).is_ok()
     }
-
-    fn has_key(&self, preset: &Preset) -> bool {
-        preset.key_variables.is_empty()
-            || self.is_selected_by_variable(preset)
-            || self.key_command(preset).is_some()
-    }
 }
 
 fn default_preset(config: &Config) -> Result<Preset, ConfigError> {
     if let Some(name) = config.get(|it| &it.provider) {
         return find_preset(config, &name).cloned();
     }
-    match Preset::select(&config.presets, |name| config.environment().get(name)) {
-        Ok(preset) => Ok(preset.clone()),
-        // An address and nothing else means a server that is compatible with one of these two.
-        Err(_) if config.get(|it| &it.base_url).is_some() => {
-            let is_anthropic = config.get(|it| &it.api) == Some(Api::Anthropic);
-            find_preset(config, if is_anthropic { "anthropic" } else { "openai" }).cloned()
-        }
-        Err(error) => Err(ConfigError::of_setup(error)),
+    let lookup = |name: &str| config.environment().get(name);
+    // A cloud's variables are often set for other programs, so the clouds come last.
+    let is_set_up = |it: &Preset| Preset::select(std::slice::from_ref(it), lookup).is_ok();
+    if let Some(preset) = config.presets.iter().find(|it| it.cloud.is_none() && is_set_up(it)) {
+        return Ok(preset.clone());
+    }
+    // An address and nothing else means a server that is compatible with one of these two.
+    if config.get(|it| &it.base_url).is_some() {
+        let is_anthropic = config.get(|it| &it.api) == Some(Api::Anthropic);
+        return find_preset(config, if is_anthropic { "anthropic" } else { "openai" }).cloned();
+    }
+    match config.latest_login() {
+        Some(preset) => Ok(preset.clone()),
+        None => Preset::select(&config.presets, lookup).cloned().map_err(ConfigError::of_setup),
     }
 }
 
-fn find_preset<'a>(config: &'a Config, name: &str) -> Result<&'a Preset, ConfigError> {
+pub(crate) fn find_preset<'a>(config: &'a Config, name: &str) -> Result<&'a Preset, ConfigError> {
     config.presets.iter().find(|preset| preset.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
         let names: Vec<_> = config.presets.iter().map(|preset| preset.name.as_str()).collect();
         let guess = nearest(name, &names).map(|near| format!(" Did you mean `{near}`?"));
