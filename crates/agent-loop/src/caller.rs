@@ -72,7 +72,11 @@ impl Turn {
             extensions.insert(Caller { slot, ..caller.clone() });
         }
         let (events, abort) = (self.events.clone(), cancel.clone());
+        // Providers reuse call ids, so the key also has the id of the message that made the call.
+        let reply = self.history.messages().iter().rfind(|it| it.calls().next().is_some());
+        let key = reply.map_or(call_id.to_string(), |reply| format!("{}-{call_id}", reply.id()));
         ToolContext::new(call_id.clone())
+            .with_idempotency_key(key)
             .with_cancellation(cancel)
             .with_extensions(extensions)
             .with_meter(self.meter.clone())

@@ -47,6 +47,7 @@ mod outcome;
 mod query;
 mod siblings;
 mod start;
+mod take_over;
 mod turn;
 
 pub use agent::{Agent, AgentBuilder, Busy, Run};
@@ -69,5 +70,6 @@ pub use options::RunOptions;
 pub use outcome::{Incomplete, Outcome, StopReason};
 pub use query::query;
 pub use start::{Decision, Start};
+pub use take_over::TakeOver;
 pub use tokio_util::sync::CancellationToken;
 pub use turn::Turn;

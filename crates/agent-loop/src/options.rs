@@ -12,7 +12,7 @@ use crate::call_state::CallStates;
 use crate::caller::{Caller, InheritedHook};
 use crate::hook::Hooks;
 use crate::hooks::Backoff;
-use crate::{EventSender, Hook, Inbox, Turn};
+use crate::{EventSender, Hook, Inbox, TakeOver, Turn};
 
 const DEFAULT_MAX_ROUNDS: u32 = 16;
 const DEFAULT_MAX_RETRIES: u32 = 4;
@@ -36,6 +36,7 @@ pub struct RunOptions {
     pub(crate) cancel: Option<CancellationToken>,
     pub(crate) meter: Option<Meter>,
     pub(crate) inbox: Option<Inbox>,
+    pub(crate) take_over: Option<TakeOver>,
 }
 
 impl RunOptions {
@@ -104,6 +105,14 @@ impl RunOptions {
         Self { inbox: Some(inbox), ..self }
     }
 
+    /// Makes a [resumed](crate::Start::Resume) run the rest of a turn that was cut, as by a crash.
+    /// Its limits count from `so_far`, and it first finishes the latest batch: it makes the calls
+    /// that never began, and again those that were running if they are
+    /// [idempotent](crate::Timing::idempotent).
+    pub fn take_over(self, so_far: TakeOver) -> Self {
+        Self { take_over: Some(so_far), ..self }
+    }
+
     /// Makes the run part of a tool call: it shares the call's abort and typed context, and its
     /// usage counts towards the caller's turn and budget. The caller's hooks judge its calls, after
     /// the hooks added so far, and the caller's limits hold unless others are set.
@@ -138,6 +147,7 @@ impl RunOptions {
             cancel: other.cancel.or(base.cancel),
             meter: other.meter.or(base.meter),
             inbox: other.inbox.or(base.inbox),
+            take_over: other.take_over.or(base.take_over),
             ..base
         }
     }
@@ -152,6 +162,10 @@ impl RunOptions {
         let max_retries = self.max_retries.unwrap_or(DEFAULT_MAX_RETRIES);
         let options = self.hook(Backoff { max_retries });
         let calls = history.messages().iter().flat_map(|message| message.calls());
+        let meter = options.meter.map(|parent| parent.child()).unwrap_or_default();
+        if let Some(so_far) = &options.take_over {
+            meter.add(so_far.usage);
+        }
         Turn {
             call_ids: calls.map(|call| call.id.clone()).collect(),
             history,
@@ -159,8 +173,9 @@ impl RunOptions {
             tools: options.tools,
             hooks: options.hooks.into(),
             inbox: options.inbox.unwrap_or_default(),
-            meter: options.meter.map(|parent| parent.child()).unwrap_or_default(),
-            round: 0,
+            meter,
+            round: options.take_over.as_ref().map_or(0, |so_far| so_far.rounds),
+            take_over: options.take_over,
             max_rounds: options.max_rounds.unwrap_or(DEFAULT_MAX_ROUNDS),
             trace_content: options.trace_content.unwrap_or(false),
             text: String::new(),

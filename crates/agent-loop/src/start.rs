@@ -2,6 +2,7 @@
 
 use agent_protocol::{CallId, Input};
 use agent_tools::ToolOutput;
+use serde::{Deserialize, Serialize};
 
 /// How a run begins. A string or an [`Input`] converts into a prompt.
 #[derive(Clone, Debug)]
@@ -21,7 +22,8 @@ impl<T: Into<Input>> From<T> for Start {
 }
 
 /// What to do with a pending call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
     /// Run it, with exactly the logged arguments. A hook can still deny it.

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::call_state::CallStates;
 use crate::outcome::Stop;
-use crate::{Event, EventSender, Hook, HookError, Inbox, RunError, StopReason};
+use crate::{Event, EventSender, Hook, HookError, Inbox, RunError, StopReason, TakeOver};
 
 /// How long hooks may go on saving and cleaning up after an abort.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
@@ -28,6 +28,8 @@ pub struct Turn {
     pub(crate) inbox: Inbox,
     pub(crate) meter: Meter,
     pub(crate) round: u32,
+    /// Set if this run goes on with a turn that was cut.
+    pub(crate) take_over: Option<TakeOver>,
     pub(crate) max_rounds: u32,
     pub(crate) trace_content: bool,
     /// The model's latest text.

@@ -134,6 +134,12 @@ impl Session {
         self.journal().with_log(|log| log.clone())
     }
 
+    /// Adds a note that the model never sees, and that is saved with the next entry. This works
+    /// during a turn too. Start `kind` with a name of your own, such as `billing.`.
+    pub fn note(&self, kind: &str, data: serde_json::Value) {
+        self.journal().with_log(|log| log.push(Body::Note(kind.into(), data)));
+    }
+
     /// What was left out of a damaged session when it was opened, in words for the user. If nobody
     /// takes this, the next turn announces it.
     pub fn take_dropped(&self) -> Option<String> {

@@ -50,6 +50,7 @@ impl fmt::Debug for Extensions {
 #[derive(Clone)]
 pub struct ToolContext {
     call_id: CallId,
+    idempotency_key: Option<Arc<str>>,
     cancel: CancellationToken,
     declared_effects: Option<Effects>,
     extensions: Extensions,
@@ -64,6 +65,7 @@ impl ToolContext {
     pub fn new(call_id: impl Into<CallId>) -> Self {
         Self {
             call_id: call_id.into(),
+            idempotency_key: None,
             cancel: CancellationToken::new(),
             declared_effects: None,
             extensions: Extensions::default(),
@@ -98,6 +100,12 @@ impl ToolContext {
         Self { approved, ..self }
     }
 
+    /// Sets what [`Self::idempotency_key`] says. Without this, it is the call's id.
+    #[must_use]
+    pub fn with_idempotency_key(self, key: impl Into<Arc<str>>) -> Self {
+        Self { idempotency_key: Some(key.into()), ..self }
+    }
+
     /// Sets who hears of progress.
     #[must_use]
     pub fn with_progress<F>(self, listen: impl Fn(String) -> F + Send + Sync + 'static) -> Self
@@ -110,6 +118,12 @@ impl ToolContext {
     /// The id of this call.
     pub fn call_id(&self) -> &CallId {
         &self.call_id
+    }
+
+    /// A key that is the same in every attempt at this call, on any machine, and in no other call.
+    /// Pass it to an outside service that drops repeated requests.
+    pub fn idempotency_key(&self) -> &str {
+        self.idempotency_key.as_deref().unwrap_or(self.call_id.as_str())
     }
 
     /// Whether this call was pending, and the run was resumed with its approval. A tool that wants

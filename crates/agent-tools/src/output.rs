@@ -4,13 +4,15 @@ use std::error::Error;
 use std::fmt;
 
 use agent_protocol::{Content, Details, Image};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A tool's answer. Strings, JSON values, pictures and lists of content convert into it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolOutput(pub(crate) Answer);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Answer {
     Ready { content: Vec<Content>, details: Option<Box<Details>> },
     Deferred(Value),

@@ -74,6 +74,7 @@ pub struct Timing {
     pub(crate) timeout: Duration,
     pub(crate) grace: Duration,
     pub(crate) polled: bool,
+    pub(crate) idempotent: bool,
 }
 
 impl Timing {
@@ -96,10 +97,22 @@ impl Timing {
     pub fn polled(self) -> Self {
         Self { polled: true, ..self }
     }
+
+    /// Declares that a call which a crash cut short may be made again, since a second attempt with
+    /// the same [key](ToolContext::idempotency_key) has no further effect.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(600), grace: Duration::from_millis(50), polled: false }
+        Self {
+            timeout: Duration::from_secs(600),
+            grace: Duration::from_millis(50),
+            polled: false,
+            idempotent: false,
+        }
     }
 }

@@ -133,6 +133,12 @@ impl Toolset {
         self.position(name).or_else(|| repair::names::tool(name, &self.specs))
     }
 
+    /// Whether a call of the tool of this name may be made again after a crash.
+    #[doc(hidden)]
+    pub fn is_idempotent(&self, name: &str) -> bool {
+        self.position(name).is_some_and(|at| self.tools[at].timing().idempotent)
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
         self.specs.iter().position(|spec| spec.name == name)
     }

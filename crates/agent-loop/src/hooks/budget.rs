@@ -61,8 +61,9 @@ impl Hook for Budget {
     async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
         self.check(turn.provider().model())?;
         if let Some(limit) = self.time {
+            let elapsed = turn.take_over.as_ref().map_or(Duration::ZERO, |so_far| so_far.elapsed);
             turn.stop_after(
-                limit,
+                limit.saturating_sub(elapsed),
                 StopReason::Budget,
                 format!("stopped at the time limit of {limit:?}"),
             );

@@ -57,7 +57,7 @@ pub(super) async fn run(turn: &mut Turn, reply: &Message) -> Result<(), Stop> {
     Batch::run(turn, reply.calls().cloned().map(Step::New).collect()).await
 }
 
-/// Goes on with the batch that paused, if one did.
+/// Goes on with the batch that paused or was cut, if one was.
 pub(super) async fn resume(
     turn: &mut Turn,
     mut decisions: Vec<(CallId, Decision)>,
@@ -73,7 +73,10 @@ pub(super) async fn resume(
     if let Some((id, _)) = decisions.iter().find(|(id, _)| !decided.insert(id)) {
         return Err(Stop::misuse(format!("call `{id}` has two decisions; give it one")));
     }
-    let ([.., reply, results], [_, ..]) = (turn.history.messages(), pending) else { return Ok(()) };
+    let [.., reply, results] = turn.history.messages() else { return Ok(()) };
+    if pending.is_empty() && turn.take_over.is_none() {
+        return Ok(());
+    }
 
     let mut steps = Vec::new();
     for (call, result) in reply.calls().zip(results.results()) {
@@ -86,10 +89,20 @@ pub(super) async fn resume(
             (None, _) if result.status == ResultStatus::NotStarted => {
                 steps.push(Step::New(call.clone()))
             }
+            (None, _) if result.status == ResultStatus::Unknown => steps.extend(repeat(turn, call)),
             (None, _) => {}
         }
     }
     Batch::run(turn, steps).await
+}
+
+/// The step that makes a call again after its run was cut, if that is safe.
+fn repeat(turn: &Turn, call: &ToolCall) -> Option<Step> {
+    let so_far = turn.take_over.as_ref().filter(|_| turn.tools.is_idempotent(&call.name))?;
+    Some(match so_far.approved.iter().find(|approved| approved.id == call.id) {
+        Some(approved) => Step::Decided(approved.clone(), Decision::Approve),
+        None => Step::New(call.clone()),
+    })
 }
 
 struct Batch<'a> {

@@ -13,4 +13,5 @@ mod pause;
 mod rounds;
 mod spans;
 mod support;
+mod take_over;
 mod wedge;
