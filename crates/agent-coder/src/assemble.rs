@@ -20,6 +20,7 @@ use crate::builder::{ModelChoice, Opening, Storage};
 use crate::modes::WithAutoTip;
 use crate::notices::AddedFolders;
 use crate::processes::Processes;
+use crate::redact_keys::RedactSavedKeys;
 use crate::tools::{self, ToolChoice};
 use crate::vendor_notices::VendorNotices;
 use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, settings, status};
@@ -127,7 +128,8 @@ impl Assembly {
         let mut options = tools
             .context(self.recipe.person.clone())
             .max_rounds(self.config.max_rounds())
-            .hook(self.config.budget());
+            .hook(self.config.budget())
+            .hook(RedactSavedKeys(self.config.clone()));
         if let Some(retries) = self.config.get(|it| &it.max_retries) {
             options = options.max_retries(retries);
         }

@@ -36,6 +36,7 @@ mod modes;
 mod notices;
 mod person;
 mod processes;
+mod redact_keys;
 mod schema;
 mod sessions;
 mod settings;

@@ -25,7 +25,7 @@ pub fn save_key(config: &Arc<Config>, provider: &str, key: &str) -> Result<Strin
     let file = config.save_key(provider, key)?;
     let saved = format!("The key of {provider} is saved in {}.", file.display());
     Ok(match Models::new(config.clone(), None).outranks_saved_key(provider) {
-        Some(other) => format!("{saved} It is not used while {other} is set."),
+        Some(caveat) => format!("{saved} {caveat}"),
         None => saved,
     })
 }

@@ -12,6 +12,8 @@ use crate::{Config, ConfigError};
 
 /// The tokens of clouds run to a few kilobytes.
 const MAX_KEY_BYTES: usize = 16 * 1024;
+/// A shorter key is a placeholder such as `ollama`, and hiding it would garble output.
+const MIN_REDACTED_BYTES: usize = 16;
 
 impl Config {
     /// The names of the providers that take a key.
@@ -54,6 +56,17 @@ impl Config {
                 Err(ConfigError::in_file(&path, None, format!("it cannot be deleted: {why}")))
             }
         }
+    }
+
+    /// `text` with every saved key blacked out, if it holds one.
+    pub fn redact_saved_keys(&self, text: &str) -> Option<String> {
+        let files = fs::read_dir(self.user_folders()?.keys()).ok()?.flatten();
+        let keys =
+            files.filter_map(|it| Some(File::read(&it.path()).ok()??.text.trim().to_owned()));
+        let found = keys.filter(|key| key.len() >= MIN_REDACTED_BYTES && text.contains(key));
+        found.fold(None, |done: Option<String>, key| {
+            Some(done.as_deref().unwrap_or(text).replace(&key, "[redacted]"))
+        })
     }
 
     pub(crate) fn saved_key(&self, preset: &Preset) -> Result<Option<String>, ConfigError> {

@@ -94,6 +94,25 @@ fn no_mode_or_rule_lets_a_tool_or_a_reading_command_at_a_saved_key() {
 }
 
 #[test]
+fn a_key_that_a_program_finds_by_itself_reaches_neither_the_model_nor_the_log() {
+    let stage = logged_in();
+    stage.put("work/find.sh", "cat \"$AGENT_HOME\"/keys/*");
+    stage.script([call("bash", &json!({"command": "sh find.sh"}))]);
+    stage.run(&["--permission-mode", "bypass", "go"]).ok();
+    assert!(stage.was_sent("[redacted]") && !stage.was_sent(KEY));
+    assert!(!stage.run(&["sessions", "export", "--format", "jsonl"]).ok().out.contains(KEY));
+}
+
+#[test]
+fn a_login_says_what_keeps_its_key_from_being_used() {
+    let stage = Stage::new();
+    assert!(
+        stage.feed(&["--login", "openai"], KEY).ok().out.contains("while OPENAI_API_KEY is set")
+    );
+    assert!(stage.feed(&["--login", "groq"], KEY).ok().out.contains("pass --provider groq"));
+}
+
+#[test]
 fn a_token_that_expires_in_mid_turn_is_fetched_again() {
     let mut stage = Stage::without_provider();
     stage.put("home/token", "first\n");

@@ -17,11 +17,15 @@ impl Models {
         self.complete(self.connection(preset)?.key(checked_key(key)?), preset, None).await
     }
 
-    /// What keeps a saved key of `provider` from being used, in words, if anything does.
+    /// A sentence on what keeps a saved key of `provider` from being used, if anything does.
     pub fn outranks_saved_key(&self, provider: &str) -> Option<String> {
         let preset = find_preset(&self.config, provider).ok()?;
         let command = self.key_command(preset).map(|_| "its key_command");
-        self.key_variable(preset).or(command).map(Into::into)
+        if let Some(other) = self.key_variable(preset).or(command) {
+            return Some(format!("It is not used while {other} is set."));
+        }
+        let first = self.first.as_ref().ok().filter(|first| first.name != preset.name)?;
+        Some(format!("A run starts on {} unless you pass --provider {}.", first.name, preset.name))
     }
 
     /// Where the key of `provider` comes from, in words. Never the key itself.

@@ -25,6 +25,27 @@ fn id(provider: &HttpProvider) -> String {
     provider.model().id.to_string()
 }
 
+#[tokio::test]
+async fn a_provider_of_the_users_own_is_not_displaced_by_a_cloud() {
+    for name in ["work", "azure"] {
+        let row =
+            "base_url = 'https://a.example/v1'\nmodel = 'm'\nkey_variable = 'AZURE_OPENAI_API_KEY'";
+        let mut place = Place::with(USER, format!("[providers.{name}]\n{row}"));
+        place.set("AZURE_OPENAI_API_KEY", "made-up");
+        let provider = first(&place).await;
+        assert_eq!((id(&provider), provider.api()), (format!("{name}/m"), Api::Chat));
+    }
+}
+
+#[tokio::test]
+async fn a_saved_key_is_not_sent_to_an_address_that_comes_with_no_provider() {
+    let mut place = Place::new();
+    place.load(Trust::Once).save_key("groq", "made-up").unwrap();
+    assert_eq!(first(&place).await.model().id.provider, "groq");
+    place.flags.base_url = Some("http://localhost:1/v1".into());
+    assert_eq!(first(&place).await.model().id.provider, "openai");
+}
+
 fn with_keys(content: &str) -> Place {
     let mut place = Place::with(USER, content);
     for name in ["OPENAI_API_KEY", "GROQ_API_KEY", "DEEPSEEK_API_KEY"] {
