@@ -4,6 +4,8 @@
 //! The tools of one conversation share a [`Workspace`]. [`decode_text`] and [`read_text`] read
 //! text as people really save it, and are the one decoder of the whole project.
 
+#[cfg(any(feature = "fetch", target_os = "linux"))]
+mod address;
 mod blocking;
 mod change;
 mod echo;
@@ -28,6 +30,6 @@ pub use fetch::html_to_markdown;
 pub use fetch::{FetchCheck, fetch};
 pub use read::read;
 pub use search::{glob, grep};
-pub use shell::{SandboxUnavailable, Shell, bash, job};
+pub use shell::{Connection, SandboxPaths, SandboxRules, SandboxUnavailable, Shell, bash, job};
 pub use text::{FileText, decode_text, read_text};
 pub use workspace::Workspace;

@@ -18,12 +18,12 @@ use agent_session::{Context, JobNotices, Session, SessionBuilder, SessionError};
 
 use crate::builder::{ModelChoice, Opening, Storage};
 use crate::modes::WithAutoTip;
-use crate::notices::AddedFolders;
+use crate::notices::{AddedFolders, SandboxNotice};
 use crate::processes::Processes;
 use crate::redact_keys::RedactSavedKeys;
 use crate::tools::{self, ToolChoice};
 use crate::vendor_notices::VendorNotices;
-use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, settings, status};
+use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, sandbox, settings, status};
 
 /// A recipe, with the settings and the storage that it leads to.
 struct Assembly {
@@ -63,6 +63,8 @@ impl Assembly {
         let writable = [config.cache_folders(), self.recipe.added_folders.clone()].concat();
         let shell = Shell::new(folder, variables).with_writable_folders(writable);
         let permissions = self.permissions(&shell, &skills);
+        let (saved, person) = (self.saved.as_ref(), self.recipe.person.clone());
+        let shell = shell.with_namespaces(sandbox::Rules::new(&permissions, config, saved, person));
         let policy = permissions.policy().clone();
         let mut workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
         if let Some(home) = config.environment().get("HOME").filter(|home| !home.is_empty()) {
@@ -142,6 +144,7 @@ impl Assembly {
         options
             .hook(JobNotices::new(shell))
             .hook(AddedFolders(self.recipe.added_folders.clone()))
+            .hook(SandboxNotice(permissions.policy().clone()))
             .hook(VendorNotices)
             .hook(mcp)
             .and(self.recipe.options.clone())
@@ -155,9 +158,9 @@ impl Assembly {
         let sandbox_follows = move |mode| {
             shell.set_sandboxed(mode == Mode::Auto);
             if mode == Mode::Auto
-                && let Err(why) = Shell::check_sandbox()
+                && let Some(shortfall) = sandbox::shortfall()
             {
-                person.warn(&format!("{why}; commands will need approval, as in ask mode"));
+                person.warn(&shortfall);
             }
         };
         sandbox_follows(policy.mode());

@@ -37,6 +37,7 @@ mod notices;
 mod person;
 mod processes;
 mod redact_keys;
+mod sandbox;
 mod schema;
 mod sessions;
 mod settings;

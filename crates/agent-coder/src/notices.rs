@@ -4,6 +4,9 @@
 use std::path::PathBuf;
 
 use agent_loop::{Entry, Hook, HookError, Message, Source, Turn, async_trait};
+use agent_permissions::{Mode, Policy};
+
+use crate::sandbox;
 
 /// Names the folders that count as the workspace beside the first.
 pub(crate) struct AddedFolders(pub(crate) Vec<PathBuf>);
@@ -16,6 +19,22 @@ impl Hook for AddedFolders {
             format!("These folders are part of the workspace too: {}", folders.join(", "))
         });
         Ok(if_changed(turn, "context:folders", now, "The workspace is one folder again."))
+    }
+}
+
+/// Says what the sandbox allows when commands begin to run in it, and when they no longer do.
+pub(crate) struct SandboxNotice(pub(crate) Policy);
+
+#[async_trait]
+impl Hook for SandboxNotice {
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        let now = (self.0.mode() == Mode::Auto).then(sandbox::notice).flatten().map(String::from);
+        Ok(if_changed(
+            turn,
+            "context:sandbox",
+            now,
+            "The mode has changed: new commands do not run in the sandbox.",
+        ))
     }
 }
 

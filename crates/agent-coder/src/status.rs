@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agent_builtins::Shell;
 use agent_config::{Config, ModelSwitch, Models};
 use agent_loop::providers::Demo;
 use agent_loop::{Agent, Budget, Outcome, Provider, RunOptions, StopReason};
@@ -11,7 +10,7 @@ use agent_permissions::Policy;
 use agent_session::SessionError;
 use agent_session::commands::{Action, Command};
 
-use crate::CoderError;
+use crate::{CoderError, sandbox};
 
 /// A local server may have to load its model first.
 const TEST_REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -28,7 +27,7 @@ pub(crate) fn command(
         };
         let saved = if it.session.is_saved() { "" } else { " (nothing saved)" };
         let session = format!("session   {}{saved}", it.session.id());
-        let text = [model, config.describe(&policy), session].join("\n");
+        let text = [model, config.describe(&policy), sandbox::status_row(), session].join("\n");
         async { Ok(Action::Show(text)) }
     })
     .allow_during_turn()
@@ -41,9 +40,7 @@ pub async fn doctor(
     is_demo: bool,
     mut show: impl FnMut(String),
 ) -> Result<(), CoderError> {
-    let sandbox =
-        Shell::check_sandbox().map_or_else(|why| why.to_string(), |()| "available".into());
-    show(format!("{}\nsandbox   {sandbox}", config.describe(&config.policy().build())));
+    show([config.describe(&config.policy().build()), sandbox::status_row()].join("\n"));
 
     let models = Models::new(config.clone(), None);
     let real = if is_demo { None } else { Some(models.first().await?) };

@@ -15,6 +15,7 @@
 //! # Ok::<(), agent_permissions::ParseRuleError>(())
 //! ```
 
+mod guarded;
 mod judge;
 mod mode;
 mod pattern;
@@ -30,6 +31,7 @@ mod settings;
 mod shell;
 mod suggest;
 
+pub use guarded::GuardedPaths;
 pub use mode::{Mode, ParseModeError};
 pub use policy::{Policy, PolicyBuilder};
 pub use rule::{ParseRuleError, Rule};

@@ -1,6 +1,6 @@
 //! Resolves paths, and tells whether they are in the workspace, readable or protected.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -8,15 +8,14 @@ use std::path::{Component, Path, PathBuf};
 /// The same limit as in Linux, so a path with more links cannot be opened either.
 const MAX_LINKS: usize = 40;
 
-/// How much of `.git/config` is searched for `hooksPath`.
+/// How much of `.git/config` is searched for a setting.
 const MAX_GIT_CONFIG_BYTES: u64 = 1 << 20;
 
 /// Whoever writes to one of these, at any depth, chooses what git or the agent runs later.
 const PROTECTED_NAMES: &[&str] = &[".agents", ".git", ".gitconfig", ".mcp.json"];
 
 /// Places in the workspace that are protected wherever a link takes them.
-const PROTECTED_IN_WORKSPACE: &[&str] =
-    &[".agents", ".agents/config.toml", ".git/config", ".git/hooks", ".mcp.json"];
+const PROTECTED_IN_WORKSPACE: &[&str] = &[".agents", ".agents/config.toml", ".mcp.json"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Places {
@@ -81,31 +80,28 @@ impl Places {
 
     pub(crate) fn has_protected_name(&self, path: &Path) -> bool {
         let path = path.strip_prefix(&self.workspace).unwrap_or(path);
-        path.iter().any(|name| PROTECTED_NAMES.iter().any(|held| name.eq_ignore_ascii_case(held)))
+        path.iter().any(is_protected_name)
     }
 
     /// The current protected paths that [`Self::has_protected_name`] may miss.
     pub(crate) fn protected_paths(&self) -> Vec<PathBuf> {
+        let of_git = self.roots().flat_map(|root| {
+            // Tools such as husky move git's hooks into the working tree.
+            let moved_hooks = git_settings(&root.join(".git/config"), "hookspath").pop();
+            let paths = [".git/config".into(), ".git/hooks".into()].into_iter().chain(moved_hooks);
+            paths.map(|path| root.join(path))
+        });
+        self.protected_apart_from_git().chain(of_git).map(|path| resolve(&path)).collect()
+    }
+
+    /// The protected paths that are no part of a repository, with their links as they are.
+    pub(crate) fn protected_apart_from_git(&self) -> impl Iterator<Item = PathBuf> {
         let in_workspace =
             self.roots().flat_map(|root| PROTECTED_IN_WORKSPACE.iter().map(|name| root.join(name)));
         let in_home = self.home.iter().flat_map(|home| {
             [".config/git", ".gitconfig"].map(|name| home.join(name)) // git's own settings
         });
-        let all = self.protected.iter().cloned().chain(in_workspace).chain(in_home);
-        all.chain(self.roots().filter_map(|root| Self::git_hooks_path(root)))
-            .map(|path| resolve(&path))
-            .collect()
-    }
-
-    /// Tools such as husky move git's hooks into the working tree.
-    fn git_hooks_path(root: &Path) -> Option<PathBuf> {
-        let path = Some(root.join(".git/config")).filter(|path| path.is_file())?;
-        let mut config = String::new();
-        File::open(path).ok()?.take(MAX_GIT_CONFIG_BYTES).read_to_string(&mut config).ok()?;
-        let mut settings = config.lines().filter_map(|line| line.split_once('='));
-        let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
-        let value = value.trim().trim_matches('"');
-        (!value.is_empty()).then(|| root.join(value))
+        self.protected.iter().cloned().chain(in_workspace).chain(in_home)
     }
 
     /// The path as a person in the workspace would write it.
@@ -116,6 +112,24 @@ impl Places {
             Err(_) => path.display().to_string(),
         }
     }
+}
+
+pub(crate) fn is_protected_name(name: &OsStr) -> bool {
+    PROTECTED_NAMES.iter().any(|held| name.eq_ignore_ascii_case(held))
+}
+
+/// The values of `key` in one of git's config files, in whatever section.
+pub(crate) fn git_settings(file: &Path, key: &str) -> Vec<String> {
+    let mut config = String::new();
+    if let Some(opened) = file.is_file().then(|| File::open(file).ok()).flatten() {
+        let _ = opened.take(MAX_GIT_CONFIG_BYTES).read_to_string(&mut config);
+    }
+    let settings = config.lines().filter_map(|line| line.split_once('='));
+    let named = settings.filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
+    named
+        .map(|(_, value)| value.trim().trim_matches('"').to_owned())
+        .filter(|it| !it.is_empty())
+        .collect()
 }
 
 /// Removes `.` and `..` without looking at the disk.

@@ -7,8 +7,9 @@ use agent_tools::{Effect, Effects};
 use parking_lot::RwLock;
 use url::Url;
 
+use crate::guarded::{self, GuardedPaths, Index};
 use crate::judge::Judge;
-use crate::pattern::AllowOrDeny;
+use crate::pattern::{AllowOrDeny, LOOPBACK_HOSTS};
 use crate::places::{Places, resolve};
 use crate::rule::Kind;
 use crate::rule_list::RuleList;
@@ -95,6 +96,26 @@ impl Policy {
         Ruling::Ask { reason, rules: rule.into_iter().collect(), is_protected: false }
     }
 
+    /// The ports of this machine's loopback that rules such as `fetch(127.0.0.1:5432)` open.
+    pub fn loopback_ports(&self) -> Vec<u16> {
+        let is_denied =
+            |host, port| matches!(self.judge_connection(host, port, true), Ruling::Deny { .. });
+        let settings = self.settings();
+        let named = settings.allow.hosts().filter_map(|pattern| pattern.loopback_port());
+        named.filter(|port| !LOOPBACK_HOSTS.iter().any(|host| is_denied(host, *port))).collect()
+    }
+
+    /// What a sandbox must hide and keep read-only just now. It walks the workspace, so async code
+    /// should call it on a blocking thread.
+    pub fn guarded_paths(&self) -> GuardedPaths {
+        guarded::paths(&self.settings())
+    }
+
+    /// The folders outside the workspace that a commit writes to, as in a linked worktree.
+    pub fn git_folders(&self) -> Vec<PathBuf> {
+        guarded::git_folders_outside(&self.settings().places)
+    }
+
     /// The mode in force.
     pub fn mode(&self) -> Mode {
         self.settings().mode
@@ -135,7 +156,10 @@ impl Policy {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Settings) -> T) -> T {
-        change(Arc::make_mut(&mut self.0.write()))
+        let mut current = self.0.write();
+        let settings = Arc::make_mut(&mut current);
+        settings.index = Index::default();
+        change(settings)
     }
 }
 
@@ -202,7 +226,8 @@ impl PolicyBuilder {
     /// Makes the policy.
     pub fn build(self) -> Policy {
         let (allow, deny) = (RuleList::new(AllowOrDeny::Allow), RuleList::new(AllowOrDeny::Deny));
-        let settings = Settings { places: self.places, mode: self.mode, allow, deny };
+        let settings =
+            Settings { places: self.places, mode: self.mode, allow, deny, index: Index::default() };
         let policy = Policy(Arc::new(RwLock::new(Arc::new(settings))));
         self.allow.into_iter().for_each(|rule| policy.allow(rule));
         self.deny.into_iter().for_each(|rule| policy.deny(rule));

@@ -69,6 +69,20 @@ impl RuleList {
         })
     }
 
+    pub(crate) fn paths(&self, kind: Kind) -> impl Iterator<Item = &PathPattern> {
+        self.entries.iter().filter_map(move |(rule, pattern)| match pattern {
+            Pattern::Path(pattern) if rule.kind == kind => Some(pattern),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &HostPattern> {
+        self.entries.iter().filter_map(|(_, pattern)| match pattern {
+            Pattern::Host(pattern) => Some(pattern),
+            _ => None,
+        })
+    }
+
     /// The rules of this kind that match `path`.
     pub(crate) fn for_path(
         &self,

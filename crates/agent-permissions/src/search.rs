@@ -104,6 +104,13 @@ impl Search {
             && self.may_show(entry.path())
     }
 
+    /// Whether the search finds this entry, or a folder that it lies in.
+    pub(crate) fn covers(&self, entry: &DirEntry) -> bool {
+        let mut names = entry.path().iter().rev().take(entry.depth() + 1);
+        (self.only_names.is_empty() || names.any(|name| any_match(&self.only_names, name)))
+            && (self.literals.is_none() || !is_folder(entry) && self.may_show(entry.path()))
+    }
+
     fn selects(&self, entry: &DirEntry) -> bool {
         (self.only_names.is_empty() || any_match(&self.only_names, entry.file_name()))
             && !any_match(&self.skipped_names, entry.file_name())

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::guarded::Index;
 use crate::places::Places;
 use crate::rule::Kind;
 use crate::rule_list::RuleList;
@@ -15,11 +16,16 @@ pub(crate) struct Settings {
     pub(crate) mode: Mode,
     pub(crate) allow: RuleList,
     pub(crate) deny: RuleList,
+    pub(crate) index: Index,
 }
 
 impl Settings {
     pub(crate) fn denies_reading(&self, path: &Path) -> Option<&Rule> {
         self.deny.for_path(Kind::Read, path, &self.places.workspace).next().map(|(rule, _)| rule)
+    }
+
+    pub(crate) fn denies_editing(&self, path: &Path) -> bool {
+        self.deny.for_path(Kind::Edit, path, &self.places.workspace).next().is_some()
     }
 
     /// Whether this is a secret that no allow rule spells out.

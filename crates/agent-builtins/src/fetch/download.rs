@@ -14,8 +14,8 @@ use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
 use url::{Host, Url};
 
-use super::address::is_private;
 use super::{FetchCheck, Gate, fetchable};
+use crate::address::is_private;
 
 /// The most of a body that is read, and again the most that it is unpacked to.
 const MAX_BODY_BYTES: usize = 5 << 20;

@@ -1,6 +1,5 @@
 //! The `fetch` tool: a URL as readable text, a segment at a time.
 
-mod address;
 mod download;
 mod html;
 mod markdown;

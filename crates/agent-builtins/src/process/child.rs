@@ -1,15 +1,17 @@
 //! The guard that owns a child process and all that it starts.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::fd::BorrowedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, ioctl_tiocsctty, waitid};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
+use super::Observer;
 use super::tree::{ProcessTree, TreeId};
 use super::watcher::Watcher;
 
@@ -57,15 +59,34 @@ impl Child {
     }
 
     /// Starts a command whose streams the caller has set.
-    pub(crate) fn spawn_with_own_streams(mut command: Command) -> io::Result<Self> {
+    pub(crate) fn spawn_with_own_streams(command: Command) -> io::Result<Self> {
+        Self::spawn_after(command, |_| {})
+    }
+
+    /// Starts a command whose standard input is a terminal, which becomes its controlling one.
+    #[allow(unsafe_code)]
+    pub(crate) fn spawn_on_terminal(command: Command) -> io::Result<Self> {
+        // SAFETY: standard input is open, and the closure makes one system call.
+        Self::spawn_after(command, |command| unsafe {
+            command.pre_exec(|| Ok(ioctl_tiocsctty(BorrowedFd::borrow_raw(0))?));
+        })
+    }
+
+    /// What `last_step` adds to the command is done once it leads its own session.
+    fn spawn_after(mut command: Command, last_step: impl FnOnce(&mut Command)) -> io::Result<Self> {
         inherit_no_variables(&mut command);
         let tree_id = TreeId::random();
         let watcher = Watcher::start(tree_id)?;
         watcher.watch(&mut command, tree_id)?;
+        last_step(&mut command);
         let process = tokio::process::Command::from(command).spawn()?;
         let leader = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let leader = leader.ok_or_else(|| io::Error::other("the child has no process id"))?;
         Ok(Self { tree: ProcessTree { leader, id: tree_id }, _watcher: watcher, process })
+    }
+
+    pub(crate) fn observer(&self) -> Observer {
+        Observer(self.tree.clone())
     }
 
     /// Its process id, which is also that of its group and its session.

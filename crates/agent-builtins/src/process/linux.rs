@@ -8,6 +8,7 @@ use std::{fs, ptr};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit, test_kill_process_group};
 
+use super::observer::{Activity, Program};
 use super::tree::{ProcessTree, TreeId};
 
 /// Sets this process's tree id, or with `None` clears it. It makes only system calls, so it may run
@@ -58,4 +59,38 @@ fn is_running(pid: Pid) -> bool {
     // The line is `pid (name) state ...`, and the name may hold anything.
     let state = stat.iter().rposition(|&byte| byte == b')').and_then(|end| stat.get(end + 2));
     state.is_some_and(|state| !b"ZX".contains(state))
+}
+
+/// Judged by the system call that each thread is in. A process that does not show it counts as idle.
+pub(super) fn activity(pid: Pid) -> Activity {
+    let pid = pid.as_raw_pid().to_string();
+    let is_terminal = |descriptor: &str| {
+        let number = u32::from_str_radix(descriptor.strip_prefix("0x")?, 16).ok()?;
+        let file = fs::read_link(format!("/proc/{pid}/fd/{number}")).ok()?;
+        Some(file.starts_with("/dev/pts") || file.starts_with("/dev/tty"))
+    };
+    let of_thread = |thread: fs::DirEntry| {
+        let line = fs::read_to_string(thread.path().join("syscall")).unwrap_or_default();
+        let mut fields = line.split_whitespace();
+        let (call, first_argument) = (fields.next().unwrap_or_default(), fields.next());
+        match call.parse() {
+            Ok(libc::SYS_read) if first_argument.and_then(is_terminal) == Some(true) => {
+                Activity::ReadingTerminal
+            }
+            // Some runtimes have a helper thread that is always asleep.
+            Ok(libc::SYS_nanosleep | libc::SYS_clock_nanosleep) if thread.file_name() == *pid => {
+                Activity::Busy
+            }
+            _ if call == "running" => Activity::Busy,
+            _ => Activity::Idle,
+        }
+    };
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.map(of_thread).max().unwrap_or(Activity::Idle)
+}
+
+pub(super) fn program(pid: Pid) -> Option<Program> {
+    let line = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).ok()?;
+    let words = String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect();
+    Some(Program { words, folder: fs::read_link(format!("/proc/{}/cwd", pid.as_raw_pid())).ok() })
 }

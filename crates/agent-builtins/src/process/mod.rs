@@ -14,6 +14,7 @@
 //! group and resetting its `RLIMIT_LOCKS`. On other systems, all that leaves the group escapes.
 
 mod child;
+mod observer;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
@@ -22,5 +23,6 @@ mod tree;
 mod watcher;
 
 pub use child::{Child, Pipes};
+pub(crate) use observer::{Activity, Observer};
 pub use run::{Finished, run};
 pub(crate) use run::{read_available, read_forever};

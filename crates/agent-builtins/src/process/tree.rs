@@ -23,7 +23,7 @@ impl TreeId {
 }
 
 /// A child that leads a session, and its descendants.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct ProcessTree {
     pub(super) leader: Pid,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::Shell;
 use super::capture::Stream;
 use super::jobs::{MAX_RUNNING, State};
-use super::running::{ABORT_TERM_GRACE, Ending, Running};
+use super::running::{ABORT_TERM_GRACE, Ending, Running, Streams};
 use super::sandbox::Confinement;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -32,6 +32,8 @@ struct Arguments {
     timeout_s: Option<f64>,
     /// Return at once with a job id; you are told when it ends
     background: Option<bool>,
+    /// Run on a terminal; returns as a job once it waits for input
+    tty: Option<bool>,
     /// Ask to run outside the sandbox, if it blocked the command
     outside_sandbox: Option<bool>,
 }
@@ -95,23 +97,23 @@ async fn call(
         false => confinement(&shell, &arguments),
     };
 
-    let folder = other_folder(&shell, &arguments);
-
-    if arguments.background != Some(true) {
-        let running = shell.start(line, folder, confinement)?;
-        return finish(&shell, line, running, limit.unwrap_or(DEFAULT_TIMEOUT), &cx).await;
-    }
-    if !shell.jobs.has_room() {
+    let is_background = arguments.background == Some(true);
+    let streams = if arguments.tty == Some(true) { Streams::Terminal } else { Streams::Piped };
+    if (is_background || streams == Streams::Terminal) && !shell.jobs.has_room() {
         return Err(format!("Not run: {MAX_RUNNING} jobs are running. Stop one first.").into());
     }
-    let id = shell.jobs.add(line, shell.start(line, folder, confinement)?, State::Running, limit);
+    let running = shell.start(line, other_folder(&shell, &arguments), confinement, streams).await?;
+    if !is_background {
+        return finish(&shell, line, running, limit.unwrap_or(DEFAULT_TIMEOUT), &cx).await;
+    }
+    let id = shell.jobs.add(line, running, State::Running, limit);
     let mut command = CommandRun::new(line, CommandState::Running);
     (command.job, command.output) = (Some(id), Some(Excerpt::new("")));
     let text = format!("Started job {id}. The `job` tool reads, waits for or stops it.");
     Ok(ToolOutput::from(text).with_details(command))
 }
 
-/// Sees a command in the foreground through to its result.
+/// Sees a command in the foreground through to its result, or on a terminal to its first prompt.
 async fn finish(
     shell: &Shell,
     line: &str,
@@ -120,10 +122,22 @@ async fn finish(
     cx: &ToolContext,
 ) -> Result<ToolOutput, ToolError> {
     let (capture, abort) = (running.capture.clone(), cx.cancellation());
+    let terminal = running.terminal();
+    let prompt = async {
+        match &terminal {
+            Some(terminal) => terminal.wait_for_prompt().await,
+            None => std::future::pending().await,
+        }
+    };
     let ending = tokio::select! {
         biased;
         never = capture.show_forever(cx) => match never {},
         ending = running.wait_for_shell(Some(limit), abort) => ending,
+        () = prompt => {
+            running.set_aside_new_protected_paths();
+            let id = shell.jobs.add(line, running, State::Running, None);
+            return Ok(shell.jobs.get(id).ok_or("The job is gone.")?.report().into_output());
+        }
     };
     let has_leftovers = abort
         .run_until_cancelled(async {
@@ -135,6 +149,7 @@ async fn finish(
         })
         .await;
 
+    running.set_aside_new_protected_paths();
     let mut command = ending.of_command(line);
     let note = match has_leftovers {
         None => {

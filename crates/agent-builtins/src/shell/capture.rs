@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::output_file::{OutputFile, OutputFolder};
 use super::printable::{continuation_len, printable, unfinished_len};
 use super::report::Report;
-use super::sandbox::{self, Confinement};
+use super::sandbox;
 
 /// How much of the start and of the end of its output a result holds. Failures come at the end.
 const HEAD_BYTES: usize = 10_000;
@@ -28,7 +28,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub(super) struct Capture {
     buffers: Arc<Mutex<Buffers>>,
-    confinement: Confinement,
+    /// What to add to output that looks like a refusal, if the command is sandboxed.
+    sandbox_hint: Option<&'static str>,
 }
 
 struct Buffers {
@@ -39,17 +40,20 @@ struct Buffers {
     /// What has yet to be shown as progress.
     unshown: HeadAndTail,
     file: OutputFile,
+    /// What the sandbox has yet to tell the model.
+    notes: Vec<String>,
 }
 
 impl Capture {
-    pub(super) fn new(folder: Arc<OutputFolder>, confinement: Confinement) -> Self {
+    pub(super) fn new(folder: Arc<OutputFolder>, sandbox_hint: Option<&'static str>) -> Self {
         let buffers = Buffers {
             unread: HeadAndTail::new(HEAD_BYTES, TAIL_BYTES),
             unread_breaks: 0,
             unshown: HeadAndTail::new(0, PROGRESS_BYTES),
             file: OutputFile::with_threshold(HEAD_BYTES + TAIL_BYTES, folder),
+            notes: Vec::new(),
         };
-        Self { buffers: Arc::new(Mutex::new(buffers)), confinement }
+        Self { buffers: Arc::new(Mutex::new(buffers)), sandbox_hint }
     }
 
     pub(super) fn push(&self, bytes: &[u8]) {
@@ -58,6 +62,16 @@ impl Capture {
         buffers.unread_breaks += memchr::memchr_iter(b'\n', bytes).count();
         buffers.unshown.push(bytes);
         buffers.file.push(bytes);
+    }
+
+    /// Adds a line to the next report, unless it has that line or no more room.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(super) fn note(&self, note: String) {
+        let notes = &mut self.buffers.lock().notes;
+        let bytes: usize = notes.iter().chain([&note]).map(String::len).sum();
+        if bytes <= NOTES_BYTES / 2 && !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
     /// Gives the model what it has not yet read, and after it the line `status`. Adds the same
@@ -75,8 +89,11 @@ impl Capture {
         }
         let text = cap_text(&text, MAX_OUTPUT_BYTES - NOTES_BYTES);
         let output = Some(text.strip_suffix('\n').unwrap_or(&text)).filter(|_| !text.is_empty());
-        let is_sandboxed = self.confinement == Confinement::Sandboxed;
-        let hint = is_sandboxed.then(|| sandbox::hint_for(&text)).flatten();
+        let notes = mem::take(&mut buffers.notes).join("\n");
+        let hint = match notes.as_str() {
+            "" => self.sandbox_hint.filter(|_| sandbox::looks_refused(&text)),
+            notes => Some(notes),
+        };
 
         let join =
             |lines: &[Option<&str>]| lines.iter().copied().flatten().collect::<Vec<_>>().join("\n");

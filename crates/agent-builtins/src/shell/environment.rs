@@ -41,8 +41,12 @@ impl Environment {
         kept.chain(OVERRIDDEN.map(|(name, value)| (name.as_ref(), value.as_ref())))
     }
 
+    pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
     pub(super) fn temporary_folder(&self) -> &Path {
-        let named = self.0.get(OsStr::new("TMPDIR")).map(Path::new);
+        let named = self.get("TMPDIR").map(Path::new);
         named.filter(|folder| folder.is_absolute()).unwrap_or(Path::new("/tmp"))
     }
 }

@@ -14,6 +14,7 @@ use super::capture::{Capture, Stream};
 use super::printable::printable;
 use super::report::Report;
 use super::running::{Ending, Running};
+use super::terminal::Terminal;
 
 /// How many jobs may run at once.
 pub(super) const MAX_RUNNING: usize = 16;
@@ -30,7 +31,9 @@ pub(super) struct Jobs(Mutex<VecDeque<Arc<Job>>>);
 pub(super) struct Job {
     pub(super) id: u64,
     pub(super) capture: Capture,
-    line: String,
+    pub(super) line: String,
+    /// Set if it was started on a terminal.
+    pub(super) terminal: Option<Arc<Terminal>>,
     title: String,
     state: watch::Receiver<State>,
     /// The latest state that the model has been told of.
@@ -69,6 +72,7 @@ impl Jobs {
             id,
             capture: running.capture.clone(),
             line: line.to_owned(),
+            terminal: running.terminal(),
             title: title_of(line),
             state: receiver,
             reported: Mutex::new(state),
@@ -85,6 +89,10 @@ impl Jobs {
 
     pub(super) fn all(&self) -> Vec<Arc<Job>> {
         self.0.lock().iter().cloned().collect()
+    }
+
+    pub(super) fn get(&self, id: u64) -> Option<Arc<Job>> {
+        self.0.lock().iter().find(|job| job.id == id).cloned()
     }
 
     pub(super) fn running(&self) -> usize {
@@ -149,7 +157,7 @@ impl Job {
         }
     }
 
-    fn is_running(&self) -> bool {
+    pub(super) fn is_running(&self) -> bool {
         self.state().is_running()
     }
 
@@ -158,6 +166,15 @@ impl Job {
         let reported = self.reported.lock().clone();
         let _ =
             self.state.clone().wait_for(|state| *state != reported || !state.is_running()).await;
+    }
+
+    /// Waits until it has ended or, if it has a terminal, until it waits for input.
+    pub(super) async fn wait_for_prompt(&self) {
+        let Some(terminal) = &self.terminal else { return self.wait().await };
+        tokio::select! {
+            () = self.wait() => {}
+            () = terminal.wait_for_prompt() => {}
+        }
     }
 
     pub(super) async fn stop(&self) {
@@ -173,6 +190,7 @@ impl Job {
     /// Its new output and its state. The model then gets no separate notice of that state.
     pub(super) fn report(&self) -> Report {
         let state = self.state();
+        self.terminal.iter().for_each(|terminal| terminal.capture_screen());
         let stream = if state.is_running() { Stream::Open } else { Stream::Ended };
         let mut command = match &state {
             State::Running => CommandRun::new(&self.line, CommandState::Running),
@@ -200,6 +218,9 @@ impl Job {
 
     fn describe(&self, state: &State) -> String {
         let how = match state {
+            State::Running if self.terminal.is_some() => {
+                "is running; `job` can send it input".to_owned()
+            }
             State::Running => "is running".to_owned(),
             State::Lingering(ending) => format!("left processes running after {ending}"),
             State::Ended(ending) => format!("ended: {ending}"),

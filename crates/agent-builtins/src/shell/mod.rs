@@ -8,17 +8,21 @@ mod job;
 mod jobs;
 mod output_file;
 mod printable;
+mod pty;
 mod report;
 mod running;
 mod sandbox;
+mod screen;
+mod terminal;
+mod typing;
 
 use std::ffi::OsString;
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
 pub use bash::bash;
 use capture::Capture;
@@ -26,9 +30,9 @@ use environment::Environment;
 pub use job::job;
 use jobs::Jobs;
 use output_file::OutputFolder;
-use running::Running;
-pub use sandbox::SandboxUnavailable;
-use sandbox::{Confinement, Writable};
+use running::{Launch, Running, Streams};
+use sandbox::{Confinement, Sandbox};
+pub use sandbox::{Connection, SandboxPaths, SandboxRules, SandboxUnavailable};
 
 use crate::Workspace;
 
@@ -47,8 +51,7 @@ pub struct Shell {
     folder: Arc<Path>,
     environment: Arc<Environment>,
     writable_folders: Arc<[PathBuf]>,
-    /// Worked out before the first sandboxed command.
-    writable: Arc<OnceLock<Writable>>,
+    sandbox: Arc<Sandbox>,
     wants_sandbox: Arc<AtomicBool>,
     outputs: Arc<OutputFolder>,
     jobs: Arc<Jobs>,
@@ -67,7 +70,7 @@ impl Shell {
             outputs: Arc::new(OutputFolder::under(environment.temporary_folder())),
             environment: Arc::new(environment),
             writable_folders: Arc::default(),
-            writable: Arc::default(),
+            sandbox: Arc::default(),
             wants_sandbox: Arc::default(),
             jobs: Arc::default(),
         }
@@ -81,7 +84,15 @@ impl Shell {
         folders: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Self {
         let writable_folders = folders.into_iter().map(|path| self.folder.join(path)).collect();
-        Self { writable_folders, writable: Arc::default(), ..self }
+        Self { writable_folders, sandbox: Arc::new(self.sandbox.renewed()), ..self }
+    }
+
+    /// Makes the sandbox the full one, where [`Self::check_namespaces`] allows: with a loopback,
+    /// terminals and caches of its own, a proxy, and the paths of `rules` hidden or read-only. Set
+    /// this before making the tools.
+    #[must_use]
+    pub fn with_namespaces(self, rules: impl SandboxRules) -> Self {
+        Self { sandbox: Arc::new(Sandbox::with_rules(Arc::new(rules))), ..self }
     }
 
     /// Switches the sandbox on or off for later calls. Where it cannot be enforced, calls go on
@@ -93,6 +104,12 @@ impl Shell {
     /// Whether this system enforces the sandbox. The first call tries it out; the answer is kept.
     pub fn check_sandbox() -> Result<(), SandboxUnavailable> {
         sandbox::check()
+    }
+
+    /// Whether this system also allows the full sandbox, and if not, how to change that. The first
+    /// call tries it out; the answer is kept.
+    pub fn check_namespaces() -> Result<(), SandboxUnavailable> {
+        sandbox::check_namespaces()
     }
 
     /// Where output that is too long for a result is saved. It is created when first needed.
@@ -113,6 +130,7 @@ impl Shell {
     /// Stops every job, with TERM and then KILL, and waits until they are gone.
     pub async fn stop_jobs(&self) {
         self.jobs.stop_all().await;
+        self.sandbox.release();
     }
 
     /// How a command is run unless it asks to run outside the sandbox.
@@ -133,11 +151,12 @@ impl Shell {
     }
 
     /// Starts `line` in `folder`, or else in the shell's own.
-    fn start(
+    async fn start(
         &self,
         line: &str,
         folder: Option<PathBuf>,
         confinement: Confinement,
+        streams: Streams,
     ) -> Result<Running, String> {
         let (folder, line) = match folder {
             Some(folder) if folder.is_dir() => (folder, line.to_owned()),
@@ -150,19 +169,41 @@ impl Shell {
         let mut command = Command::new("bash");
         command.args(["--noprofile", "--norc", "-c", "--", &line]);
         command.current_dir(folder).envs(self.environment.variables());
-        if confinement == Confinement::Sandboxed {
-            let temporary = self.environment.temporary_folder();
-            let resolve = || Writable::resolve(&self.folder, &self.writable_folders, temporary);
-            sandbox::confine(&mut command, self.writable.get_or_init(resolve))
-                .map_err(|error| format!("Not run: the sandbox could not be set up: {error}."))?;
-        }
-        let capture = Capture::new(self.outputs.clone(), confinement);
-        Running::start(command, capture).map_err(|error| Self::explain_start_failure(&error))
+        let launch = match confinement {
+            Confinement::None => {
+                let pty = streams.open_pty().map_err(|error| self.explain_start_failure(&error))?;
+                Launch {
+                    command,
+                    capture: Capture::new(self.outputs.clone(), None),
+                    pty,
+                    slot: None,
+                }
+            }
+            Confinement::Sandboxed => (self.confine(command, streams).await)
+                .map_err(|error| format!("Not run: the sandbox could not be set up: {error}."))?,
+        };
+        Running::start(launch, confinement).map_err(|error| self.explain_start_failure(&error))
     }
 
-    fn explain_start_failure(error: &io::Error) -> String {
+    async fn confine(&self, mut command: Command, streams: Streams) -> io::Result<Launch> {
+        let shell = self.clone();
+        let confine = move || {
+            let capture = Capture::new(shell.outputs.clone(), Some(shell.sandbox.hint()));
+            let (pty, slot) = shell.sandbox.confine(&shell, &mut command, streams, &capture)?;
+            Ok(Launch { command, capture, pty, slot })
+        };
+        tokio::task::spawn_blocking(confine).await?
+    }
+
+    /// A path that vanishes while the sandbox is set up gives the same error as a missing `bash`.
+    fn has_bash(&self) -> bool {
+        let path = self.environment.get("PATH").unwrap_or_default();
+        std::env::split_paths(path).any(|folder| folder.join("bash").exists())
+    }
+
+    fn explain_start_failure(&self, error: &io::Error) -> String {
         let cause = match error.kind() {
-            io::ErrorKind::NotFound => "bash is not on the PATH".into(),
+            io::ErrorKind::NotFound if !self.has_bash() => "bash is not on the PATH".into(),
             io::ErrorKind::ArgumentListTooLong => {
                 "the command is too long. Write it to a file, and run that".into()
             }

@@ -1,8 +1,9 @@
-//! One running command: its processes, and the pipe that they all write to.
+//! One running command: its processes, and the pipe or terminal that they all write to.
 
 use std::future::pending;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -12,6 +13,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
+use super::pty::Pty;
+use super::sandbox::{Confinement, Slot};
+use super::terminal::Terminal;
 use crate::process::{Child, read_available, read_forever};
 
 /// The time between TERM and KILL.
@@ -24,9 +28,37 @@ const LEFTOVER_WAIT: Duration = Duration::from_millis(100);
 
 pub(super) struct Running {
     child: Child,
-    /// Standard output and error together, so that their order is kept.
-    pipe: Receiver,
+    output: Output,
     pub(super) capture: Capture,
+    // Fields drop in order, and this must outlast the processes.
+    slot: Option<Slot>,
+}
+
+/// Standard output and error together, so that their order is kept.
+enum Output {
+    Pipe(Receiver),
+    Terminal(Arc<Terminal>),
+}
+
+/// What a command's streams are connected to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Streams {
+    Piped,
+    Terminal,
+}
+
+impl Streams {
+    pub(super) fn open_pty(self) -> io::Result<Option<Pty>> {
+        (self == Self::Terminal).then(Pty::open).transpose()
+    }
+}
+
+/// A command that is ready to start.
+pub(super) struct Launch {
+    pub(super) command: Command,
+    pub(super) capture: Capture,
+    pub(super) pty: Option<Pty>,
+    pub(super) slot: Option<Slot>,
 }
 
 /// Why a command is no longer waited for.
@@ -40,11 +72,35 @@ pub(super) enum Ending {
 }
 
 impl Running {
-    pub(super) fn start(mut command: Command, capture: Capture) -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        let pipe = Receiver::from_owned_fd(reader.into())?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        Ok(Self { child: Child::spawn_with_own_streams(command)?, pipe, capture })
+    pub(super) fn start(launch: Launch, confinement: Confinement) -> io::Result<Self> {
+        let Launch { mut command, capture, pty, slot } = launch;
+        let Some(pty) = pty else {
+            let (reader, writer) = io::pipe()?;
+            let output = Output::Pipe(Receiver::from_owned_fd(reader.into())?);
+            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+            return Ok(Self {
+                child: Child::spawn_with_own_streams(command)?,
+                output,
+                capture,
+                slot,
+            });
+        };
+        let our_end = pty.attach(&mut command)?;
+        let child = Child::spawn_on_terminal(command)?;
+        let terminal = Terminal::new(our_end, capture.clone(), child.observer(), confinement)?;
+        Ok(Self { child, output: Output::Terminal(Arc::new(terminal)), capture, slot })
+    }
+
+    pub(super) fn terminal(&self) -> Option<Arc<Terminal>> {
+        match &self.output {
+            Output::Pipe(_) => None,
+            Output::Terminal(terminal) => Some(terminal.clone()),
+        }
+    }
+
+    /// Renames the protected paths that a sandboxed command has created.
+    pub(super) fn set_aside_new_protected_paths(&self) {
+        self.slot.iter().for_each(Slot::set_aside_new_protected_paths);
     }
 
     /// Captures output until the shell exits, `limit` passes or `stop` fires. It signals nothing.
@@ -53,22 +109,23 @@ impl Running {
         limit: Option<Duration>,
         stop: &CancellationToken,
     ) -> Ending {
-        self.capture_during(|child| async move {
+        let Self { child, output, capture, slot } = self;
+        let ending = async {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => Ending::Stopped,
                 status = child.wait() => {
                     status.map_or_else(|error| Ending::Lost(error.to_string()), Ending::Exited)
                 }
-                limit = expiry(limit) => Ending::TimedOut(limit),
+                limit = expiry(limit, slot.as_ref()) => Ending::TimedOut(limit),
             }
-        })
-        .await
+        };
+        output.capture_during(ending, capture).await
     }
 
     /// Captures output until no process is left.
     pub(super) async fn wait_for_all(&mut self) {
-        self.capture_during(Child::wait_for_all).await;
+        self.output.capture_during(self.child.wait_for_all(), &self.capture).await;
     }
 
     /// After the shell has exited: whether it left processes running.
@@ -82,28 +139,38 @@ impl Running {
     }
 
     pub(super) async fn stop_within(&mut self, grace: Duration) {
-        self.capture_during(|child| child.stop(grace)).await;
+        self.output.capture_during(self.child.stop(grace), &self.capture).await;
     }
+}
 
-    async fn capture_during<'a, T, F>(&'a mut self, work: impl FnOnce(&'a Child) -> F) -> T
-    where
-        F: Future<Output = T>,
-    {
-        let Self { child, pipe, capture } = self;
-        let result = tokio::select! {
-            // The pipe comes last, so that endless output cannot starve the rest.
-            biased;
-            result = work(child) => result,
-            never = read_forever(pipe, |bytes| capture.push(bytes)) => match never {},
+impl Output {
+    async fn capture_during<T>(&mut self, work: impl Future<Output = T>, capture: &Capture) -> T {
+        let read = async {
+            match self {
+                Self::Pipe(pipe) => read_forever(pipe, |bytes| capture.push(bytes)).await,
+                Self::Terminal(terminal) => terminal.read_forever().await,
+            }
         };
-        capture.push(&read_available(pipe));
+        let result = tokio::select! {
+            // Reading comes last, so that endless output cannot starve the rest.
+            biased;
+            result = work => result,
+            never = read => match never {},
+        };
+        match self {
+            Self::Pipe(pipe) => capture.push(&read_available(pipe)),
+            Self::Terminal(terminal) => terminal.capture_screen(),
+        }
         result
     }
 }
 
-async fn expiry(limit: Option<Duration>) -> Duration {
+async fn expiry(limit: Option<Duration>, slot: Option<&Slot>) -> Duration {
     let Some(limit) = limit else { return pending().await };
-    sleep(limit).await;
+    match slot {
+        Some(slot) => slot.sleep_except_while_asking(limit).await,
+        None => sleep(limit).await,
+    }
     limit
 }
 

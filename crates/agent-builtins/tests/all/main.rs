@@ -17,3 +17,4 @@ mod reading;
 mod sandbox;
 mod scratch_shell;
 mod searching;
+mod terminal;

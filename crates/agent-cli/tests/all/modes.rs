@@ -179,3 +179,22 @@ fn tracing_goes_to_stderr_without_the_key() {
     let ran = stage.run(&["go"]).ends(0, "model_call");
     assert!(ran.out == "done\n" && !ran.err.contains(KEY));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_sandboxed_job_dies_with_an_agent_that_is_killed() {
+    use std::io::{Read, Write};
+
+    if let Err(why) = agent_builtins::Shell::check_sandbox() {
+        return std::io::stderr().write_all(format!("note: not run: {why}\n").as_bytes()).unwrap();
+    }
+    let stage = Stage::new();
+    let pipe = stage.path("work/pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    stage.script([call("bash", &json!({ "command": "setsid sleep 600 > pipe & wait" }))]);
+    let mut agent = stage.command(&["--permission-mode", "auto", "go"]).spawn().unwrap();
+    // Opening returns once the job has the pipe, and reading once it is gone.
+    let mut pipe = std::fs::File::open(pipe).unwrap();
+    agent.kill().and_then(|()| agent.wait()).unwrap();
+    assert_eq!(pipe.read_to_end(&mut Vec::new()).unwrap(), 0);
+}

@@ -96,8 +96,11 @@ async fn status_names_the_programs_own_model_and_no_users_folder() {
     let coder = place.builder().start().await.unwrap();
     let (folder, id) = (place.project.display(), coder.session().id());
     let model = coder.session().provider().model().id.clone();
+    let status = slash(&coder, "/status", Origin::Script).await;
+    // Which sandbox there is depends on the machine.
+    let rows: Vec<_> = status.lines().filter(|row| !row.starts_with("sandbox ")).collect();
     assert_eq!(
-        slash(&coder, "/status", Origin::Script).await,
+        rows.join("\n"),
         format!(
             "model     {model}\nfolder    {folder}\nmode      ask (rules: 0 allow, 0 deny)\n\
              limits    200 rounds a turn\nsession   {id} (nothing saved)"

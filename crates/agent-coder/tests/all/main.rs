@@ -4,9 +4,14 @@
 mod additions;
 mod lines;
 mod models;
+mod modes;
+#[cfg(target_os = "linux")]
+mod network;
 mod person;
 mod place;
 mod processes;
 mod safeguards;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod sessions;
 mod spellings;

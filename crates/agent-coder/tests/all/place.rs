@@ -17,16 +17,21 @@ pub(crate) struct Place {
     _root: TempDir,
     pub(crate) project: PathBuf,
     pub(crate) home: PathBuf,
+    /// More variables for the `Config`.
+    pub(crate) variables: Vec<(&'static str, String)>,
     has_config: bool,
 }
 
 impl Place {
     pub(crate) fn new(has_config: bool) -> Self {
-        let root = tempfile::tempdir().unwrap();
+        Self::within(tempfile::tempdir().unwrap(), has_config)
+    }
+
+    pub(crate) fn within(root: TempDir, has_config: bool) -> Self {
         let real = root.path().canonicalize().unwrap();
         let (project, home) = (real.join("project"), real.join("home"));
         [&project, &home].into_iter().try_for_each(fs::create_dir).unwrap();
-        Self { _root: root, project, home, has_config }
+        Self { _root: root, project, home, variables: Vec::new(), has_config }
     }
 
     /// One place whose coder has no `Config`, and one whose coder has.
@@ -46,7 +51,10 @@ impl Place {
 
     pub(crate) fn environment(&self) -> Environment {
         let (path, home) = (std::env::var("PATH").unwrap(), self.home.to_str().unwrap());
-        Environment::new([("PATH", &*path), ("HOME", home), ("OPENAI_API_KEY", KEY)])
+        let more = self.variables.iter().map(|(name, value)| (*name, &**value));
+        Environment::new(
+            [("PATH", &*path), ("HOME", home), ("OPENAI_API_KEY", KEY)].into_iter().chain(more),
+        )
     }
 
     pub(crate) fn builder(&self) -> CoderBuilder {

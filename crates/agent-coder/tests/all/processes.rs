@@ -24,10 +24,15 @@ fn writers_gone(mut pipe: File) -> JoinHandle<()> {
 }
 
 async fn start_job(place: &Place) -> (Coder, JoinHandle<()>) {
+    let (coder, pipe) = start_job_with_pipe(place).await;
+    (coder, writers_gone(pipe))
+}
+
+async fn start_job_with_pipe(place: &Place) -> (Coder, File) {
     let coder = place.builder().mode(Mode::Bypass).start().await.unwrap();
     let opened = open_pipe(place, &coder).await;
     call(&coder, "bash", json!({ "command": HOLDS_THE_PIPE, "background": true })).await;
-    (coder, writers_gone(opened.await.unwrap()))
+    (coder, opened.await.unwrap())
 }
 
 #[tokio::test]
@@ -73,9 +78,9 @@ async fn dropping_aborts_a_turn_whose_run_is_held() {
 fn no_job_outlives_the_runtime() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (place, first) = (Place::new(false), runtime());
-    let (coder, gone) = first.block_on(start_job(&place));
+    let (coder, mut pipe) = first.block_on(start_job_with_pipe(&place));
     assert_eq!(coder.running_jobs(), 1);
     drop(coder);
     first.shutdown_background();
-    runtime().block_on(gone).unwrap();
+    pipe.read_to_end(&mut Vec::new()).unwrap();
 }

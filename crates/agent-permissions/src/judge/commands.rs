@@ -5,7 +5,9 @@ use agent_tools::Effects;
 use super::{Grant, Judge};
 use crate::pattern::Match;
 use crate::places::resolve;
+use crate::rule::Kind;
 use crate::ruling::Suggestion;
+use crate::search::Search;
 use crate::shell::{self, Access, Command, FileAccess, Part, Word};
 use crate::suggest;
 
@@ -87,6 +89,12 @@ impl Judge<'_> {
             Access::Read => self.read(path, grant),
             Access::Search(search) => self.search(path, search, grant),
             Access::Mention => self.mention(path, grant),
+            Access::ReadAll => {
+                self.check_denied_within(path, &Search::default(), &[Kind::Read], grant)
+            }
+            Access::ChangeAll(search) => {
+                self.check_denied_within(path, search, &[Kind::Read, Kind::Edit], grant)
+            }
             Access::Write => self.write(path, grant),
         }
     }

@@ -119,6 +119,38 @@ impl Judge<'_> {
         }
     }
 
+    /// Denies a command that takes a whole folder, if a rule of one of these kinds names a part.
+    pub(super) fn check_denied_within(
+        &mut self,
+        root: &Path,
+        search: &Search,
+        kinds: &[Kind],
+        grant: Grant,
+    ) {
+        let Settings { deny, places, .. } = self.settings;
+        let root = places.locate(root).real;
+        if kinds.iter().all(|kind| deny.paths(*kind).next().is_none()) {
+            return;
+        }
+        for entry in search.walk(&root) {
+            if self.walk_entries_left == 0 {
+                let reason = format!(
+                    "{} has too many files to check against the deny rules",
+                    places.show(&root)
+                );
+                return self.ask_unless_approved(reason, grant);
+            }
+            self.walk_entries_left -= 1;
+            let denying =
+                |kind: &Kind| deny.for_path(*kind, entry.path(), &places.workspace).next();
+            if let Some((rule, _)) =
+                kinds.iter().find_map(denying).filter(|_| search.covers(&entry))
+            {
+                return self.deny_by(rule, &places.show(entry.path()));
+            }
+        }
+    }
+
     pub(super) fn ask_unless_approved(&mut self, reason: String, grant: Grant) {
         if grant < Grant::Everything {
             self.findings.ask(reason, Suggestion::WholeLine);

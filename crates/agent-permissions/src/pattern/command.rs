@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use super::spellings::{is_same_operand, meanings, without_version};
 use crate::shell::{Word, program_name};
 
 /// Internal markers. Each starts with NUL, which no command line can hold.
@@ -68,7 +69,8 @@ impl CommandPattern {
         let Some((program, arguments)) = command.split_first() else { return Match::No };
         let Some((wanted_program, wanted)) = self.words.split_first() else { return Match::Yes };
         let Some(program) = program.known() else { return Match::Maybe };
-        if !wildcard_match(program_name(wanted_program), program_name(program)) {
+        let (name, wanted_name) = (program_name(program), program_name(wanted_program));
+        if !wildcard_match(wanted_name, name) && wanted_name != without_version(name) {
             return if self.allows(command) { Match::Yes } else { Match::No };
         }
         let renamed = [&[Word::new(wanted_program.replace(WILDCARD, ""))], arguments].concat();
@@ -77,13 +79,17 @@ impl CommandPattern {
         }
         let (options, operands): (Vec<_>, Vec<_>) =
             wanted.iter().map(String::as_str).partition(|word| is_option(word));
-        let options = options.iter().map(|option| has_option(arguments, option));
-        options.fold(self.has_operands(arguments, &operands), Match::min)
+        let command = match (name, operands.first()) {
+            ("git", Some(subcommand)) => format!("git-{subcommand}"),
+            _ => name.to_owned(),
+        };
+        let options = options.iter().map(|option| has_option(&command, arguments, option));
+        options.fold(self.has_operands(name, arguments, &operands), Match::min)
     }
 
     /// The operands must come in order. A word after an option may be its value, as `src` is in
     /// `git -C src push`, and so may be passed over.
-    fn has_operands(&self, arguments: &[Word], mut wanted: &[&str]) -> Match {
+    fn has_operands(&self, program: &str, arguments: &[Word], mut wanted: &[&str]) -> Match {
         let mut may_be_value = false;
         for argument in arguments {
             let next = wanted.split_first();
@@ -93,7 +99,11 @@ impl CommandPattern {
                     may_be_value = !text.contains('=');
                     continue;
                 }
-                (Some(text), Some((next, rest))) if wildcard_match(next, text) => wanted = rest,
+                (Some(text), Some((next, rest)))
+                    if wildcard_match(next, text) || is_same_operand(program, next, text) =>
+                {
+                    wanted = rest
+                }
                 (Some(_), Some(_)) if may_be_value => {}
                 (Some(_), _) => return Match::No,
                 (None, _) => return Match::Maybe,
@@ -108,14 +118,17 @@ fn is_option(word: &str) -> bool {
     word.len() > 1 && word.starts_with(['-', '+'])
 }
 
-/// `-rf` is also found in `-fr` and `-r -f`, and `--force` in `--force=x`.
-fn has_option(arguments: &[Word], option: &str) -> Match {
+/// `-rf` is also found in `-fR` and `--recursive -f`, and `--force` in `--force=x`.
+fn has_option(command: &str, arguments: &[Word], option: &str) -> Match {
     let known = || arguments.iter().filter_map(Word::known);
-    let is_cluster = |word: &&str| word.starts_with('-') && !word.starts_with("--");
-    let has_letter = |letter| known().filter(is_cluster).any(|word| word.contains(letter));
+    let given: Vec<_> =
+        known().filter(|it| is_option(it)).flat_map(|it| meanings(command, it)).collect();
+    // A rule that gives an option's value names only that value.
+    let is_meant =
+        !option.contains('=') && meanings(command, option).iter().all(|it| given.contains(it));
     let is_named =
         known().any(|word| wildcard_match(option, word.split('=').next().unwrap_or(word)));
-    if is_named || is_cluster(&option) && option.chars().all(has_letter) {
+    if is_named || is_meant {
         Match::Yes
     } else if known().count() < arguments.len() {
         Match::Maybe

@@ -2,6 +2,8 @@
 
 use url::{Host, Url};
 
+pub(crate) const LOOPBACK_HOSTS: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
+
 #[derive(Clone, Debug)]
 pub(crate) struct HostPattern {
     host: String,
@@ -35,6 +37,11 @@ impl HostPattern {
 
     pub(crate) fn is_wildcard(&self) -> bool {
         self.is_wildcard
+    }
+
+    /// The port, if the pattern names one of this machine's loopback.
+    pub(crate) fn loopback_port(&self) -> Option<u16> {
+        self.port.filter(|_| LOOPBACK_HOSTS.contains(&self.host.as_str()))
     }
 
     pub(crate) fn matches(&self, url: &Url) -> bool {

@@ -3,9 +3,10 @@
 mod command;
 mod host;
 mod path;
+mod spellings;
 
 pub(crate) use command::{CommandPattern, Match};
-pub(crate) use host::HostPattern;
+pub(crate) use host::{HostPattern, LOOPBACK_HOSTS};
 pub(crate) use path::{PathPattern, check_path};
 
 /// Which list a rule is in. Where a pattern could be read in two ways, an allow rule takes the

@@ -71,6 +71,15 @@ impl PathPattern {
         Self { literals, glob, names_secret }
     }
 
+    pub(crate) fn literals(&self) -> &[PathBuf] {
+        &self.literals
+    }
+
+    /// The folders in which it may match more than its literals.
+    pub(crate) fn glob_bases(&self) -> &[PathBuf] {
+        self.glob.as_ref().map_or(&[], |(bases, _)| bases)
+    }
+
     /// Whether the pattern spells out a secret file, unlike `src/**`, which may merely hold one.
     pub(crate) fn names_secret(&self) -> bool {
         self.names_secret

@@ -33,6 +33,8 @@ pub(super) struct Analysis<'a> {
     pub(super) has_unknown_paths: bool,
     /// Whether some command is only known when the line runs.
     pub(super) has_unknown_commands: bool,
+    /// Whether the line is one command of plain words, so that nothing in it feeds that command.
+    pub(super) is_lone_command: bool,
     parts: Vec<Part>,
     depth: usize,
     steps: usize,
@@ -59,6 +61,10 @@ pub(crate) fn parts_of(line: &str, folder: PathBuf, places: &Places) -> Vec<Part
         variables: Vec::new(),
         has_unknown_paths: false,
         has_unknown_commands: false,
+        is_lone_command: line
+            .trim()
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || " -_./=".contains(c)),
         parts: Vec::new(),
         depth: 0,
         steps: 0,

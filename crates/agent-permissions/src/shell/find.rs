@@ -13,8 +13,10 @@ const MAX_EXPRESSION_WORDS: usize = 100;
 
 impl Analysis<'_> {
     pub(super) fn find(&mut self, arguments: &[Word], wrapping: WrapperState) -> Stream {
+        let is_link_option = |word: &&Word| is_listed("-H -L -P", &word.text);
+        let rest = &arguments[arguments.iter().take_while(is_link_option).count()..];
         let is_root = |word: &&Word| !word.text.starts_with('-') && !is_listed("( !", &word.text);
-        let (roots, expression) = arguments.split_at(arguments.iter().take_while(is_root).count());
+        let (roots, expression) = rest.split_at(rest.iter().take_while(is_root).count());
         let roots: Vec<_> = match roots {
             [] => vec!["."],
             _ => roots.iter().map(|root| root.text.as_str()).collect(),
@@ -24,6 +26,10 @@ impl Analysis<'_> {
         };
         let listed = accesses_to_roots(Access::List);
         let names = Stream::Names(accesses_to_roots(Access::Search(search_of(expression))));
+
+        if expression.iter().any(|word| word.is("-delete")) {
+            self.change_all(&names);
+        }
 
         // In `-name -exec`, `-exec` is only a value. To be safe, every such word counts as an
         // action.
@@ -73,7 +79,8 @@ fn names_of(expression: &[&str]) -> Option<Vec<GlobMatcher>> {
 
 /// Like [`names_of`], for tests that must all hold. Tests after an action do not restrict it.
 fn required_names(tests: &[&str]) -> Option<Vec<GlobMatcher>> {
-    let is_action = |word: &str| word.starts_with("-print") || word.starts_with("-exec");
+    let is_action =
+        |word: &str| ["-print", "-exec", "-ok", "-delete"].iter().any(|it| word.starts_with(it));
     let mut depth = 0;
     for (at, word) in tests.iter().enumerate().take_while(|(_, word)| !is_action(word)) {
         let must_hold = depth == 0 && !(at > 0 && is_listed("! -not", tests[at - 1]));

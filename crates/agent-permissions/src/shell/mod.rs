@@ -8,6 +8,7 @@
 
 mod analysis;
 mod arguments;
+mod changes;
 mod expand;
 mod find;
 mod guess;
@@ -68,6 +69,10 @@ pub(crate) enum Access {
     /// Passes it as an argument to a program that might do anything with it.
     Mention,
     Write,
+    /// Copies or packs a whole folder. Only deny rules look at this and the next.
+    ReadAll,
+    /// Changes or deletes what a search finds in a folder.
+    ChangeAll(Search),
 }
 
 /// An argument as the program would get it.

@@ -3,7 +3,7 @@
 use super::analysis::{Analysis, Stream};
 use super::arguments::Arguments;
 use super::tables::Reader;
-use super::{Access, FileAccess, Word, is_listed, searches};
+use super::{Access, FileAccess, Part, Word, is_listed, searches};
 use crate::search::{NamePassing, Search, is_unsafe_as_argument};
 
 /// Options of `grep` and `rg` that leave a list of names as it is.
@@ -23,6 +23,17 @@ impl Analysis<'_> {
             Stream::Names(_) if only_filters_lines(name, &arguments) => input.clone(),
             Stream::Other => self.listing(name, &arguments).map_or(Stream::Other, Stream::Names),
             _ => Stream::Other,
+        }
+    }
+
+    /// Notes that the files whose names are in `stream` are changed.
+    pub(super) fn change_all(&mut self, stream: &Stream) {
+        let Stream::Names(searches) = stream else { return };
+        for FileAccess { access, path } in searches {
+            if let Access::Search(search) = access {
+                let access = Access::ChangeAll(search.clone());
+                self.push(Part::File(FileAccess { access, path: path.clone() }));
+            }
         }
     }
 

@@ -2,7 +2,8 @@
 
 use super::analysis::{Analysis, Stream};
 use super::arguments::{Arguments, is_option};
-use super::tables::{self, CHANGE_OPERANDS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS, WRITE_LAST_OPERAND};
+use super::changes::uses_of_paths;
+use super::tables::{self, LAUNCHERS, SHELLS, SYSTEM_FOLDERS};
 use super::{Access, Command, FileAccess, Part, Word, is_listed, program_name};
 
 /// What the wrappers around a command have done to it.
@@ -131,38 +132,18 @@ impl Analysis<'_> {
                 accesses.extend(self.accesses_to(&Access::Mention, path));
             }
         }
-        for path in changed_paths(name, arguments) {
-            accesses.extend(self.accesses_to(&Access::Write, &path));
+        for (access, path) in uses_of_paths(name, arguments).iter().filter(|it| is_path_like(&it.1))
+        {
+            accesses.extend(self.accesses_to(access, path));
+        }
+        if let [option, module @ ..] = arguments
+            && name.starts_with("python")
+            && option.is("-m")
+        {
+            self.push(Part::MayRun(module.to_vec()));
         }
         self.push_command(wrapping, false, accesses);
     }
-}
-
-/// The paths that a well-known program visibly changes.
-fn changed_paths(name: &str, words: &[Word]) -> Vec<String> {
-    let arguments = Arguments::new(words, "");
-    let operands: Vec<_> = arguments.operands.iter().filter_map(|word| word.known()).collect();
-    let edits_in_place = matches!(name, "sed" | "perl") && arguments.may_have("-i --in-place");
-    let paths = match (name, operands.as_slice()) {
-        ("git", _) if tables::changes_git_config(words) => vec![".git/config"],
-        ("git", ["rm" | "mv" | "restore", paths @ ..]) => paths.to_vec(),
-        ("dd", _) => operands.iter().filter_map(|operand| operand.strip_prefix("of=")).collect(),
-        (_, [sources @ .., target])
-            if is_listed(WRITE_LAST_OPERAND, name) && !arguments.may_have("-t") =>
-        {
-            let inside = sources.iter().map(|path| format!("{target}/{}", program_name(path)));
-            let moved = sources.iter().filter(|_| name == "mv");
-            return moved.chain([target]).map(|path| path.to_string()).chain(inside).collect();
-        }
-        _ if edits_in_place
-            || is_listed(CHANGE_OPERANDS, name)
-            || is_listed(WRITE_LAST_OPERAND, name) =>
-        {
-            operands
-        }
-        _ => Vec::new(),
-    };
-    paths.into_iter().filter(|path| is_path_like(path)).map(str::to_owned).collect()
 }
 
 /// No path is longer than `PATH_MAX`.

@@ -2,6 +2,7 @@
 
 use super::analysis::{Analysis, Stream};
 use super::arguments::is_option;
+use super::changes::changes_placeholder;
 use super::programs::WrapperState;
 use super::tables::{Wrapper, XARGS};
 use super::{Part, Word, is_listed};
@@ -44,7 +45,10 @@ impl Analysis<'_> {
             // With no script file to run, it runs its standard input.
             let is_file = |word: &Word| word.known().is_some_and(|text| self.is_script_file(text));
             let has = |option| arguments.iter().any(|word| word.is(option));
-            if has("-s") || !arguments.iter().any(is_file) && !has("--version") {
+            let runs_input = has("-s") || !arguments.iter().any(is_file) && !has("--version");
+            // A lone shell's input is empty, or is typed and then judged line by line.
+            let has_only_options = arguments.iter().all(|word| is_option(&word.text));
+            if runs_input && !(self.is_lone_command && has_only_options) {
                 self.mark_unknown_command();
             }
             return self.other_program(name, arguments, wrapping);
@@ -116,6 +120,9 @@ impl Analysis<'_> {
         let holds_names = |word: &Word| word.text.contains("{}");
         let unknown = |word: &Word| if holds_names(word) { Word::unknown() } else { word.clone() };
         let filled: Vec<_> = words.iter().map(unknown).collect();
+        if changes_placeholder(words) {
+            self.change_all(&input);
+        }
         if let Stream::Names(searches) = input
             && let Some(accesses) = self.reads_of_found_names(words, searches)
         {

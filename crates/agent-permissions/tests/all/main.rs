@@ -8,3 +8,4 @@ mod fixture;
 mod modes;
 mod properties;
 mod rules;
+mod spellings;

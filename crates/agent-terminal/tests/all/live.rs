@@ -33,6 +33,24 @@ fn enter_steers_and_tab_queues() {
 }
 
 #[test]
+fn shift_tab_changes_the_mode_and_one_key_accepts_a_plan() {
+    for (key, mode) in [("\r", "ask mode ·"), ("\x05", "edits mode ·"), ("\x01", "auto mode ·")]
+    {
+        let mut pty = Pty::live(120, &[]);
+        for next in ["edits mode", "auto mode", "plan mode"] {
+            pty.press("\x1b[Z");
+            pty.wait_for(next);
+        }
+        pty.say("how?", "Accept the plan");
+        pty.press(key);
+        wait_until_idle(&mut pty, 2);
+        let text = pty.text();
+        assert!(text.contains("> Go ahead with the plan.") && text.contains(mode), "{text}");
+        assert!(!text.contains("Accept the plan"), "{text}");
+    }
+}
+
+#[test]
 fn calls_look_the_same_however_their_results_are_worded() {
     let wanted = [
         "✓ edit notes",

@@ -15,11 +15,24 @@ const LOCAL_FAMILIES: [libc::c_int; 2] = [libc::AF_UNIX, libc::AF_NETLINK];
 /// On x86-64, each system call has a second number, with this bit set.
 const X32_BIT: i64 = 0x4000_0000;
 
+/// The network that a command has.
+#[derive(Clone, Copy)]
+pub(super) enum Network {
+    None,
+    /// That of its namespace. Only IP is allowed there, since some families, such as the one that
+    /// reaches a virtual machine's host, know no namespaces.
+    Own,
+}
+
 /// The filter for this processor. It kills a program that is built for another.
-pub(super) fn filter() -> Result<BpfProgram, BackendError> {
+pub(super) fn filter(network: Network) -> Result<BpfProgram, BackendError> {
     let is_not =
         |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
-    let conditions = LOCAL_FAMILIES.into_iter().map(is_not).collect::<Result<_, _>>()?;
+    let more = match network {
+        Network::None => &[][..],
+        Network::Own => &[libc::AF_INET, libc::AF_INET6],
+    };
+    let conditions = LOCAL_FAMILIES.iter().chain(more).copied().map(is_not).collect::<Result<_, _>>()?;
     let is_not_local = SeccompRule::new(conditions)?;
 
     let mut refused = BTreeMap::new();

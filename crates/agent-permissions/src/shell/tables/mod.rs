@@ -7,8 +7,8 @@ mod runners;
 pub(super) use git::{GIT_HARMLESS_OPTIONS, GIT_HARMLESS_SETTINGS, changes_git_config, git_reader};
 pub(super) use readers::{FIND_RUNNING, FIND_WRITING, SAFE_WITH_FILE_NAMES, asks_version, reader};
 pub(super) use runners::{
-    CHANGE_OPERANDS, LAUNCHERS, SHELLS, SYSTEM_FOLDERS, WRITE_LAST_OPERAND, Wrapper, XARGS,
-    is_harmless, wrapper,
+    CHANGE_OPERANDS, LAUNCHERS, OUTPUT_OPTIONS, SHELLS, SYSTEM_FOLDERS, WRITE_LAST_OPERAND,
+    Wrapper, XARGS, is_harmless, wrapper,
 };
 
 use super::Word;

@@ -49,8 +49,16 @@ pub(crate) const SHELLS: &str = "bash sh dash ash ksh zsh fish source .";
 pub(crate) const SYSTEM_FOLDERS: &str = "/bin/ /usr/bin/";
 
 /// Programs that change each of their operands.
-pub(crate) const CHANGE_OPERANDS: &str =
-    "chmod chown mkdir rm rmdir shred tee touch truncate unlink";
+pub(crate) const CHANGE_OPERANDS: &str = "bzip2 chgrp chmod chown dos2unix gunzip gzip mkdir rm rmdir shred sponge tee touch truncate unlink xz";
+
+/// Programs, and their options that name a file or folder to write to.
+pub(crate) const OUTPUT_OPTIONS: &[(&str, &str)] = &[
+    ("cp install ln mv", "-t --target-directory"),
+    ("cc clang curl gcc patch sort", "-o --output"),
+    ("tar", "-C --directory"),
+    ("unzip", "-d"),
+    ("wget", "-O -P --output-document --directory-prefix"),
+];
 
 /// Programs that write to their last operand, or into it.
 pub(crate) const WRITE_LAST_OPERAND: &str = "cp install ln mv rsync";

@@ -1,0 +1,384 @@
+//! What `docs/sandbox.md` says of files and processes, line by line. `network` has the rest.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use agent_builtins::Shell;
+use agent_coder::{Action, Coder, CoderBuilder, Line, Mode, Origin};
+use serde_json::json;
+
+use crate::person::Always;
+use crate::place::{KEY, Place, bash, call};
+
+const GIT: &str = "git -c user.name=t -c user.email=t@example.com";
+
+/// Unlike `eprintln!`, this is shown for a test that passes.
+fn say_not_run(why: impl std::fmt::Display) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::stderr().write_all(format!("note: {test} did not run: {why}\n").as_bytes()).unwrap();
+}
+
+/// A place outside the temporary folders, which are always writable.
+fn closed_place() -> Option<Place> {
+    let is_temporary =
+        |path: &Path| ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|it| path.starts_with(it));
+    let parents = [Some(env!("CARGO_TARGET_TMPDIR").into()), std::env::home_dir()];
+    let parents = parents.into_iter().flatten().filter_map(|path| path.canonicalize().ok());
+    let root =
+        parents.filter(|path| !is_temporary(path)).find_map(|path| tempfile::tempdir_in(path).ok());
+    if root.is_none() {
+        say_not_run("there is no folder outside the temporary ones");
+    }
+    Some(Place::within(root?, true))
+}
+
+/// A place for a test of the full sandbox, if this system has that.
+pub(crate) fn place() -> Option<Place> {
+    Shell::check_namespaces().inspect_err(|why| say_not_run(why)).ok()?;
+    closed_place()
+}
+
+pub(crate) fn auto(place: &Place) -> CoderBuilder {
+    place.builder().mode(Mode::Auto).without_undo()
+}
+
+/// Runs `script` as the user would, and returns what it prints.
+fn outside(place: &Place, script: &str) -> String {
+    let mut command = Command::new("bash");
+    command.args(["-ec", script]).current_dir(&place.project).env("HOME", &place.home);
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Runs `script` from a file, so that the sandbox meets it and the rules for lines do not.
+pub(crate) async fn inside(place: &Place, coder: &Coder, script: &str) -> String {
+    place.put("script.sh", script);
+    bash(coder, "bash -e script.sh").await.text()
+}
+
+async fn check(place: &Place, coder: &Coder, should_work: bool, scripts: &[&str]) {
+    for script in scripts {
+        let text = inside(place, coder, script).await;
+        let ran = text.contains("[exit status");
+        assert!(ran && text.contains("[exit status 0]") == should_work, "{script}: {text}");
+    }
+}
+
+async fn status(coder: &Coder) -> String {
+    let Ok(Line::Slash(command)) = coder.interpret("/status", Origin::Script) else { panic!() };
+    let Ok(Action::Show(text)) = command.run().await else { panic!() };
+    text
+}
+
+#[tokio::test]
+async fn only_the_workspace_and_added_and_temporary_folders_are_writable() {
+    let Some(place) = place() else { return };
+    outside(&place, "mkdir ~/added; echo mine > ~/notes");
+    let coder = auto(&place).add_folder("../home/added").start().await.unwrap();
+    check(&place, &coder, true, &["mkdir a; touch a/f ~/added/f; rm $(mktemp); cat ~/notes"]).await;
+    let refused = [
+        "touch ~/new",
+        "rm ~/notes",
+        "ln -s ~ door; echo > door/notes",
+        "ln ~/notes hard",
+        "mknod disk b 8 0",
+    ];
+    check(&place, &coder, false, &refused).await;
+    assert!(status(&coder).await.contains("sandbox   full"));
+}
+
+#[tokio::test]
+async fn keys_and_the_agents_own_folders_are_hidden_but_skills_are_not() {
+    let Some(place) = place() else { return };
+    outside(&place, "cd; mkdir -p .ssh .aws .cargo .config/agent/skills/s .local/share/agent
+        printf -- '---\\nname: s\\ndescription: skill-text\\n---\\n' > .config/agent/skills/s/SKILL.md
+        for f in .ssh/id .netrc .cargo/credentials.toml .config/agent/keys .local/share/agent/keys; do echo made-up > $f; done
+        echo allowed-text > .aws/config; echo registry=mirror > .npmrc");
+    let coder = auto(&place).allow("read(~/.aws)".parse().unwrap()).start().await.unwrap();
+    let peek = "umount ~/.ssh || true; grep -r . ~ /proc/$PPID/root$HOME/.ssh --exclude-dir=caches || true; env";
+    let text = inside(&place, &coder, peek).await;
+    assert!(
+        !text.contains("made-up") && !text.contains(KEY) && !text.contains("sessions/"),
+        "{text}"
+    );
+    assert!(["skill-text", "allowed-text", "mirror"].iter().all(|it| text.contains(it)), "{text}");
+
+    outside(&place, "echo _authToken=made-up >> ~/.npmrc");
+    assert_eq!(inside(&place, &coder, "cat ~/.npmrc").await, "[exit status 0]");
+    let of_the_agent =
+        ["environ", "root/etc/passwd"].map(|it| format!("cat /proc/{}/{it}", std::process::id()));
+    check(&place, &coder, false, &[&of_the_agent[0], &of_the_agent[1]]).await;
+}
+
+#[tokio::test]
+async fn what_a_read_rule_denies_is_hidden_from_the_next_command_on() {
+    let Some(place) = place() else { return };
+    outside(
+        &place,
+        "mkdir -p a/b vault; for f in .env a/b/x.db vault/k ~/diary; do echo made-up > $f; done",
+    );
+    let builder = ["read(*.db)", "read(vault)", "read(~/diary)"]
+        .iter()
+        .fold(auto(&place), |it, rule| it.deny(rule.parse().unwrap()));
+    let coder = builder.start().await.unwrap();
+    check(&place, &coder, true, &["grep made-up .env"]).await;
+    place.put("a/later.db", "made-up");
+    let Ok(Line::Slash(deny)) = coder.interpret("/permissions deny read(.env)", Origin::Script)
+    else {
+        panic!()
+    };
+    deny.run().await.unwrap();
+    let refused = [
+        "cat .env",
+        "cat a/b/x.db",
+        "cat a/later.db",
+        "cat vault/k",
+        "grep . ~/diary",
+        "ln .env copy",
+        "mv a/b a/c",
+        "rm .env",
+    ];
+    check(&place, &coder, false, &refused).await;
+}
+
+#[tokio::test]
+async fn protected_and_denied_paths_cannot_be_changed_or_moved() {
+    let Some(place) = place() else { return };
+    outside(
+        &place,
+        "mkdir -p .agents src/gen app/.agents real; touch src/gen/a src/b app/x.lock; ln -s real .claude",
+    );
+    let coder = auto(&place)
+        .deny("edit(src/gen/**)".parse().unwrap())
+        .deny("edit(*.lock)".parse().unwrap());
+    let coder = coder.start().await.unwrap();
+    let refused = [
+        "touch .agents/x",
+        "touch app/.agents/x",
+        "mv .agents b",
+        "rm .claude",
+        "touch real/x",
+        "rm src/gen/a",
+        "touch src/gen/b",
+        "mv src old",
+        "echo > app/x.lock",
+    ];
+    check(&place, &coder, false, &refused).await;
+    // Unlike `mv`, perl's rename fails between two mounts.
+    check(&place, &coder, true, &["cat src/gen/a; perl -e 'rename q(src/b), q(app/b) or die'"])
+        .await;
+
+    let text = inside(&place, &coder, "echo planted > .mcp.json").await;
+    assert!(text.contains("renamed") && place.read(".mcp.json").is_none(), "{text}");
+    assert_eq!(place.read(".mcp.json.refused-1").unwrap(), "planted\n");
+}
+
+#[tokio::test]
+async fn git_commits_but_cannot_be_made_to_run_a_program() {
+    let Some(place) = place() else { return };
+    outside(
+        &place,
+        "git init -q; git init -q lib; mkdir moved; git config core.hooksPath moved; git init -q --bare .git/modules/a/b",
+    );
+    let coder = auto(&place).start().await.unwrap();
+    let refused = [
+        "touch .git/hooks/x",
+        "git config a.b c",
+        "mv .git old",
+        "touch moved/x",
+        "touch lib/.git/hooks/x",
+        "touch .git/modules/a/b/hooks/x",
+        "chmod 0 .git/config",
+    ];
+    check(&place, &coder, false, &refused).await;
+    inside(&place, &coder, "echo .. > .git/commondir").await;
+    assert_eq!(place.read(".git/commondir"), None);
+    let work = format!("git add script.sh; {GIT} commit -qm one; git checkout -qb next; git gc -q");
+    check(&place, &coder, true, &[&work]).await;
+}
+
+#[tokio::test]
+async fn a_linked_worktree_and_a_subfolder_can_commit() {
+    for folder in ["linked", "project/sub"] {
+        let Some(mut place) = place() else { return };
+        outside(
+            &place,
+            &format!(
+                "git init -q; {GIT} commit -qm one --allow-empty; git worktree add -q ../linked; mkdir sub"
+            ),
+        );
+        let main = place.project.clone();
+        place.project.set_file_name(folder);
+        let coder = auto(&place).start().await.unwrap();
+        check(&place, &coder, true, &[&format!("git add .; {GIT} commit -qm two")]).await;
+        let refused = [
+            "touch MAIN/.git/hooks/x",
+            "touch MAIN/file",
+            "git config a.b c",
+            "echo > MAIN/.git/worktrees/linked/commondir",
+            "echo > $(git rev-parse --show-toplevel)/.git",
+        ];
+        let refused = refused.map(|it| it.replace("MAIN", main.to_str().unwrap()));
+        check(&place, &coder, false, &refused.each_ref().map(String::as_str)).await;
+    }
+}
+
+#[tokio::test]
+async fn git_fails_on_a_hidden_file_and_does_not_commit_it_empty() {
+    let Some(place) = place() else { return };
+    outside(
+        &place,
+        &format!("git init -q; echo made-up > prod.json; git add .; {GIT} commit -qm one"),
+    );
+    let coder = auto(&place).deny("read(prod.json)".parse().unwrap()).start().await.unwrap();
+    inside(&place, &coder, &format!("{GIT} commit -qam two")).await;
+    assert_eq!(outside(&place, "git show HEAD:prod.json"), "made-up\n");
+    check(&place, &coder, true, &[&format!("git add script.sh; {GIT} commit -qm three")]).await;
+}
+
+#[tokio::test]
+async fn a_forged_pointer_opens_no_other_repository() {
+    let Some(place) = place() else { return };
+    outside(&place, "git init -q ~/other; echo gitdir: ~/other/.git > .git");
+    check(&place, &auto(&place).start().await.unwrap(), false, &["touch ~/other/.git/x"]).await;
+}
+
+#[tokio::test]
+async fn caches_are_written_to_a_layer_that_lasts_unless_they_are_configured() {
+    let Some(place) = place() else { return };
+    outside(
+        &place,
+        "cd; mkdir -p .cache/shared .config/agent; echo theirs | tee .cache/a > .cache/b
+        echo 'sandbox.cache_folders = [\"~/.cache/shared\"]' > .config/agent/config.toml",
+    );
+    let coder = auto(&place).start().await.unwrap();
+    let fill = "echo ours | tee ~/.cache/a ~/.cache/shared/c $npm_config_cache/d";
+    check(&place, &coder, true, &[fill]).await;
+    let show = "cat ~/.cache/a ~/.cache/b; cat $npm_config_cache/d 2>/dev/null || true";
+    let beside = auto(&place).start().await.unwrap();
+    assert_eq!(inside(&place, &beside, show).await, "theirs\ntheirs\n[exit status 0]");
+
+    coder.close().await.unwrap();
+    let next = auto(&place).start().await.unwrap();
+    assert_eq!(inside(&place, &next, show).await, "ours\ntheirs\nours\n[exit status 0]");
+    assert_eq!(
+        outside(&place, "cat ~/.cache/a ~/.cache/shared/c; test ! -e ~/.npm"),
+        "theirs\nours\n"
+    );
+    for coder in [beside, next] {
+        coder.close().await.unwrap();
+    }
+    outside(&place, "chmod -R u+rwx ~");
+}
+
+#[tokio::test]
+async fn with_the_home_folder_writable_the_layer_works_and_the_agents_folders_stay_closed() {
+    let Some(_) = place() else { return };
+    let place = Place::new(true);
+    outside(
+        &place,
+        "mkdir -p ~/.config/agent/skills/s; printf -- '---\\nname: s\\ndescription: d\\n---\\n' > ~/.config/agent/skills/s/SKILL.md",
+    );
+    let coder = auto(&place).start().await.unwrap();
+    check(&place, &coder, true, &["touch $npm_config_cache/a ~/b; cat ~/.config/agent/skills/s/*"])
+        .await;
+    let refused = [
+        "touch ~/.config/agent/config.toml",
+        "touch ~/.config/agent/skills/s/x",
+        "mv ~/.config ~/old",
+        "mv ~/.local ~/old",
+    ];
+    check(&place, &coder, false, &refused).await;
+}
+
+#[tokio::test]
+async fn a_command_has_terminals_of_its_own_and_no_hold_on_other_processes() {
+    let Some(mut place) = place() else { return };
+    let socket = tempfile::tempdir().unwrap();
+    let path = socket.path().join("agent");
+    let _listener = std::os::unix::net::UnixListener::bind(&path).unwrap();
+    place.variables.push(("SSH_AUTH_SOCK", path.display().to_string()));
+    let coder = auto(&place).start().await.unwrap();
+    check(
+        &place,
+        &coder,
+        true,
+        &[
+            "test $(ls /dev/pts) = ptmx; exec 3<>/dev/ptmx; test -e /dev/pts/0",
+            "grep -P 'NoNewPrivs:\\t1' /proc/self/status",
+        ],
+    )
+    .await;
+    let signal = format!("kill -0 {}", std::process::id());
+    check(&place, &coder, false, &[&signal, "test -S $SSH_AUTH_SOCK", "mount -t tmpfs none ."])
+        .await;
+    let has_few_capabilities = "grep -P 'CapBnd:\\t0*4fb$' /proc/self/status";
+    let refuses_vsock = "perl -e 'socket(S, 40, 1, 0) or $!{EACCES} and exit 0; exit 1'";
+    check(&place, &coder, true, &[has_few_capabilities, refuses_vsock]).await;
+    let on_terminal = json!({"command": "tty > /dev/stderr; echo fine > /dev/tty", "tty": true});
+    let text = call(&coder, "bash", on_terminal).await.text();
+    assert!(text.starts_with("/dev/pts/") && text.contains("fine"), "{text}");
+}
+
+#[tokio::test]
+async fn what_the_page_says_is_not_protected_is_not() {
+    let Some(place) = place() else { return };
+    outside(&place, "echo mine | tee ~/notes ~/a.db > ~/linked; ln ~/linked link");
+    let coder =
+        auto(&place).deny("read(*.db)".parse().unwrap()).deny("edit(*.lock)".parse().unwrap());
+    let coder = coder.start().await.unwrap();
+    let open = [
+        "grep mine ~/notes ~/a.db",
+        "echo > Makefile",
+        "git init -q new; touch new/.git/hooks/x",
+        "touch new.lock",
+        "chmod 600 ~/notes",
+        "echo changed > link",
+        "ls /proc/1",
+    ];
+    check(&place, &coder, true, &open).await;
+    assert_eq!(outside(&place, "cat ~/linked"), "changed\n");
+}
+
+/// Where namespaces are allowed, this runs itself again in a user namespace that allows no more.
+#[tokio::test]
+async fn without_namespaces_the_basic_sandbox_is_in_force_and_says_so() {
+    if let Err(why) = Shell::check_sandbox() {
+        return say_not_run(why);
+    }
+    if Shell::check_namespaces().is_ok() {
+        let refuse = "echo 0 > /proc/sys/user/max_mnt_namespaces && exec \"$0\" \"$@\"";
+        let mut again = Command::new("unshare");
+        again.args(["-Ur", "sh", "-c", refuse]).arg(std::env::current_exe().unwrap());
+        let output =
+            again.args(["--exact", std::thread::current().name().unwrap()]).output().unwrap();
+        return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    }
+    let Some(place) = closed_place() else { return };
+    let (person, server) =
+        (Always::says(false), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = server.local_addr().unwrap().port();
+    let coder = auto(&place)
+        .person(person.clone())
+        .allow(format!("fetch(127.0.0.1:{port})").parse().unwrap());
+    let coder = coder.start().await.unwrap();
+    for text in [person.heard(), status(&coder).await] {
+        assert!(
+            text.contains("basic sandbox is in force") && text.contains("user.max_user_namespaces"),
+            "{text}"
+        );
+    }
+    check(&place, &coder, true, &["touch made"]).await;
+    check(&place, &coder, false, &["touch ~/new", &format!("exec 3<>/dev/tcp/127.0.0.1/{port}")])
+        .await;
+    let text = call(
+        &coder,
+        "bash",
+        json!({"command": "test -t 0 && echo fine > /dev/stderr", "tty": true}),
+    )
+    .await
+    .text();
+    assert!(text.starts_with("fine"), "{text}");
+}
