@@ -34,10 +34,8 @@ pub(crate) async fn start(
     let coder = match earlier {
         Some(which) if flags.fork => coder.fork(which),
         Some(which) => coder.resume(which),
-        None if !flags.no_session => coder,
-        None if flags.is_repl() => coder.unsaved(),
-        // A single turn that is not saved can never be undone, so it need not pay for checkpoints.
-        None => coder.unsaved().without_undo(),
+        None if flags.no_session => coder.unsaved(),
+        None => coder,
     };
 
     let app = App::from(coder.start().await?).resume_flags(flags.model.not_saved());

@@ -108,6 +108,9 @@ pub(crate) struct Flags {
     /// Go on in a copy of that session
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub(crate) fork: bool,
+    /// Take up that session's last turn if it was cut; otherwise exit as that turn did
+    #[arg(long, requires = "earlier", conflicts_with_all = ["words", "pipe"], help_heading = "Sessions")]
+    pub(crate) finish: bool,
     /// Save nothing
     #[arg(long, conflicts_with = "earlier", help_heading = "Sessions")]
     pub(crate) no_session: bool,
@@ -232,7 +235,11 @@ impl Flags {
     }
 
     pub(crate) fn is_repl(&self) -> bool {
-        self.words.is_empty() && !self.pipe && self.chore.is_none() && self.providers.is_none()
+        self.words.is_empty()
+            && !self.pipe
+            && !self.finish
+            && self.chore.is_none()
+            && self.providers.is_none()
     }
 
     /// The provider that `--login` is about, if any flag names one.

@@ -100,6 +100,7 @@ async fn converse(
     let (prompt, app) = unless_stopped(setting_up).await?;
     Ok(match prompt {
         Some(prompt) => terminal.run_once(app, prompt).await,
+        None if flags.finish => terminal.finish_turn(app).await,
         None => terminal.repl(app).await,
     })
 }
@@ -119,9 +120,9 @@ async fn stopped_by(number: i32) -> Failure {
     Failure { exit: Exit::Signal(number as u8), message: "stopped before the turn began".into() }
 }
 
-/// The prompt of the one turn to run, or `None` for the REPL.
+/// The prompt of the one turn to run, or `None` for the REPL and `--finish`.
 async fn prompt(flags: &Flags, terminal: &Terminal) -> Result<Option<String>, Failure> {
-    if flags.is_repl() {
+    if flags.is_repl() || flags.finish {
         return Ok(None);
     }
     let mut parts = Vec::from_iter(flags.words());

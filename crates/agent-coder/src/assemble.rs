@@ -10,11 +10,11 @@ use agent_config::{Config, ModelSwitch};
 use agent_loop::providers::Demo;
 use agent_loop::{RunOptions, VendorTool};
 use agent_session::approval::{Mode, Permissions, Policy};
-use agent_session::checkpoint::Checkpoints;
+use agent_session::checkpoint::{Checkpoints, announce_edits};
 use agent_session::commands::Commands;
 use agent_session::mcp::{Mcp, Servers};
 use agent_session::skills::{self, Skills};
-use agent_session::{Context, JobNotices, Session, SessionBuilder, SessionError};
+use agent_session::{Context, JobNotices, Receipts, Session, SessionBuilder, SessionError};
 
 use crate::builder::{ModelChoice, Opening, Storage};
 use crate::modes::WithAutoTip;
@@ -80,12 +80,14 @@ impl Assembly {
 
         let (servers, commands) = (self.start_servers(), Commands::new());
         let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
+        let receipts = Receipts::new(folder);
         // The model is chosen once the session is open, since a resumed one has a say in that.
         let session = Session::builder(Demo::new())
+            .options(RunOptions::new().hook(receipts.clone()))
             .options(self.run_options(tools, &permissions, &shell, mcp))
             .prompt_context(context)
             .on_reset(move || workspace.forget_reads());
-        let session = self.open(self.with_checkpoints(session)).await?;
+        let session = self.open(self.with_checkpoints(session, &shell)).await?;
         let switch = self.choose_model(&session).await?;
 
         if let Some(switch) = &switch {
@@ -110,6 +112,7 @@ impl Assembly {
             commands,
             permissions,
             switch,
+            receipts,
             shell: Some(shell),
             folder: Some(folder.into()),
             home: config.environment().get("HOME").map(PathBuf::from),
@@ -209,19 +212,28 @@ impl Assembly {
         Servers::start(config.mcp_servers(), config.folder(), config.child_environment(), lookup)
     }
 
-    fn with_checkpoints(&self, session: SessionBuilder) -> SessionBuilder {
+    fn with_checkpoints(&self, session: SessionBuilder, shell: &Shell) -> SessionBuilder {
+        // Where other agents keep their checkpoints, and so look for word of this one's edits.
+        let folders =
+            self.saved.as_ref().map(SavedSessions::folders).or(self.config.user_folders());
+        let shared = folders.map(|folders| folders.checkpoints());
         if !self.recipe.has_undo || self.config.get(|it| &it.checkpoints) == Some(false) {
-            return session;
+            let announcing = shared.map(|storage| RunOptions::new().hook(announce_edits(storage)));
+            return session.options(announcing.unwrap_or_default());
         }
         let mut checkpoints = match &self.saved {
             Some(saved) => Checkpoints::new(self.config.folder(), saved.folders().checkpoints()),
             None => Checkpoints::temporary(self.config.folder(), std::env::temp_dir()),
         };
+        checkpoints = self.recipe.added_folders.iter().fold(checkpoints, Checkpoints::including);
+        checkpoints = shared.into_iter().fold(checkpoints, Checkpoints::beside);
         // These may lie inside the workspace, and an undo must not roll back the sessions.
         for own in self.saved.iter().map(SavedSessions::folders).chain(self.config.user_folders()) {
             checkpoints = checkpoints.excluding(own.data()).excluding(own.sessions());
         }
-        session.checkpoints(checkpoints)
+        session.checkpoints(
+            checkpoints.watching_jobs(shell).with_environment(self.config.child_environment()),
+        )
     }
 
     async fn open(&self, session: SessionBuilder) -> Result<Session, CoderError> {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use agent_builtins::Shell;
 use agent_config::ModelSwitch;
 use agent_loop::{Busy, Run, Start, StopReason};
-use agent_session::Session;
 use agent_session::approval::{Mode, Permissions, Policy, Unapproved};
 use agent_session::checkpoint::Restore;
 use agent_session::commands::Commands;
+use agent_session::{Receipt, Receipts, Session};
 
 use crate::person::Nobody;
 use crate::processes::Processes;
@@ -24,6 +24,7 @@ pub struct Coder {
     pub(crate) commands: Commands,
     pub(crate) permissions: Permissions,
     pub(crate) first_mode: Mode,
+    pub(crate) receipts: Receipts,
     pub(crate) person: Arc<dyn Person>,
     /// What `~` means in a mention.
     pub(crate) home: Option<PathBuf>,
@@ -44,6 +45,17 @@ impl Coder {
     /// Starts a turn. The run is a stream of events and a future of the outcome.
     pub fn run_turn(&self, start: impl Into<Start>) -> Result<Run, Busy> {
         self.session.run_turn(start)
+    }
+
+    /// Takes up the latest turn if a crash, an abort or a fault of the provider cut it, with no new
+    /// prompt and no call run twice. Otherwise the run makes no request, and ends as that turn did.
+    pub fn finish_turn(&self) -> Result<Run, Busy> {
+        self.session.finish_turn()
+    }
+
+    /// What the latest turn changed, and what ran afterwards. It is ready with the turn's outcome.
+    pub fn receipt(&self) -> Receipt {
+        self.receipts.latest()
     }
 
     /// How to report the latest turn, given why it stopped.
@@ -114,6 +126,7 @@ impl Coder {
             commands,
             permissions: Permissions::new(Policy::builder("/").mode(Mode::Bypass).build()),
             first_mode: Mode::Ask,
+            receipts: Receipts::new("/"),
             person: Arc::new(Nobody),
             home: None,
             switch: None,

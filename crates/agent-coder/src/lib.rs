@@ -51,6 +51,7 @@ pub use agent_loop::*;
 pub use agent_session::approval::{Approval, ApprovalRequest, Mode, Rule, Subject, Unapproved};
 pub use agent_session::commands::{Action, Command, CommandError, Commands, Picked};
 pub use agent_session::store::SessionId;
+pub use agent_session::{ChangedFile, EndedCommand, Receipt};
 pub use attach::{Prompt, may_mention_after};
 pub use builder::CoderBuilder;
 pub use coder::Coder;

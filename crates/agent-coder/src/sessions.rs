@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agent_config::{Environment, Folders};
+use agent_loop::Timestamp;
 use agent_session::checkpoint::prune;
 use agent_session::store::{self, FileStore, Header, ListQuery, Log, SessionId, Store, Summary};
 use agent_session::sub_agent::owner_of_children;
@@ -91,6 +92,9 @@ impl SavedSessions {
         let (Opening::Resume(which) | Opening::Fork(which)) = opening else {
             return Ok(recipe.build()?);
         };
+        if *which == WhichSession::Latest {
+            self.warn_of_later_damaged(person).await?;
+        }
         let Header { id, owner, .. } = self.find(which).await?;
         // A file that was cut inside its header has no owner.
         if owner != self.owner && !owner.is_empty() {
@@ -102,6 +106,19 @@ impl SavedSessions {
         };
         session.take_dropped().iter().for_each(|dropped| person.warn(dropped));
         Ok(session)
+    }
+
+    /// A session with a damaged header has no known folder, so it may be the one that is meant.
+    async fn warn_of_later_damaged(&self, person: &dyn Person) -> Result<(), CoderError> {
+        let since = self.list(1).await?.pop().map_or(Timestamp::from_millis(0), |it| it.updated);
+        let unreadable = self.store.unreadable(since).await?.into_iter().map(|it| it.to_string());
+        let ownerless = self.owned_by(Some(String::new()), 1).await?.into_iter();
+        let cut = ownerless.filter(|it| it.updated >= since);
+        let cut = cut.map(|it| format!("{} was cut inside its header", it.header.id));
+        for why in unreadable.chain(cut) {
+            person.warn(&format!("a later session is damaged, and was passed over: {why}"));
+        }
+        Ok(())
     }
 
     async fn find(&self, which: &WhichSession) -> Result<Header, CoderError> {

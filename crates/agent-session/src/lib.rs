@@ -41,6 +41,8 @@ pub use builder::SessionBuilder;
 #[cfg(feature = "mcp")]
 pub use coding::mcp;
 #[cfg(feature = "coding")]
+pub use coding::{ChangedFile, EndedCommand, Receipt, Receipts};
+#[cfg(feature = "coding")]
 pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skills};
 pub use compaction::{WindowUse, recall};
 pub use error::SessionError;

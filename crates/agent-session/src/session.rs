@@ -26,6 +26,29 @@ struct Shared {
     changing: tokio::sync::Mutex<()>,
 }
 
+/// How a run began. Hooks of this crate find it in the turn's typed context.
+#[cfg_attr(not(feature = "coding"), allow(dead_code))]
+pub(crate) enum RunStart {
+    /// With the number of records that the log had.
+    Prompt(usize),
+    Resume,
+    Compaction,
+}
+
+#[cfg(feature = "coding")]
+impl RunStart {
+    /// A prompt begins a turn only once the hooks have let it in.
+    pub(crate) fn is_part_of_turn(&self, journal: &Journal) -> bool {
+        match *self {
+            Self::Prompt(from) => {
+                journal.with_log(|log| log.records[from..].iter().any(crate::tree::begins_turn))
+            }
+            Self::Resume => true,
+            Self::Compaction => false,
+        }
+    }
+}
+
 /// Turns.
 impl Session {
     /// Starts to build a session on this model.
@@ -63,7 +86,12 @@ impl Session {
         if settings.store.is_some() {
             all = all.session_id(journal.id().as_str());
         }
-        self.0.agent.run_with(start, all.hook(compactor).context(journal))
+        let run_start = match (&start, &compactor) {
+            (_, Compactor::Now(_)) => RunStart::Compaction,
+            (Start::Prompt(_), _) => RunStart::Prompt(journal.with_log(|log| log.records.len())),
+            _ => RunStart::Resume,
+        };
+        self.0.agent.run_with(start, all.hook(compactor).context(journal).context(run_start))
     }
 
     /// See [`Agent::steer`].

@@ -13,6 +13,9 @@ pub(crate) const TURN: &str = "turn";
 /// The note that moves the conversation to the end of another turn.
 pub(crate) const REWIND: &str = "rewind";
 
+/// The note that says how many records of its branch were lost when it was written.
+const DAMAGE: &str = "damage";
+
 /// One turn of a session, on any branch.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -38,7 +41,35 @@ impl Log {
 
     /// The conversation on the current branch, as the model would be sent it.
     pub fn history(&self) -> History {
-        self.entries().collect()
+        let (mut history, mut damage) = (History::new(), Damage::default());
+        for record in self.branch() {
+            damage.follow(record);
+            match &record.body {
+                // Edits go by position. Counted among other messages, they would remove the wrong
+                // ones, so all stay until the next compaction.
+                Body::Entry(Entry::Rebase(rebase)) if !damage.is_as_noted() => {
+                    let mut without_edits = rebase.clone();
+                    without_edits.edits.clear();
+                    history.apply(&without_edits.into());
+                }
+                Body::Entry(entry) => history.apply(entry),
+                Body::Note(..) => {}
+            }
+        }
+        history
+    }
+
+    /// The records of the current branch, from the start of its last turn.
+    #[cfg(feature = "coding")]
+    pub(crate) fn current_turn_records(&self) -> Vec<&Record> {
+        let mut branch = self.branch();
+        branch.split_off(branch.iter().rposition(|record| begins_turn(record)).unwrap_or(0))
+    }
+
+    /// How many records, on any branch, could not be read.
+    #[cfg(feature = "coding")]
+    pub(crate) fn lost_records(&self) -> usize {
+        self.records.iter().filter(|record| record.is_lost()).count()
     }
 
     /// The entries of the current branch, those that were compacted away included.
@@ -87,11 +118,17 @@ impl Log {
     /// Logs a rebase if records are missing, since the model's reasoning is valid only after the
     /// exact requests that led to it. The damage is found at every opening, but is logged once.
     pub(crate) fn rebase_if_damaged(&mut self) {
-        if !self.has_gaps {
+        let mut damage = Damage::default();
+        self.branch().into_iter().for_each(|record| damage.follow(record));
+        let is_new = !damage.is_as_noted();
+        if !self.has_gaps && !is_new {
             return;
         }
         let rebase = Entry::from(Rebase::new("part of the saved session is damaged"));
-        if !self.entries().any(|entry| *entry == rebase) {
+        if is_new {
+            self.push(Body::Note(DAMAGE.into(), json!({ "lost": damage.lost })));
+        }
+        if is_new || !self.entries().any(|entry| *entry == rebase) {
             self.push(Body::Entry(rebase));
         }
     }
@@ -117,7 +154,7 @@ impl Log {
         let mut turns = Vec::<u32>::with_capacity(self.records.len());
         let mut count = 0;
         for record in &self.records {
-            if note(record, TURN).is_some() {
+            if begins_turn(record) {
                 count += 1;
                 turns.push(count);
             } else {
@@ -128,6 +165,28 @@ impl Log {
         }
         turns
     }
+}
+
+/// Tells, along a branch, whether the history is the one that its records were written on.
+#[derive(Default)]
+struct Damage {
+    lost: u64,
+    noted: u64,
+}
+
+impl Damage {
+    fn follow(&mut self, record: &Record) {
+        self.lost += u64::from(record.is_lost());
+        self.noted = note(record, DAMAGE).and_then(|it| it["lost"].as_u64()).unwrap_or(self.noted);
+    }
+
+    fn is_as_noted(&self) -> bool {
+        self.lost == self.noted
+    }
+}
+
+pub(crate) fn begins_turn(record: &Record) -> bool {
+    note(record, TURN).is_some()
 }
 
 fn note<'a>(record: &'a Record, wanted: &str) -> Option<&'a Value> {

@@ -17,6 +17,12 @@ impl Terminal {
         LineMode::new(self, app).run_once(input.into()).await
     }
 
+    /// As [`Self::run_once`], but takes up the last turn if it was cut. If that ended by itself,
+    /// this makes no request and returns the status that it ended with.
+    pub async fn finish_turn(&self, app: App) -> Exit {
+        LineMode::new(self, app).finish_turn().await
+    }
+
     /// Holds a conversation on stdin: at a live prompt if stdin and stdout are a capable terminal,
     /// and otherwise as [`Self::repl_on`] does.
     pub async fn repl(&self, app: App) -> Exit {
@@ -37,7 +43,7 @@ impl Terminal {
     }
 
     /// Runs a turn or a slash command for each line. An error leaves it running, and at the end of
-    /// the lines it returns the status of the last turn.
+    /// the lines it returns the status of the last turn, or a failure if a command has failed since.
     pub async fn repl_on(&self, app: App, lines: impl Stream<Item = String>) -> Exit {
         LineMode::new(self, app).repl_on(lines.map(Ok)).await
     }

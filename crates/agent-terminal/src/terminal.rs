@@ -124,6 +124,7 @@ impl Terminal {
                 "type": "result", "stop": "error", "text": "", "session_id": null,
                 "usage": Usage::default(), "error": { "kind": kind, "message": message },
                 "explanation": message, "rounds": 0, "pending": [], "undelivered": [],
+                "receipt": agent_coder::Receipt::default(), "unapproved": [],
             });
             if matches!(exit, Exit::Signal(_)) {
                 (result["stop"], result["error"]) = (json!("aborted"), json!(null));

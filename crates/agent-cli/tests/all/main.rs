@@ -1,6 +1,7 @@
 //! The real binary, against a scripted model on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod account;
 mod answers;
 mod chores;
 mod listing;

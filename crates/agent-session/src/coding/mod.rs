@@ -10,10 +10,12 @@ pub mod command_hooks;
 pub mod mcp;
 pub mod skills;
 
+mod account;
 mod context;
 mod hook_state;
 mod jobs;
 mod plugins;
 
+pub use account::{ChangedFile, EndedCommand, Receipt, Receipts};
 pub use context::Context;
 pub use jobs::JobNotices;

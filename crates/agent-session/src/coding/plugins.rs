@@ -20,7 +20,7 @@ impl SessionBuilder {
         self
     }
 
-    /// Saves the workspace around each turn that may change it, so that a rewind can restore it.
+    /// Records what each call changes in the workspace, so that a rewind can take it back.
     pub fn checkpoints(mut self, checkpoints: Checkpoints) -> Self {
         self.plugins.change_tracker = Some(Arc::new(ChangeTracker(checkpoints)));
         self
@@ -47,6 +47,6 @@ struct ChangeTracker(Checkpoints);
 
 impl Plugin for ChangeTracker {
     fn add_hook(&self, options: RunOptions, journal: &Journal) -> RunOptions {
-        options.hook(Checkpointer::new(self.0.clone(), journal.clone()))
+        options.context(self.0.clone()).hook(Checkpointer::new(self.0.clone(), journal.clone()))
     }
 }

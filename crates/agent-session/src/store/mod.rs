@@ -42,6 +42,12 @@ pub trait Store: Send + Sync + 'static {
     /// One page of sessions, the latest to change first.
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError>;
 
+    /// Why each session that has changed since `time`, and is too damaged to be listed, cannot be
+    /// read. The default suits a store that has no such sessions.
+    async fn unreadable(&self, _time: Timestamp) -> Result<Vec<StoreError>, StoreError> {
+        Ok(Vec::new())
+    }
+
     /// Removes a session for good, unless somebody holds its lease.
     async fn delete(&self, id: &SessionId) -> Result<(), StoreError>;
 }

@@ -7,6 +7,9 @@ use agent_loop::{Entry, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// The kind of the note that stands for a record that could not be read.
+pub(super) const LOST: &str = "lost";
+
 /// Names a session. It is always safe to use as a file name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
@@ -110,6 +113,11 @@ impl Record {
     /// A record made now.
     pub fn new(seq: u64, parent: Option<u64>, body: Body) -> Self {
         Self { seq, parent, time: Timestamp::now(), body, original: None }
+    }
+
+    /// Whether what was written here could not be read.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.is_garbled_entry() || matches!(&self.body, Body::Note(kind, _) if kind == LOST)
     }
 
     /// Whether `records` are numbered to follow the `stored` ones, with none left out. A store

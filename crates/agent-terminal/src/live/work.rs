@@ -236,6 +236,7 @@ impl Live {
 
     fn end_turn(&mut self, outcome: &Outcome) {
         let Some(turn) = self.turn.take() else { return };
+        self.transcript.note(&self.app.coder.receipt().to_string(), Style::PLAIN);
         if let Some(why) = describe::ending(outcome) {
             let style = if outcome.error().is_some() { Style::RED } else { Style::MAGENTA };
             self.transcript.note(&why, style);

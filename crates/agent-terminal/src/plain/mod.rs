@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::pin::pin;
 
 use agent_coder::{Action, Line, Origin, SlashCommand, UserCommand};
-use agent_loop::{CancellationToken, Input, Run, StopReason, ToolContext};
+use agent_loop::{Busy, CancellationToken, Input, Run, StopReason, ToolContext};
 use futures_util::{Stream, StreamExt};
 
 pub(crate) use self::console::Console;
@@ -60,6 +60,11 @@ impl LineMode {
 
     pub(crate) async fn run_once(mut self, input: Input) -> Exit {
         let ended = self.turn(input).await;
+        self.close(ended).await
+    }
+
+    pub(crate) async fn finish_turn(mut self) -> Exit {
+        let ended = self.watch_if_started(self.app.coder.finish_turn()).await;
         self.close(ended).await
     }
 
@@ -157,13 +162,20 @@ impl LineMode {
                 self.show_recent();
             }
             Ok(_) => {}
-            Err(error) => self.note(&format!("error: {error}")),
+            Err(error) => {
+                self.last_turn = Exit::Failed;
+                self.note(&format!("error: {error}"));
+            }
         }
         Ok(Next::Line)
     }
 
     async fn turn(&mut self, input: Input) -> Result<Exit, Forced> {
-        match self.app.coder.run_turn(input) {
+        self.watch_if_started(self.app.coder.run_turn(input)).await
+    }
+
+    async fn watch_if_started(&mut self, run: Result<Run, Busy>) -> Result<Exit, Forced> {
+        match run {
             Ok(run) => self.watch(run).await,
             Err(busy) => Ok(self.terminal.fail(Exit::Failed, busy)),
         }
@@ -172,7 +184,7 @@ impl LineMode {
     /// Shows a run, aborts it on a signal, and works out its status.
     async fn watch(&mut self, run: Run) -> Result<Exit, Forced> {
         let (mut watched, mut cut_by) = (Watched::from(run), None);
-        self.console.printer.begin_turn();
+        self.console.printer.begin_turn(&self.app.coder);
         loop {
             tokio::select! {
                 biased;

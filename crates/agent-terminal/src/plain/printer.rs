@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use agent_coder::Coder;
 use agent_loop::{
     CallFacts, CallId, CallKind, Event, Outcome, Role, StopReason, ToolCall, ToolResult,
 };
@@ -26,6 +27,8 @@ pub(super) struct Printer {
     /// The running calls whose progress is printed, each with its heading.
     reporting: Vec<(CallId, String)>,
     started: Instant,
+    /// Whose turn is being printed.
+    coder: Option<Coder>,
 }
 
 impl Printer {
@@ -42,10 +45,12 @@ impl Printer {
             open_call: None,
             reporting: Vec::new(),
             started: Instant::now(),
+            coder: None,
         }
     }
 
-    pub(super) fn begin_turn(&mut self) {
+    pub(super) fn begin_turn(&mut self, coder: &Coder) {
+        self.coder = Some(coder.clone());
         self.started = Instant::now();
     }
 
@@ -118,9 +123,13 @@ impl Printer {
 
     fn json(&mut self, event: &Event) {
         let line = match event {
-            Event::Result(outcome) if self.answers_are_json => {
-                let mut result = json!(event);
-                result["answer"] = outcome.answer().unwrap_or(Value::Null);
+            Event::Result(outcome) => {
+                let (mut result, coder) = (json!(event), self.coder.as_ref());
+                result["receipt"] = json!(coder.map(Coder::receipt).unwrap_or_default());
+                result["unapproved"] = json!(coder.map(Coder::unapproved).unwrap_or_default());
+                if self.answers_are_json {
+                    result["answer"] = outcome.answer().unwrap_or(Value::Null);
+                }
                 Ok(result.to_string())
             }
             _ => serde_json::to_string(event),
@@ -204,6 +213,10 @@ impl Printer {
             self.text(outcome.text());
         }
         self.end_text();
+        let receipt = self.coder.take().map(|coder| coder.receipt().to_string());
+        if let Some(receipt) = receipt.filter(|receipt| !receipt.is_empty()) {
+            self.note(&receipt);
+        }
         if self.outbox.stdout_failure().is_none() {
             if let Some(why) = describe::ending(outcome) {
                 self.note(&why);

@@ -6,8 +6,16 @@ use agent_loop::{
 };
 use agent_permissions::Ruling;
 use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Approval, ApprovalRequest, Mark, Mode, Permissions, Rule, Unapproved};
+use crate::journal::Journal;
+use crate::session::RunStart;
+use crate::store::{Body, Log, Record};
+
+/// The kind of the note about a call that nobody could approve.
+const UNAPPROVED: &str = "unapproved";
 
 /// Compaction keeps the latest notice of each topic that starts with `context:`.
 const MODE_TOPIC: &str = "context:permissions";
@@ -31,8 +39,14 @@ enum Step {
 
 #[async_trait]
 impl Hook for Permissions {
-    async fn on_start(&self, _turn: &Turn) -> Result<Toolset, HookError> {
+    async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
         self.take_unapproved();
+        // A turn that is taken up again still lacks the approvals that it lacked before.
+        if let (Some(RunStart::Resume), Some(journal)) = (turn.get(), turn.get::<Journal>()) {
+            for call in journal.with_log(|log| noted_unapproved(log)) {
+                self.remember_unapproved(&call);
+            }
+        }
         Ok(Toolset::new())
     }
 
@@ -76,6 +90,8 @@ impl Hook for Permissions {
     }
 
     async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
+        // A command's connection can be refused at any time, not only when its call is judged.
+        self.note_unapproved(turn);
         self.pass_on_notes(turn).await;
         self.shared.marks.end_turn();
         Ok(())
@@ -143,9 +159,22 @@ impl Permissions {
 
     async fn deny_unasked(&self, turn: &Turn, call: Unapproved) -> Verdict {
         if self.remember_unapproved(&call) {
+            self.note_unapproved(turn);
             turn.notify(call.to_string()).await;
         }
         Verdict::Deny(call.refusal())
+    }
+
+    /// Adds to the session's log those that it lacks. They are saved with its next entry.
+    fn note_unapproved(&self, turn: &Turn) {
+        let (Some(journal), mut calls) = (turn.get::<Journal>(), self.unapproved()) else { return };
+        if !calls.is_empty() {
+            journal.with_log(|log| {
+                let noted = noted_unapproved(log);
+                calls.retain(|call| !noted.contains(call));
+                calls.iter().for_each(|call| log.push(Body::Note(UNAPPROVED.into(), json!(call))));
+            });
+        }
     }
 
     async fn save_rules(&self, turn: &Turn, rules: &[Rule]) {
@@ -155,6 +184,14 @@ impl Permissions {
             }
         }
     }
+}
+
+fn noted_unapproved(log: &Log) -> Vec<Unapproved> {
+    let call_of = |record: &Record| match &record.body {
+        Body::Note(kind, data) if kind == UNAPPROVED => Unapproved::deserialize(data).ok(),
+        _ => None,
+    };
+    log.current_turn_records().into_iter().filter_map(call_of).collect()
 }
 
 pub(super) fn refusal(why: &str) -> String {

@@ -5,6 +5,7 @@ use std::{fmt, io, mem};
 
 use agent_loop::{ToolCall, Turn};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::marks::{Mark, Marks};
 use super::{Approver, Mode, Policy, Rule, joined};
@@ -39,7 +40,7 @@ pub(super) struct Shared {
 }
 
 /// A call that was denied only because nobody could be asked. It displays as one sentence.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Unapproved {
     /// The tool's name.

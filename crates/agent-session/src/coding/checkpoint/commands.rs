@@ -129,7 +129,13 @@ async fn rewind_to(
             "Nothing changed. {KEEP_FILES} moves only the conversation."
         )));
     }
-    let restored = it.session.rewind_with_files(turn, plan).await?.to_string();
+    let restore = it.session.rewind_with_files(turn, plan).await?;
+    let restored = restore.to_string();
+    if restore.has_failed() {
+        return Err(
+            format!("not every file could be restored.\n{done}\n{}", restored.trim_end()).into()
+        );
+    }
     let report = match files {
         Files::Keep => "The files were left as they are.",
         _ if it.session.checkpoints().is_none() => "Checkpoints are off, so no file was restored.",

@@ -6,26 +6,31 @@ use std::time::Duration;
 use agent_builtins::decode_text;
 use similar::TextDiff;
 
-use super::changes::{State, changes, is_same};
+use super::changes::{State, Step, changes, is_same};
 use super::listing::Node;
 use super::restore::one_line;
-use super::{Operation, Snapshot};
+use super::{Operation, git};
 
 /// Past this, the files that remain are only counted.
 const MAX_DIFF_BYTES: usize = 1024 * 1024;
 /// After this long a file's diff is still right, but no longer the shortest.
-const TIME_LIMIT: Duration = Duration::from_secs(1);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
 
-pub(super) fn diff(operation: &Operation, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
+pub(super) fn diff(operation: &Operation, steps: &[Step]) -> io::Result<String> {
     let mut text = String::new();
-    let mut paths = changes(operation, steps)?.into_iter();
+    let mut changes = changes(operation, steps)?;
+    changes.retain(|path, steps| {
+        steps.retain(|step| step.author.is_the_agent());
+        git::repository_of(path).is_none()
+    });
+    let mut paths = changes.into_iter();
     while text.len() < MAX_DIFF_BYTES
         && let Some((path, steps)) = paths.next()
     {
         operation.check_cancelled()?;
         // Consecutive steps make one diff, unless somebody else changed the file between them.
-        for run in steps.chunk_by(|(_, left), (found, _)| is_same(*left, *found)) {
-            let (from, to) = (run[0].0, run[run.len() - 1].1);
+        for run in steps.chunk_by(|earlier, later| is_same(earlier.to, later.from)) {
+            let (from, to) = (run[0].from, run[run.len() - 1].to);
             text += &describe(operation, &one_line(&path), from, to)?;
         }
     }

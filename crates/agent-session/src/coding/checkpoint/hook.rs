@@ -1,133 +1,134 @@
-//! The hook that takes a checkpoint around a run, if that may change the workspace.
+//! The hooks that look at the workspace around each call that may change it.
 
-use std::collections::BTreeSet;
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use agent_loop::{
-    Effect, Hook, HookError, PreparedCall, StopReason, ToolCall, ToolResult, Toolset, Turn, Verdict,
+    Effect, Effects, Hook, HookError, PreparedCall, StopReason, ToolCall, ToolResult, Toolset,
+    Turn, Verdict,
 };
-use agent_permissions::Policy;
+use agent_permissions::{Policy, Ruling};
 use async_trait::async_trait;
-use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::notes::{Note, end_killed_run};
+use super::notes::Note;
 use super::objects::StorageLock;
-use super::{Checkpoints, Snapshot, changes};
+use super::presence::Presence;
+use super::tracker::{OpenCall, Tracker};
+use super::{CALLS_FOLDER, Checkpoints, record, space};
+use crate::SessionError;
 use crate::journal::Journal;
 
-/// The user is told of a snapshot that takes longer than this.
+/// The user is told of a look that takes longer than this, and then of its progress.
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(300);
-/// How long an aborted turn waits for its last snapshot. Past that, it counts as cut off.
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+/// How long an aborted turn waits for a second look. Past that, the look is taken later.
 const TIME_AFTER_ABORT: Duration = Duration::from_millis(500);
-/// For how many written files it is checked whether the snapshot holds them.
-const MAX_WRITTEN_PATHS: usize = 1000;
 
 /// Watches one run.
 pub(crate) struct Checkpointer {
-    checkpoints: Checkpoints,
-    journal: Journal,
-    state: Mutex<State>,
+    tracker: Tracker,
+    /// Held to the end of the run, so that nothing is pruned before the log names it.
+    in_use: OnceCell<StorageLock>,
+    /// A look at the whole workspace has failed, and would only fail again as slowly.
+    has_given_up_on_commands: AtomicBool,
+    has_warned: AtomicBool,
 }
-
-#[derive(Default)]
-struct State {
-    has_tried_snapshot: bool,
-    start: Option<Snapshot>,
-    /// Held to the end of the run, so that no snapshot is pruned before the log names it.
-    in_use: Option<StorageLock>,
-    written: BTreeSet<PathBuf>,
-}
-
-/// The files that a call declared it would write. It is kept with the call until that has run.
-struct DeclaredWrites(Vec<PathBuf>);
 
 impl Checkpointer {
     pub(crate) fn new(checkpoints: Checkpoints, journal: Journal) -> Self {
-        Self { checkpoints, journal, state: Mutex::default() }
+        Self {
+            tracker: Tracker { checkpoints, journal },
+            in_use: OnceCell::new(),
+            has_given_up_on_commands: false.into(),
+            has_warned: false.into(),
+        }
     }
 
-    fn may_change_files(&self, effect: &Effect) -> bool {
-        match effect {
-            // The calls of a sub-agent come here one by one.
-            Effect::Read(_) | Effect::Network(_) | Effect::Internal | Effect::Delegate => false,
-            Effect::WorkingFolder(_) => false,
-            // With no rules, the default mode allows exactly the commands that only read.
-            Effect::Command(line) | Effect::SandboxedCommand(line) => {
-                let policy = Policy::builder(&self.checkpoints.workspace).build();
-                let ruling = policy.judge("bash", &Effect::Command(line.clone()).into());
-                ruling != agent_permissions::Ruling::Allow
+    async fn begin(&self, written: Option<Vec<PathBuf>>) -> Result<OpenCall, SessionError> {
+        let lock = || {
+            self.tracker.checkpoints.run(|operation| {
+                _ = space::tidy(&operation.objects);
+                operation.objects.lock_shared()
+            })
+        };
+        self.in_use.get_or_try_init(lock).await.map_err(SessionError::Checkpoint)?;
+        self.tracker.begin(written).await
+    }
+
+    async fn showing_progress<T>(&self, turn: &Turn, work: impl Future<Output = T>) -> T {
+        let (mut work, progress) = (pin!(work), &self.tracker.checkpoints.progress);
+        progress.reset();
+        let (mut wait, mut is_announced) = (ANNOUNCE_AFTER, false);
+        loop {
+            if let Ok(done) = timeout(wait, &mut work).await {
+                return done;
             }
-            _ => true,
+            let what =
+                if is_announced { format!("checkpoint ({progress})") } else { "checkpoint".into() };
+            turn.waiting_for(what).await;
+            (wait, is_announced) = (REPORT_EVERY, true);
         }
+    }
+
+    /// Runs `work`, which an abort does not drop by itself, for only a moment past an abort.
+    async fn finish(
+        &self,
+        turn: &Turn,
+        work: impl Future<Output = Result<(), SessionError>>,
+    ) -> Result<(), HookError> {
+        let out_of_time = async {
+            turn.cancellation().cancelled().await;
+            sleep(TIME_AFTER_ABORT).await;
+        };
+        tokio::select! {
+            finished = self.showing_progress(turn, work) => match finished {
+                Err(SessionError::Checkpoint(error)) => self.warn(turn, &error).await,
+                finished => finished?,
+            },
+            () = out_of_time => {}
+        }
+        Ok(())
     }
 
     /// A checkpoint that fails does not stop the turn, but the user hears of it.
-    async fn begin(&self, turn: &Turn) -> Result<(), HookError> {
-        let taken = self.snapshot(turn, None).await;
-        let note = match &taken {
-            Ok(snapshot) => Note::Start { snapshot: *snapshot },
-            Err(error) => {
-                turn.notify(format!("No checkpoint, so /undo will not restore files: {error}"))
-                    .await;
-                Note::Failed { why: error.to_string() }
-            }
-        };
-        self.state.lock().start = taken.ok();
-        Ok(note.save(&self.journal).await?)
-    }
-
-    async fn finish(&self, turn: &Turn, start: Snapshot) -> io::Result<Note> {
-        let snapshot = self.snapshot(turn, Some(start)).await?;
-        let written = std::mem::take(&mut self.state.lock().written);
-        let checking = self.checkpoints.run(move |operation| {
-            let unsaved =
-                |path: &PathBuf| changes::why_not_saved(operation, snapshot, path).transpose();
-            written.iter().filter_map(unsaved).collect()
-        });
-        Ok(Note::End { snapshot, unsaved: checking.await? })
-    }
-
-    async fn snapshot(&self, turn: &Turn, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
-        let mut taking = pin!(async {
-            let in_use = self.checkpoints.run(|operation| operation.objects.lock_shared()).await?;
-            self.state.lock().in_use = Some(in_use);
-            self.checkpoints.snapshot(earlier).await
-        });
-        if let Ok(taken) = timeout(ANNOUNCE_AFTER, &mut taking).await {
-            return taken;
+    async fn warn(&self, turn: &Turn, error: &std::io::Error) {
+        if !self.has_warned.swap(true, Ordering::Relaxed) {
+            turn.notify(format!("No checkpoint, so /undo will not restore all files: {error}"))
+                .await;
         }
-        turn.waiting_for("checkpoint").await;
-        taking.await
     }
 }
 
 #[async_trait]
 impl Hook for Checkpointer {
-    async fn on_start(&self, _: &Turn) -> Result<Toolset, HookError> {
-        // If this fails, the next snapshot ends the killed run instead.
-        _ = end_killed_run(&self.checkpoints, &self.journal).await;
+    async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
+        self.finish(turn, self.tracker.settle()).await?;
         Ok(Toolset::new())
     }
 
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
-        let writes = call.effects().iter().filter_map(|effect| match effect {
-            Effect::Write(path) => Some(path.clone()),
-            _ => None,
-        });
-        turn.set_for_call(&call.call().id, DeclaredWrites(writes.collect()));
-        let is_first = {
-            let mut state = self.state.lock();
-            let is_first = !state.has_tried_snapshot
-                && call.effects().iter().any(|it| self.may_change_files(it));
-            state.has_tried_snapshot |= is_first;
-            is_first
-        };
-        if is_first {
-            self.begin(turn).await?;
+        let (workspace, effects) =
+            (self.tracker.checkpoints.workspace.clone(), call.effects().clone());
+        let written = written_by(&effects);
+        let is_unbounded = !effects.is_read_only()
+            // Judging a command may walk a large folder.
+            && spawn_blocking(move || may_change_anything(&workspace, &effects)).await?;
+        let is_hopeless = is_unbounded && self.has_given_up_on_commands.load(Ordering::Relaxed);
+        if is_hopeless || !is_unbounded && written.is_empty() {
+            return Ok(Verdict::Allow);
+        }
+        match self.showing_progress(turn, self.begin((!is_unbounded).then_some(written))).await {
+            Err(SessionError::Checkpoint(error)) => {
+                self.has_given_up_on_commands.fetch_or(is_unbounded, Ordering::Relaxed);
+                self.warn(turn, &error).await;
+                Note::Failed { why: error.to_string() }.save(&self.tracker.journal).await?;
+            }
+            open => turn.set_for_call(&call.call().id, open?),
         }
         Ok(Verdict::Allow)
     }
@@ -136,31 +137,73 @@ impl Hook for Checkpointer {
         &self,
         turn: &Turn,
         call: &ToolCall,
-        result: &mut ToolResult,
+        _: &mut ToolResult,
     ) -> Result<(), HookError> {
-        let mut state = self.state.lock();
-        if let Some(DeclaredWrites(paths)) = turn.take_for_call(&call.id)
-            && !result.is_error()
-            && state.written.len() < MAX_WRITTEN_PATHS
-        {
-            state.written.extend(paths);
+        match turn.take_for_call(&call.id) {
+            Some(open) => self.finish(turn, self.tracker.end(open, &call.id)).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 
     async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {
-        let Some(start) = self.state.lock().start else { return Ok(()) };
-        let out_of_time = async {
-            turn.cancellation().cancelled().await;
-            sleep(TIME_AFTER_ABORT).await;
-        };
-        tokio::select! {
-            finished = self.finish(turn, start) => match finished {
-                Ok(note) => note.save(&self.journal).await?,
-                Err(error) => turn.notify(format!("No checkpoint after this turn: {error}")).await,
-            },
-            () = out_of_time => {}
+        match turn.cancellation().is_cancelled() {
+            true => Ok(()),
+            false => self.finish(turn, self.tracker.settle()).await,
         }
-        Ok(())
+    }
+}
+
+fn written_by(effects: &Effects) -> Vec<PathBuf> {
+    let path_of = |effect: &Effect| match effect {
+        Effect::Write(path) => Some(path.clone()),
+        _ => None,
+    };
+    effects.iter().filter_map(path_of).collect()
+}
+
+/// Whether a call may change other files than those that it names.
+fn may_change_anything(workspace: &Path, effects: &Effects) -> bool {
+    effects.iter().any(|effect| match effect {
+        Effect::Read(_) | Effect::Write(_) | Effect::Network(_) | Effect::Internal => false,
+        Effect::WorkingFolder(_) => false,
+        // The calls of a sub-agent come here one by one.
+        Effect::Delegate => false,
+        // With no rules, the default mode allows exactly the commands that only read.
+        Effect::Command(line) | Effect::SandboxedCommand(line) => {
+            let policy = Policy::builder(workspace).build();
+            policy.judge("bash", &Effect::Command(line.clone()).into()) != Ruling::Allow
+        }
+        _ => true,
+    })
+}
+
+/// A hook for an agent that takes no checkpoints. It tells the agents that keep theirs in `storage`
+/// which files it edits, so that their undo spares those. It leaves nothing on disk.
+pub fn announce_edits(storage: impl AsRef<Path>) -> impl Hook {
+    Announcer(storage.as_ref().join(CALLS_FOLDER))
+}
+
+struct Announcer(PathBuf);
+
+/// Withdraws an edit's announcement when its call ends, in whatever way.
+struct Announced(Option<Presence>, PathBuf);
+
+impl Drop for Announced {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|presence| presence.withdraw(&self.1));
+    }
+}
+
+#[async_trait]
+impl Hook for Announcer {
+    async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
+        let (written, folder) = (written_by(call.effects()), self.0.clone());
+        if !written.is_empty() && folder.is_dir() {
+            let announce = move || {
+                Announced(Presence::announce(&folder, &record::claim_files(&written)).ok(), folder)
+            };
+            turn.set_for_call(&call.call().id, spawn_blocking(announce).await?);
+        }
+        Ok(Verdict::Allow)
     }
 }

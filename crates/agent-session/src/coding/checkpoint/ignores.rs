@@ -57,3 +57,13 @@ fn rules_in(folder: &Path) -> Vec<Gitignore> {
     };
     [".git/info/exclude", ".gitignore"].into_iter().filter_map(parse).collect()
 }
+
+/// Whether a folder or file that is ignored has a name that tools give to what they can make again.
+pub(super) fn is_build_output(path: &Path, is_folder: bool) -> bool {
+    const FOLDERS: &str = "target build _build dist out obj bin node_modules vendor venv .venv \
+        __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .gradle .next .nuxt .cache coverage";
+    const EXTENSIONS: &str = "o a so dylib dll exe obj ko d cmd pyc pyo class rlib rmeta";
+    let (names, name) =
+        if is_folder { (FOLDERS, path.file_name()) } else { (EXTENSIONS, path.extension()) };
+    name.is_some_and(|name| names.split(' ').any(|known| name == known))
+}

@@ -2,7 +2,8 @@
 //!
 //! A listing is a run of records in order of name: a kind (1 byte), a mode (4), a number (8), an
 //! object id (32), then the name and a NUL. Numbers are little-endian. A folder's record names its
-//! own listing, so two snapshots share every folder that did not change.
+//! own listing, so two snapshots share every folder that did not change. A path list is made of the
+//! same records, with whole paths for names.
 
 use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
@@ -11,7 +12,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use super::objects::{ObjectId, Objects};
 
@@ -22,7 +23,14 @@ const PART_RECORDS: usize = 256;
 const STAMPED_ENTRIES: usize = 100;
 const HEADER_BYTES: usize = 45;
 
-const FILE: u8 = b'f';
+/// A file that has other hard links, or whose inode is not known and is given as 0.
+const LINKED_FILE: u8 = b'f';
+const FILE: u8 = b'F';
+const GIT_OBJECT: u8 = b'g';
+/// In a path list: there is nothing at the path.
+const ABSENT: u8 = b'-';
+/// In a path list: the start of a path's records, with a number of the list's own.
+const PATH: u8 = b'>';
 const LINK: u8 = b'l';
 const FOLDER: u8 = b'd';
 const LEFT_OUT: u8 = b'x';
@@ -37,12 +45,14 @@ pub(super) type Listing = Vec<(OsString, Node)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Node {
-    /// `shared_inode` is the inode of a file that has other hard links, and otherwise 0.
     File {
         mode: u32,
         content: ObjectId,
-        shared_inode: u64,
+        inode: u64,
+        has_other_names: bool,
     },
+    /// A loose object or a pack, which the pool holds under the same name.
+    GitObject,
     Link {
         target: ObjectId,
     },
@@ -67,16 +77,18 @@ pub(super) enum Reason {
     VersionControl = 4,
     /// It changed after the moment that the snapshot stands for.
     TooRecent = 5,
+    BuildOutput = 6,
 }
 
 impl Reason {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Ignored,
         Self::TooLarge,
         Self::Unreadable,
         Self::Special,
         Self::VersionControl,
         Self::TooRecent,
+        Self::BuildOutput,
     ];
 }
 
@@ -89,14 +101,49 @@ impl fmt::Display for Reason {
             Self::Special => "not a regular file",
             Self::VersionControl => "version control's own data, such as commits",
             Self::TooRecent => "changed since",
+            Self::BuildOutput => "build output, so not saved",
         })
     }
 }
 
 impl Node {
     pub(super) fn file(metadata: &Metadata, content: ObjectId) -> Self {
-        let shared_inode = if metadata.nlink() > 1 { metadata.ino() } else { 0 };
-        Self::File { mode: mode_of(metadata), content, shared_inode }
+        let (inode, has_other_names) = (metadata.ino(), metadata.nlink() > 1);
+        Self::File { mode: mode_of(metadata), content, inode, has_other_names }
+    }
+
+    /// What it holds, if it is a file or a link.
+    pub(super) fn content(self) -> Option<ObjectId> {
+        match self {
+            Self::File { content, .. } | Self::Link { target: content } => Some(content),
+            _ => None,
+        }
+    }
+
+    fn to_header(self) -> Header {
+        match self {
+            Self::File { mode, content, inode, has_other_names } => {
+                (if has_other_names { LINKED_FILE } else { FILE }, mode, inode, content)
+            }
+            Self::GitObject => (GIT_OBJECT, 0, 0, ObjectId::NONE),
+            Self::Link { target } => (LINK, 0, 0, target),
+            Self::Folder { mode, listing } => (FOLDER, mode, 0, listing),
+            Self::LeftOut { reason, stamp } => (LEFT_OUT, reason as u32, stamp, ObjectId::NONE),
+        }
+    }
+
+    fn from_header((kind, mode, number, id): Header) -> Option<Self> {
+        Some(match kind {
+            FILE | LINKED_FILE => {
+                let has_other_names = kind == LINKED_FILE && number != 0;
+                Self::File { mode, content: id, inode: number, has_other_names }
+            }
+            GIT_OBJECT => Self::GitObject,
+            LINK => Self::Link { target: id },
+            FOLDER => Self::Folder { mode, listing: id },
+            LEFT_OUT => Self::LeftOut { reason: *Reason::ALL.get(mode as usize)?, stamp: number },
+            _ => return None,
+        })
     }
 
     /// Its listing, if it is a folder.
@@ -166,13 +213,7 @@ fn ends_part(name: &[u8]) -> bool {
 fn encode(records: &[(OsString, Node)]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(records.len() * 2 * HEADER_BYTES);
     for (name, node) in records {
-        let header = match *node {
-            Node::File { mode, content, shared_inode } => (FILE, mode, shared_inode, content),
-            Node::Link { target } => (LINK, 0, 0, target),
-            Node::Folder { mode, listing } => (FOLDER, mode, 0, listing),
-            Node::LeftOut { reason, stamp } => (LEFT_OUT, reason as u32, stamp, ObjectId::NONE),
-        };
-        push_record(&mut bytes, header, name.as_bytes());
+        push_record(&mut bytes, node.to_header(), name.as_bytes());
     }
     bytes
 }
@@ -199,8 +240,8 @@ pub(super) fn collect_reachable(
     while !rest.is_empty() {
         match take_record(&mut rest).ok_or_else(|| unknown_format(id))?.0 {
             (FOLDER | PART, .., inner) => collect_reachable(objects, inner, seen, found)?,
-            (FILE | LINK, .., content) => _ = found.insert(content),
-            (LEFT_OUT, ..) => {}
+            (FILE | LINKED_FILE | LINK, .., content) => _ = found.insert(content),
+            (LEFT_OUT | GIT_OBJECT | ABSENT | PATH, ..) => {}
             _ => return Err(unknown_format(id)),
         }
     }
@@ -216,27 +257,61 @@ pub(super) fn load(objects: &Objects, id: ObjectId) -> io::Result<Listing> {
     let bytes = objects.get(id)?;
     let (mut rest, mut listing) = (&bytes[..], Listing::new());
     while !rest.is_empty() {
-        let ((kind, mode, number, id), name) = take_record(&mut rest).ok_or_else(unknown)?;
-        let node = match kind {
-            FILE => Node::File { mode, content: id, shared_inode: number },
-            LINK => Node::Link { target: id },
-            FOLDER => Node::Folder { mode, listing: id },
-            LEFT_OUT => {
-                let reason = *Reason::ALL.get(mode as usize).ok_or_else(unknown)?;
-                Node::LeftOut { reason, stamp: number }
-            }
-            PART => {
-                listing.extend(load(objects, id)?);
-                continue;
-            }
-            _ => return Err(unknown()),
-        };
+        let (header, name) = take_record(&mut rest).ok_or_else(unknown)?;
+        if let (PART, .., part) = header {
+            listing.extend(load(objects, part)?);
+            continue;
+        }
+        let node = Node::from_header(header).ok_or_else(unknown)?;
         if matches!(name, b"" | b"." | b"..") || name.contains(&b'/') {
             return Err(unknown());
         }
         listing.push((OsString::from_vec(name.to_vec()), node));
     }
     Ok(listing)
+}
+
+/// Paths, each with a number and `N` states. One that lies outside the workspace is absolute.
+pub(super) type PathList<const N: usize> = Vec<(PathBuf, u32, [Option<Node>; N])>;
+
+pub(super) fn store_paths<const N: usize>(
+    objects: &Objects,
+    paths: &PathList<N>,
+) -> io::Result<ObjectId> {
+    let mut bytes = Vec::new();
+    for (path, number, states) in paths {
+        push_record(&mut bytes, (PATH, *number, 0, ObjectId::NONE), path.as_os_str().as_bytes());
+        for state in states {
+            push_record(
+                &mut bytes,
+                state.map_or((ABSENT, 0, 0, ObjectId::NONE), Node::to_header),
+                b"",
+            );
+        }
+    }
+    objects.put(&bytes)
+}
+
+pub(super) fn load_paths<const N: usize>(
+    objects: &Objects,
+    id: ObjectId,
+) -> io::Result<PathList<N>> {
+    let take_path = |bytes: &mut &[u8]| {
+        let ((PATH, number, ..), name) = take_record(bytes)? else { return None };
+        let (path, mut states) = (PathBuf::from(OsString::from_vec(name.to_vec())), [None; N]);
+        for state in &mut states {
+            let (header, _) = take_record(bytes)?;
+            *state = if header.0 == ABSENT { None } else { Some(Node::from_header(header)?) };
+        }
+        let is_plain = path.components().all(|part| part != Component::ParentDir);
+        is_plain.then_some((path, number, states))
+    };
+    let bytes = objects.get(id)?;
+    let (mut rest, mut paths) = (&bytes[..], Vec::new());
+    while !rest.is_empty() {
+        paths.push(take_path(&mut rest).ok_or_else(|| unknown_format(id))?);
+    }
+    Ok(paths)
 }
 
 fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<(Header, &'a [u8])> {

@@ -1,39 +1,57 @@
 //! Checkpoints of a workspace, so that a turn can be taken back on disk as well.
 //!
-//! [`Checkpoints`] saves and restores files. It knows nothing of conversations, and needs no git.
-//! [`SessionBuilder::checkpoints`](crate::SessionBuilder::checkpoints) joins it to a session, which
-//! then notes a snapshot in its log before and after each turn that may change files.
+//! [`SessionBuilder::checkpoints`](crate::SessionBuilder::checkpoints) joins [`Checkpoints`] to a
+//! session, which then records what each call changed. Git is not needed, but saves copying.
+//!
+//! To read the code, follow one call: `hook` has the `tracker` take two looks (`record`), each of
+//! them a `survey` and a `capture`. An undo finds the calls in the `notes`, turns their `changes`
+//! into a plan (`restore`), and carries that out (`apply`).
 
 mod apply;
 mod capture;
 mod changes;
 pub(crate) mod commands;
 mod diff;
+mod git;
 mod hook;
 mod ignores;
 mod listing;
 mod notes;
 mod objects;
+mod presence;
 mod prune;
+mod record;
 mod restore;
 mod rewind;
+mod space;
 mod stat_cache;
+mod summary;
 mod survey;
+mod tracker;
 
-use std::io;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, io};
 
+use agent_builtins::Shell;
 use agent_loop::CancellationToken;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use changes::Step;
+use git::Git;
 pub(crate) use hook::Checkpointer;
+pub use hook::announce_edits;
+pub(crate) use notes::Recorded;
 use objects::{ObjectId, Objects};
 pub use prune::prune;
 pub use restore::Restore;
-use survey::Scope;
+pub(crate) use summary::Summary;
 
+/// Where, in the storage of all workspaces, running calls tell each other what they may change.
+const CALLS_FOLDER: &str = "calls";
 /// A larger file is left out.
 const MAX_FILE_BYTES: u64 = 10 * 1024 * 1024;
 
@@ -63,7 +81,13 @@ impl<'de> Deserialize<'de> for Snapshot {
 pub struct Checkpoints {
     workspace: PathBuf,
     storage: PathBuf,
+    included: Vec<PathBuf>,
     excluded: Vec<PathBuf>,
+    /// Another storage, whose agents are told of this one's calls.
+    neighbour: Option<PathBuf>,
+    shell: Option<Shell>,
+    git_variables: Arc<[(OsString, OsString)]>,
+    progress: Arc<Progress>,
     _temporary: Option<Arc<DeleteOnDrop>>,
 }
 
@@ -84,6 +108,11 @@ impl Checkpoints {
             workspace: workspace.into(),
             excluded: vec![storage.clone()],
             storage,
+            included: Vec::new(),
+            neighbour: None,
+            shell: None,
+            git_variables: Arc::default(),
+            progress: Arc::default(),
             _temporary: None,
         }
     }
@@ -104,6 +133,39 @@ impl Checkpoints {
         self
     }
 
+    /// Also saves and restores this folder, as a part of the workspace.
+    #[must_use]
+    pub fn including(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.included.push(folder.into());
+        self
+    }
+
+    /// Lets temporary checkpoints tell their own changes from those of the agents that keep theirs
+    /// in `storage`, and the other way round. Agents that share a storage do so anyway.
+    #[must_use]
+    pub fn beside(self, storage: impl Into<PathBuf>) -> Self {
+        Self { neighbour: Some(storage.into()), ..self }
+    }
+
+    /// Notes what changes between calls while this shell has jobs, so that an undo can name it.
+    #[must_use]
+    pub fn watching_jobs(self, shell: &Shell) -> Self {
+        Self { shell: Some(shell.clone()), ..self }
+    }
+
+    /// Sets where git and the user's settings for it are found. Of these variables only `PATH`,
+    /// `HOME` and `XDG_CONFIG_HOME` are used. Without any, git is sought in the system's folders.
+    #[must_use]
+    pub fn with_environment(
+        self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
+        let is_used =
+            |name: &OsString| ["PATH", "HOME", "XDG_CONFIG_HOME"].iter().any(|it| name == it);
+        let git_variables = variables.into_iter().filter(|(name, _)| is_used(name)).collect();
+        Self { git_variables, ..self }
+    }
+
     /// Saves the workspace. What the `earlier` snapshot holds is saved even if it is now ignored,
     /// so that the two can be compared in full.
     ///
@@ -112,7 +174,8 @@ impl Checkpoints {
     /// If the storage cannot be written, or the workspace cannot be read or has too many files.
     #[doc(hidden)]
     pub async fn snapshot(&self, earlier: Option<Snapshot>) -> io::Result<Snapshot> {
-        self.capture(Scope { earlier: earlier.map(|it| it.0), until: None }).await
+        let earlier = earlier.map(|snapshot| snapshot.0);
+        self.run(move |it| capture::capture(it, &it.root, earlier).map(Snapshot)).await
     }
 
     /// Plans the change of each `(from, to)` step, in order. A step skips a path whose content is
@@ -123,7 +186,7 @@ impl Checkpoints {
     /// If a snapshot is no longer in the storage.
     #[doc(hidden)]
     pub async fn plan(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<Restore> {
-        let steps = steps.to_vec();
+        let steps: Vec<_> = steps.iter().map(|&(from, to)| Step::Between(from, to)).collect();
         self.run(move |operation| restore::plan(operation, &steps)).await
     }
 
@@ -145,41 +208,99 @@ impl Checkpoints {
     /// If a snapshot is no longer in the storage.
     #[doc(hidden)]
     pub async fn diff(&self, steps: &[(Snapshot, Snapshot)]) -> io::Result<String> {
-        let steps = steps.to_vec();
+        let steps: Vec<_> = steps.iter().map(|&(from, to)| Step::Between(from, to)).collect();
         self.run(move |operation| diff::diff(operation, &steps)).await
     }
 
-    async fn capture(&self, scope: Scope) -> io::Result<Snapshot> {
-        self.run(move |operation| capture::capture(operation, scope).map(Snapshot)).await
+    fn has_running_jobs(&self) -> bool {
+        self.shell.as_ref().is_some_and(|shell| shell.running_jobs() > 0)
+    }
+
+    fn calls_folder(&self) -> PathBuf {
+        let shared = self.neighbour.as_ref().map(|storage| storage.join(CALLS_FOLDER));
+        shared.filter(|folder| folder.is_dir()).unwrap_or_else(|| self.storage.join(CALLS_FOLDER))
     }
 
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Operation) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let Self { workspace, storage, excluded, .. } = self.clone();
-        let dropped = CancellationToken::new();
-        let _cancel_on_drop = dropped.clone().drop_guard();
-        let working = tokio::task::spawn_blocking(move || {
-            let root = workspace.canonicalize()?;
-            let name = ObjectId::of(root.as_os_str().as_bytes()).to_string();
-            let objects = Objects::new(storage.join(&name[..16]));
-            work(&Operation { root, objects, excluded, dropped })
-        });
-        working.await?
+        let (this, git) =
+            (self.clone(), Git { variables: self.git_variables.clone(), ..Git::default() });
+        let _cancel_on_drop = git.cancel.clone().drop_guard();
+        tokio::task::spawn_blocking(move || work(&Operation::new(&this, git))).await?
+    }
+}
+
+/// `path` with its links resolved, as far as it exists.
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => real_path(folder).join(name),
+        _ => path.into(),
+    })
+}
+
+/// How far the present look has come.
+#[derive(Debug, Default)]
+struct Progress {
+    listed: AtomicUsize,
+    read: AtomicUsize,
+}
+
+impl Progress {
+    fn reset(&self) {
+        [&self.listed, &self.read].iter().for_each(|count| count.store(0, Ordering::Relaxed));
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [listed, read] = [&self.listed, &self.read].map(|count| count.load(Ordering::Relaxed));
+        write!(f, "{listed} files listed, {read} read")
     }
 }
 
 /// One operation, on a thread that may block.
 struct Operation {
     root: PathBuf,
-    objects: Objects,
+    /// The root and the included folders, none of them inside another.
+    folders: Vec<PathBuf>,
     excluded: Vec<PathBuf>,
+    calls: PathBuf,
+    objects: Objects,
+    progress: Arc<Progress>,
     /// Fires when the future that waits for the operation is dropped.
     dropped: CancellationToken,
 }
 
 impl Operation {
+    fn new(checkpoints: &Checkpoints, git: Git) -> Self {
+        let root = real_path(&checkpoints.workspace);
+        let mut folders: Vec<_> = checkpoints.included.iter().map(|it| real_path(it)).collect();
+        folders.push(root.clone());
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        let name = ObjectId::sha256(root.as_os_str().as_bytes()).to_string();
+        Self {
+            root,
+            folders,
+            excluded: checkpoints.excluded.clone(),
+            calls: checkpoints.calls_folder(),
+            progress: checkpoints.progress.clone(),
+            dropped: git.cancel.clone(),
+            objects: Objects::new(real_path(&checkpoints.storage).join(&name[..16]), git),
+        }
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        self.folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// An absolute path as it is stored and shown: from the root, if it lies there.
+    fn name_of<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+
     fn check_cancelled(&self) -> io::Result<()> {
         match self.dropped.is_cancelled() {
             true => Err(io::ErrorKind::Interrupted.into()),

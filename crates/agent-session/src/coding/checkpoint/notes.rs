@@ -1,31 +1,55 @@
 //! How checkpoints are written in a session's log, and which of them lie between two turns.
 
-use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use agent_loop::Entry;
+use agent_loop::{CallId, Entry};
 use serde::{Deserialize, Serialize};
 
-use super::survey::Scope;
-use super::{Checkpoints, Snapshot};
+use super::Snapshot;
+use super::changes::Step;
+use super::record::{Opening, Watched};
+use crate::TurnInfo;
 use crate::journal::Journal;
-use crate::store::{Body, Log, StoreError};
-use crate::{SessionError, TurnInfo};
+use crate::store::{Body, Log, Record, StoreError};
 
 const KIND: &str = "checkpoint";
-/// How long the call of a killed run is assumed to have gone on changing files.
-const KILLED_CALL_MILLIS: u64 = 10 * 60 * 1000;
+/// How long a killed call of the first format is assumed to have gone on changing files.
+const KILLED_CALL_TIME: Duration = Duration::from_secs(10 * 60);
+/// The id under which a killed run of the first format is closed.
+pub(super) const WHOLE_RUN: &str = "run";
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "at", rename_all = "snake_case")]
 pub(super) enum Note {
-    /// Before the first call that may change a file.
-    Start { snapshot: Snapshot },
-    /// At the end of the run, with the files that its tools wrote and no snapshot covers.
-    End { snapshot: Snapshot, unsaved: Vec<(String, String)> },
+    /// Before a call that may change files.
+    Before(Opening),
+    /// After it, or some time after it was cut off.
+    After {
+        id: String,
+        /// The changes, if there were any.
+        snapshot: Option<Snapshot>,
+        /// The call, unless it was cut off.
+        call: Option<CallId>,
+        has_changed_files: bool,
+    },
+    /// A call ran without a first look.
+    Failed {
+        why: String,
+    },
+
+    // The first format, which is only read: snapshots of the whole workspace around a run.
+    Start {
+        snapshot: Snapshot,
+    },
+    /// With the files that the run's tools wrote and no snapshot covers.
+    End {
+        snapshot: Snapshot,
+        unsaved: Vec<(String, String)>,
+    },
     /// Some time after a run that was killed before its end.
-    Late { snapshot: Snapshot },
-    /// There is no snapshot of the start.
-    Failed { why: String },
+    Late {
+        snapshot: Snapshot,
+    },
 }
 
 impl Note {
@@ -33,10 +57,31 @@ impl Note {
         journal.note(KIND, serde_json::json!(self)).await
     }
 
+    fn of(record: &Record) -> Option<Self> {
+        match &record.body {
+            Body::Note(kind, data) if kind == KIND => Self::deserialize(data).ok(),
+            _ => None,
+        }
+    }
+
     /// Every note that this release knows, with its turn.
     fn all(log: &Log) -> impl Iterator<Item = (u32, Self)> + use<> {
         let parse = |(turn, data)| Some((turn, serde_json::from_value(data).ok()?));
         log.notes(KIND).into_iter().filter_map(parse)
+    }
+}
+
+/// What a record says of one call's changes.
+pub(crate) struct Recorded {
+    /// `None` if it was cut off.
+    pub(crate) call: Option<CallId>,
+    pub(crate) has_changed_files: bool,
+}
+
+impl Recorded {
+    pub(crate) fn of(record: &Record) -> Option<Self> {
+        let Note::After { call, has_changed_files, .. } = Note::of(record)? else { return None };
+        Some(Self { call, has_changed_files })
     }
 }
 
@@ -47,39 +92,39 @@ pub(super) fn snapshots(log: &Log) -> impl Iterator<Item = Snapshot> + use<> {
         .filter_map(|(_, data)| Snapshot::deserialize(&data["snapshot"]).ok())
 }
 
-/// Takes the closing snapshot of the last run, if that was killed before it could. A file that
-/// changed after the run must have ended is left out, so that an undo does not touch it.
-pub(super) async fn end_killed_run(
-    checkpoints: &Checkpoints,
-    journal: &Journal,
-) -> Result<(), SessionError> {
-    let Some(scope) = journal.with_log(|log| killed_run(log)) else { return Ok(()) };
-    let using = checkpoints.run(|operation| operation.objects.lock_shared());
-    let _in_use = using.await.map_err(SessionError::Checkpoint)?;
-    let snapshot = checkpoints.capture(scope).await.map_err(SessionError::Checkpoint)?;
-    Ok(Note::Late { snapshot }.save(journal).await?)
+/// The first looks that have no second one yet.
+pub(super) fn open_looks(log: &Log) -> Vec<Opening> {
+    let mut open = Vec::new();
+    for note in log.records.iter().filter_map(Note::of) {
+        match note {
+            Note::Before(opening) => open.push(opening),
+            Note::After { id, .. } => open.retain(|opening| opening.id != id),
+            _ => {}
+        }
+    }
+    open
 }
 
-fn killed_run(log: &Log) -> Option<Scope> {
+/// If the last run is of the first format and was killed: its snapshot, and when it must have ended.
+pub(super) fn killed_run(log: &Log) -> Option<(Snapshot, SystemTime)> {
     let latest_first = || log.records.iter().rev();
-    let last_note = latest_first().find_map(|record| match &record.body {
-        Body::Note(kind, data) if kind == KIND => Some(data),
-        _ => None,
-    })?;
-    let Note::Start { snapshot } = Note::deserialize(last_note).ok()? else { return None };
+    let Note::Start { snapshot } = latest_first().find_map(Note::of)? else { return None };
     let last = latest_first().find(|record| matches!(record.body, Body::Entry(_)))?;
     let was_in_call = matches!(last.body, Body::Entry(Entry::CallStarted { .. }));
-    let until =
-        last.time.as_millis().saturating_add(if was_in_call { KILLED_CALL_MILLIS } else { 0 });
-    Some(Scope { earlier: Some(snapshot.0), until: Some(until) })
+    let logged = Duration::from_millis(last.time.as_millis());
+    let extra = if was_in_call { KILLED_CALL_TIME } else { Duration::ZERO };
+    Some((snapshot, UNIX_EPOCH.checked_add(logged + extra)?))
 }
 
 /// The changes to files that lead from the end of one turn to the end of another.
 #[derive(Default)]
 pub(super) struct Route {
-    pub(super) steps: Vec<(Snapshot, Snapshot)>,
-    pub(super) unsaved: Vec<(PathBuf, String)>,
-    pub(super) warnings: Vec<String>,
+    pub(super) steps: Vec<Step>,
+    pub(super) unsaved: Vec<(String, String)>,
+    /// The turns in which a call was cut off.
+    pub(super) cut_off: Vec<u32>,
+    /// The turns in which a call has no checkpoint.
+    pub(super) unrecorded: Vec<u32>,
 }
 
 impl Route {
@@ -95,43 +140,53 @@ impl Route {
         let mut route = Self::default();
         for turn in back {
             let mut part = std::mem::take(&mut by_turn[turn as usize]);
-            part.steps = part.steps.into_iter().rev().map(|(start, end)| (end, start)).collect();
+            part.steps = part.steps.into_iter().rev().map(Step::reversed).collect();
             route.append(part);
         }
         for turn in forward.into_iter().rev() {
             route.append(std::mem::take(&mut by_turn[turn as usize]));
         }
+        route.cut_off.dedup();
+        route.unrecorded.dedup();
         route
     }
 
-    /// A turn that paused and was resumed has a step for each of its runs.
+    pub(super) fn of_current_turn(log: &Log) -> Self {
+        let turn = log.current_turn();
+        Self::between(log, parent_of(&log.turns(), turn), turn)
+    }
+
     fn of_each_turn(log: &Log, turns: usize) -> Vec<Self> {
         let mut by_turn: Vec<Self> = (0..=turns).map(|_| Self::default()).collect();
-        let mut open = None;
+        let (mut calls, mut run) = (Vec::<(u32, String)>::new(), None);
         for (turn, note) in Note::all(log) {
-            let (Note::Start { snapshot } | Note::End { snapshot, .. } | Note::Late { snapshot }) =
-                note
-            else {
-                let warning =
-                    format!("Turn {turn} has no checkpoint, so its changes to files stay.");
-                by_turn[turn as usize].warnings.push(warning);
-                continue;
-            };
-            if let Some((started_in, start)) = open.take() {
-                let route: &mut Self = &mut by_turn[started_in as usize];
-                route.steps.push((start, snapshot));
-                match &note {
-                    Note::End { unsaved, .. } => {
-                        route
-                            .unsaved
-                            .extend(unsaved.iter().map(|(path, why)| (path.into(), why.clone())));
+            match note {
+                // What jobs change belongs to the turn in which it is seen.
+                Note::Before(Opening { watched: Watched::Jobs, .. }) => {}
+                Note::Before(Opening { id, .. }) => calls.push((turn, id)),
+                Note::After { id, snapshot, call, has_changed_files } => {
+                    let at = calls.iter().position(|(_, open)| *open == id);
+                    let turn = at.map_or(turn, |at| calls.remove(at).0);
+                    run = run.filter(|_| id != WHOLE_RUN);
+                    let route = &mut by_turn[turn as usize];
+                    route.steps.extend(snapshot.map(Step::Forward));
+                    route.cut_off.extend((call.is_none() && has_changed_files).then_some(turn));
+                }
+                Note::Failed { .. } => by_turn[turn as usize].unrecorded.push(turn),
+                Note::Start { snapshot } | Note::End { snapshot, .. } | Note::Late { snapshot } => {
+                    let next = matches!(note, Note::Start { .. }).then_some((turn, snapshot));
+                    let Some((turn, start)) = std::mem::replace(&mut run, next) else { continue };
+                    let route = &mut by_turn[turn as usize];
+                    route.steps.push(Step::Between(start, snapshot));
+                    match note {
+                        Note::End { unsaved, .. } => route.unsaved.extend(unsaved),
+                        _ => route.cut_off.push(turn),
                     }
-                    _ => route.warnings.push(format!(
-                        "Turn {started_in} was cut off, so a change made soon after it may count as its own."
-                    )),
                 }
             }
-            open = matches!(note, Note::Start { .. }).then_some((turn, snapshot));
+        }
+        for turn in calls.into_iter().map(|(turn, _)| turn).chain(run.map(|(turn, _)| turn)) {
+            by_turn[turn as usize].unrecorded.push(turn);
         }
         by_turn
     }
@@ -139,7 +194,8 @@ impl Route {
     fn append(&mut self, other: Self) {
         self.steps.extend(other.steps);
         self.unsaved.extend(other.unsaved);
-        self.warnings.extend(other.warnings);
+        self.cut_off.extend(other.cut_off);
+        self.unrecorded.extend(other.unrecorded);
     }
 }
 

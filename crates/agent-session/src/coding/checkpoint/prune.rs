@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use agent_loop::Timestamp;
 use tokio::task::spawn_blocking;
 
-use super::objects::{ObjectId, Objects};
-use super::{listing, notes};
+use super::git::Git;
+use super::objects::{ObjectId, Objects, unless_absent};
+use super::{CALLS_FOLDER, listing, notes, space};
 use crate::store::{ListQuery, Store, StoreError};
 
 /// Deletes from `storage`, as given to [`Checkpoints::new`](super::Checkpoints::new), all that no
@@ -17,7 +19,7 @@ use crate::store::{ListQuery, Store, StoreError};
 ///
 /// # Errors
 ///
-/// If a session cannot be read, since it may need anything. Also if a workspace's storage is in use
+/// If a session cannot be read in full, since it may need anything. Also if a workspace's storage is in use
 /// by a running turn or cannot be changed; the other workspaces are pruned all the same.
 pub async fn prune(storage: &Path, store: &dyn Store) -> io::Result<()> {
     let workspaces: Vec<PathBuf> = match fs::read_dir(storage) {
@@ -27,8 +29,9 @@ pub async fn prune(storage: &Path, store: &dyn Store) -> io::Result<()> {
     };
     let named = named_snapshots(store).await?;
     let mut pruned = Ok(());
-    for folder in workspaces {
-        pruned = pruned.and(prune_workspace(Objects::new(folder).into(), &named, store).await);
+    for folder in workspaces.into_iter().filter(|folder| !folder.ends_with(CALLS_FOLDER)) {
+        let objects = Objects::new(folder, Git::default()).into();
+        pruned = pruned.and(prune_workspace(objects, &named, store).await);
     }
     pruned
 }
@@ -47,21 +50,28 @@ async fn prune_workspace(
     let files = unneeded(objects.clone(), named_snapshots(store).await?).await?;
     let deleting = spawn_blocking(move || {
         let _lock = lock;
-        let remove = |path| match fs::remove_file(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        };
-        // Delete the cache first: a snapshot assumes that every object it names is stored.
-        [objects.stat_cache_path()].into_iter().chain(files).try_for_each(remove)
+        objects.forget_caches()?;
+        space::forget_usage(&objects)?;
+        files.into_iter().try_for_each(|path| unless_absent(fs::remove_file(path)))
     });
     deleting.await?
 }
 
 async fn named_snapshots(store: &dyn Store) -> io::Result<Vec<ObjectId>> {
+    let damaged = |why| {
+        io::Error::other(format!("a damaged session may need them; repair or remove it ({why})"))
+    };
+    let unreadable = store.unreadable(Timestamp::from_millis(0)).await.map_err(io::Error::other)?;
+    if let Some(error) = unreadable.first() {
+        return Err(damaged(error.to_string()));
+    }
     let mut named = Vec::new();
     let everyone = ListQuery::new(u32::MAX as usize);
     for summary in store.list(&everyone).await.map_err(io::Error::other)? {
         match store.read(&summary.header.id).await {
+            Ok(log) if log.lost_records() > 0 => {
+                return Err(damaged(log.dropped.unwrap_or(log.header.id.to_string())));
+            }
             Ok(log) => named.extend(notes::snapshots(&log).map(|snapshot| snapshot.0)),
             Err(StoreError::NotFound(_)) => {}
             Err(error) => return Err(io::Error::other(error)),
@@ -76,7 +86,13 @@ async fn unneeded(objects: Arc<Objects>, named: Vec<ObjectId>) -> io::Result<Vec
         for id in named {
             listing::collect_reachable(&objects, id, &mut seen, &mut needed)?;
         }
-        objects.files_except(&needed)
+        let mut files = objects.files_except(&needed);
+        // Which of git's objects a checkpoint needs is not worked out: they go with the last one.
+        if needed.is_empty() {
+            let linked = space::files_under(&objects.folder.join("git"));
+            files.extend(linked.into_iter().map(|(path, _)| path));
+        }
+        Ok(files)
     });
     searching.await?
 }

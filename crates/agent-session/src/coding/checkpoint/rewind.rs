@@ -1,7 +1,8 @@
 //! Moving a session to another turn together with its files.
 
-use super::notes::{Route, end_killed_run};
-use super::{Checkpoints, Restore};
+use super::notes::Route;
+use super::tracker::Tracker;
+use super::{Checkpoints, Restore, diff, restore};
 use crate::{Session, SessionError};
 
 /// Files. Without [`checkpoints`](crate::SessionBuilder::checkpoints), these find none to change.
@@ -11,11 +12,20 @@ impl Session {
         let Some((checkpoints, route)) = self.route(self.current_turn(), turn).await? else {
             return Ok(Restore::default());
         };
-        let mut plan = checkpoints.plan(&route.steps).await.map_err(SessionError::Checkpoint)?;
-        plan.left_alone.extend(route.unsaved);
-        plan.left_alone.sort();
-        plan.left_alone.dedup_by(|a, b| a.0 == b.0);
-        plan.warnings = route.warnings;
+        let Route { steps, unsaved, cut_off, unrecorded } = route;
+        let planning = checkpoints.run(move |operation| restore::plan(operation, &steps));
+        let mut plan = planning.await.map_err(SessionError::Checkpoint)?;
+        unsaved.into_iter().for_each(|(path, why)| plan.leave(path.as_ref(), why));
+        plan.sort();
+        plan.has_failed = !unrecorded.is_empty();
+        plan.warnings.extend(cut_off.iter().map(|turn| {
+            format!("Turn {turn} was cut off, so a change or deletion made after that may count as its own.")
+        }));
+        plan.warnings.extend(unrecorded.iter().map(|turn| {
+            format!(
+                "Turn {turn} made calls that have no checkpoint, so their changes to files stay."
+            )
+        }));
         Ok(plan)
     }
 
@@ -36,6 +46,10 @@ impl Session {
             _ => plan,
         };
         self.move_to(turn).await?;
+        if let Some(checkpoints) = self.checkpoints() {
+            // The rewind is done, and at worst its changes are later named as a job's.
+            _ = self.tracker(checkpoints).skip_own_changes().await;
+        }
         Ok(done)
     }
 
@@ -43,7 +57,8 @@ impl Session {
     pub async fn diff_since(&self, turn: u32) -> Result<String, SessionError> {
         match self.route(turn, self.current_turn()).await? {
             Some((checkpoints, route)) => {
-                checkpoints.diff(&route.steps).await.map_err(SessionError::Checkpoint)
+                let diffing = checkpoints.run(move |operation| diff::diff(operation, &route.steps));
+                diffing.await.map_err(SessionError::Checkpoint)
             }
             None => Ok(String::new()),
         }
@@ -57,9 +72,12 @@ impl Session {
         let _changing = self.between_turns().await?;
         self.check_has_turn(from.max(to))?;
         let Some(checkpoints) = self.checkpoints() else { return Ok(None) };
-        let journal = self.journal();
-        end_killed_run(checkpoints, &journal).await?;
-        Ok(Some((checkpoints, journal.with_log(|log| Route::between(log, from, to)))))
+        self.tracker(checkpoints).settle().await?;
+        Ok(Some((checkpoints, self.journal().with_log(|log| Route::between(log, from, to)))))
+    }
+
+    fn tracker(&self, checkpoints: &Checkpoints) -> Tracker {
+        Tracker { checkpoints: checkpoints.clone(), journal: self.journal() }
     }
 
     fn check_has_turn(&self, turn: u32) -> Result<(), SessionError> {

@@ -97,6 +97,21 @@ impl Store for FileStore {
         .await
     }
 
+    async fn unreadable(&self, time: Timestamp) -> Result<Vec<StoreError>, StoreError> {
+        let store = self.clone();
+        blocking(move || {
+            let error_of = |entry: fs::DirEntry| {
+                let changed = entry.metadata().and_then(|file| file.modified()).ok()?;
+                let id = id_of(&entry.path()).filter(|_| Timestamp::from(changed) >= time)?;
+                let error = read::summary(&store.paths(&id)).err()?;
+                Some(error).filter(|error| !matches!(error, StoreError::NotFound(_)))
+            };
+            let entries = fs::read_dir(&store.folder).into_iter().flatten().flatten();
+            Ok(entries.filter_map(error_of).collect())
+        })
+        .await
+    }
+
     async fn delete(&self, id: &SessionId) -> Result<(), StoreError> {
         let paths = self.paths(id);
         blocking(move || {

@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
+use crate::store::record::LOST;
 use crate::store::{Body, Record};
 
-/// The kind of the note that stands for a record that could not be read.
-const LOST: &str = "lost";
 /// The most records that one file may lack. A `seq` that implies more counts as damaged.
 const MAX_LOST_RECORDS: u64 = 100_000;
 const MAX_LINES_NAMED: usize = 5;

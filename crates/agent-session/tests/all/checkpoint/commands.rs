@@ -7,7 +7,7 @@ use agent_loop::providers::{Scripted, Step};
 use agent_loop::{Event, RunOptions, async_trait};
 use agent_session::checkpoint::{Checkpoints, prune};
 use agent_session::commands::{Action, Commands, Picked, Ui, Unattended};
-use agent_session::store::{Body, Header, MemoryStore, Store};
+use agent_session::store::{MemoryStore, Store};
 use agent_session::sub_agent::Task;
 use agent_session::{Session, SessionBuilder};
 use futures_util::StreamExt;
@@ -17,22 +17,27 @@ use super::Site;
 
 impl Site {
     /// The model writes the file that follows `write`, and runs any other prompt.
-    fn recipe(&self) -> SessionBuilder {
+    pub(super) fn recipe(&self) -> SessionBuilder {
         let model = Scripted::from_fn(|request| {
             let last = request.messages().last().unwrap();
             let prompt = last.text();
             match prompt.strip_prefix("write ") {
                 _ if last.results().next().is_some() => Step::say("done"),
-                Some(path) => Step::call("write", json!({"path": path, "content": "x"})),
+                Some(rest) => {
+                    let (path, content) = rest.split_once(' ').unwrap_or((rest, "x"));
+                    Step::call("write", json!({"path": path, "content": content}))
+                }
                 None => Step::call("bash", json!({"command": prompt})),
             }
         });
         let shell = Shell::new(&self.root, std::env::vars_os().filter(|(name, _)| name == "PATH"));
         let tools = RunOptions::new().tool(bash(&shell)).tool(write(&Workspace::new(&self.root)));
-        Session::builder(model).options(tools).checkpoints(self.checkpoints.clone())
+        Session::builder(model)
+            .options(tools)
+            .checkpoints(self.checkpoints.clone().watching_jobs(&shell))
     }
 
-    async fn session(&self, prompts: &[&str]) -> Session {
+    pub(super) async fn session(&self, prompts: &[&str]) -> Session {
         let session = self.recipe().build().unwrap();
         for prompt in prompts {
             ask(&session, prompt).await;
@@ -41,7 +46,7 @@ impl Site {
     }
 }
 
-async fn ask(session: &Session, prompt: &str) {
+pub(super) async fn ask(session: &Session, prompt: &str) {
     session.run_turn(prompt).unwrap().await.into_result().unwrap();
 }
 
@@ -53,7 +58,7 @@ async fn type_to(ui: Arc<dyn Ui>, session: &Session, line: &str) -> String {
     }
 }
 
-async fn type_in(session: &Session, line: &str) -> String {
+pub(super) async fn type_in(session: &Session, line: &str) -> String {
     type_to(Arc::new(Unattended), session, line).await
 }
 
@@ -61,7 +66,7 @@ async fn type_in(session: &Session, line: &str) -> String {
 async fn undo_and_redo_move_the_conversation_and_the_files() {
     let site = Site::new("echo 0 > a; touch gone");
     let session = site.session(&["echo 1 > a", "echo 2 > a; mv gone new"]).await;
-    let expected = "Undid turn 2, \"echo 2 > a; mv gone new\"; /redo brings it back.\n  restore      a\n  recreate     gone\n  delete       new";
+    let expected = "Undid turn 2, \"echo 2 > a; mv gone new\"; /redo brings it back.\n  restore      a\n  recreate     gone\n  delete       new\nWhatever was saved while one of the commands ran counts as its work.";
     assert_eq!(type_in(&session, "/undo").await, expected);
     for (line, turn, files) in [
         ("/undo", 0, "0\na\ngone\n"),
@@ -133,7 +138,7 @@ async fn a_declined_preview_changes_nothing() {
     let (site, ui) = (Site::new(""), Arc::new(Declines::default()));
     let session = site.session(&["touch a"]).await;
     assert!(type_to(ui.clone(), &session, "/undo").await.starts_with("Nothing changed."));
-    assert_eq!(*ui.0.lock().unwrap(), "  delete       a");
+    assert!(ui.0.lock().unwrap().starts_with("  delete       a\n"));
     assert_eq!((session.current_turn(), &*site.sh("ls")), (1, "a\n"));
 }
 
@@ -156,12 +161,55 @@ async fn a_turn_that_only_reads_stores_nothing() {
 }
 
 #[tokio::test]
-async fn files_written_beyond_the_checkpoint_are_named() {
-    let site = Site::new("echo build > .gitignore");
+async fn a_file_tool_saves_its_own_file_alone_and_one_outside_is_named() {
+    let site = Site::new("echo build > .gitignore; echo other > other");
     let session = site.session(&["write build/x", "write ../outside/y"]).await;
+    assert!(!site.stores("other\n"));
     let report = type_in(&session, "/rewind 0").await;
     assert!(report.contains("outside/y (outside the workspace)"), "{report}");
-    assert!(report.contains("not restored build/x (ignored"), "{report}");
+    assert_eq!(site.sh("ls . ../outside"), ".:\nother\n\n../outside:\ny\n");
+}
+
+#[tokio::test]
+async fn an_included_folder_is_restored_too() {
+    let mut site = Site::new("echo 0 > ../outside/a");
+    site.checkpoints = site.checkpoints.including(site.root.join("../outside"));
+    let session = site.session(&["write ../outside/b", "rm ../outside/a"]).await;
+    type_in(&session, "/rewind 0").await;
+    assert_eq!(site.sh("cat ../outside/*"), "0\n");
+}
+
+#[tokio::test]
+async fn the_only_copy_of_what_was_not_saved_stays() {
+    for script in ["mv build/x y", "mv ../outside/x y", "mv build/x a", "head -1 big > y; rm big"] {
+        let site = Site::new(
+            "echo build > .gitignore; mkdir build; echo a > a; echo only | tee build/x ../outside/x big
+             truncate -s 20M big; sleep 0.02",
+        );
+        let report = type_in(&site.session(&[script]).await, "/undo").await;
+        assert!(report.contains("may be the only copy"), "{script}: {report}");
+        assert!(site.sh("cat a y || true").contains("only"), "{script}");
+    }
+}
+
+#[tokio::test]
+async fn half_of_a_move_is_not_undone() {
+    let site = Site::new("echo first > a");
+    let session = site.session(&["mv a b"]).await;
+    site.sh("echo mine > a");
+    type_in(&session, "/undo").await;
+    assert_eq!(site.sh("cat a b"), "mine\nfirst\n");
+}
+
+#[tokio::test]
+async fn what_changes_while_a_job_runs_is_named_and_left() {
+    let site = Site::new("mkfifo ../gate ../done");
+    let session =
+        site.session(&["(cat ../gate; touch made; echo > ../done) >/dev/null 2>&1 &"]).await;
+    site.sh("echo > ../gate; cat ../done");
+    let report = type_in(&session, "/undo").await;
+    assert!(report.contains("made (changed while a background job ran"), "{report}");
+    assert_eq!(site.sh("ls"), "made\n");
 }
 
 #[tokio::test]
@@ -178,30 +226,6 @@ async fn an_aborted_turn_can_be_undone() {
 }
 
 #[tokio::test]
-async fn a_turn_that_was_killed_can_be_undone_after_a_restart() {
-    let site = Site::new("");
-    let mut records = site.session(&["touch a b"]).await.log().records;
-    let last = records.pop().unwrap();
-    assert!(matches!(last.body, Body::Note(kind, _) if kind == "checkpoint"));
-    let (store, header) = (Arc::new(MemoryStore::default()), Header::new(""));
-    let mut lease = store.create(&header).await.unwrap();
-    lease.append(&records).await.unwrap();
-    lease.release().await.unwrap();
-
-    site.sh("sleep 0.05; echo mine | tee b mine");
-
-    let session = site.recipe().store(store).open(&header.id).await.unwrap();
-    let report = type_in(&session, "/undo").await;
-    assert!(
-        report.contains("b (changed since)") && report.contains("Turn 1 was cut off"),
-        "{report}"
-    );
-    assert_eq!(site.sh("ls"), "b\nmine\n");
-    type_in(&session, "/redo").await;
-    assert_eq!(site.sh("ls"), "a\nb\nmine\n");
-}
-
-#[tokio::test]
 async fn a_turn_goes_on_without_a_checkpoint_and_says_so() {
     let mut site = Site::new("touch ../file");
     site.checkpoints = Checkpoints::new(&site.root, site.root.join("../file/storage"));
@@ -209,8 +233,10 @@ async fn a_turn_goes_on_without_a_checkpoint_and_says_so() {
     let events: Vec<_> = session.run_turn("touch a").unwrap().collect().await;
     let is_warning = |event: &Event| matches!(event, Event::Notice { text, .. } if text.starts_with("No checkpoint"));
     assert!(events.iter().any(is_warning));
+    let report = type_in(&session, "/undo").await;
     assert!(
-        type_in(&session, "/undo").await.ends_with("no checkpoint, so its changes to files stay.")
+        report.starts_with("error: ") && report.ends_with("changes to files stay."),
+        "{report}"
     );
     assert_eq!(site.sh("ls"), "a\n");
 }
@@ -222,16 +248,6 @@ async fn an_undo_that_can_restore_nothing_asks_first() {
     site.sh("echo mine > a");
     assert!(type_to(ui.clone(), &session, "/undo").await.starts_with("Nothing changed."));
     assert_eq!(*ui.0.lock().unwrap(), "  not restored a (changed since)");
-}
-
-#[tokio::test]
-async fn a_commit_is_named_as_not_undone_and_staging_is_not() {
-    let site = Site::new("git init -q; touch a");
-    let session = site.session(&["git add a"]).await;
-    assert!(type_in(&session, "/undo").await.ends_with("no file to restore."));
-    ask(&session, "git -c user.name=a -c user.email=a@example.com commit -qm a").await;
-    assert!(type_in(&session, "/undo").await.contains("not restored .git (version control's"));
-    assert!(type_in(&session, "/redo").await.ends_with("no file to restore."));
 }
 
 #[tokio::test]
@@ -280,7 +296,7 @@ impl Site {
         prune(&self.scratch.path().join("storage"), store).await
     }
 
-    fn stores(&self, content: &str) -> bool {
+    pub(super) fn stores(&self, content: &str) -> bool {
         self.stored().values().any(|(_, stored)| stored == content.as_bytes())
     }
 }

@@ -137,16 +137,16 @@ async fn hard_links_still_share_the_restored_content() {
 #[tokio::test]
 async fn what_was_left_out_is_named_and_never_destroyed() {
     let site = Site::new(
-        "printf 'build/\\r\\n*.log\\r\\n' > .gitignore; mkdir -p build/deep; mkfifo pipe
-         echo 1 | tee build/deep/out x.log same.log small; dd of=big bs=1 seek=20000000 count=0",
+        "printf 'build/\\r\\n*.o\\r\\n' > .gitignore; mkdir -p build/deep; mkfifo pipe
+         echo 1 | tee build/deep/out x.o same.o small; dd of=big bs=1 seek=20000000 count=0",
     );
     let done =
-        site.restore(&site.turn("echo 22 | tee build/deep/out x.log; mv big small").await).await;
+        site.restore(&site.turn("echo 22 | tee build/deep/out x.o; mv big small").await).await;
     let expected = [
         "big: too large to save",
-        "build: ignored, so not saved",
+        "build: build output, so not saved",
         "small: too large to save",
-        "x.log: ignored, so not saved",
+        "x.o: build output, so not saved",
     ];
     assert_eq!((done.changed().count(), left_alone(&done)), (0, expected.map(String::from).into()));
 }
@@ -167,13 +167,13 @@ async fn a_change_to_the_ignore_rules_deletes_nothing() {
 #[tokio::test]
 async fn a_repository_is_obeyed_and_not_touched() {
     let mut site =
-        Site::new("mkdir -p .git/info sub; echo x.log > .git/info/exclude; echo 1 > sub/a");
+        Site::new("mkdir -p .git/info sub; echo x.o > .git/info/exclude; echo 1 > sub/a");
     let undo = site.turn("echo 2 | tee .git/index sub/a").await;
     assert_eq!(site.restore(&undo).await.to_string(), "  restore      sub/a\n");
 
     site.checkpoints = Checkpoints::new(site.root.join("sub"), site.scratch.path().join("storage"));
-    let done = site.restore(&site.turn("touch sub/x.log").await).await;
-    assert_eq!(left_alone(&done), ["x.log: ignored, so not saved"]);
+    let done = site.restore(&site.turn("touch sub/x.o").await).await;
+    assert_eq!(left_alone(&done), ["x.o: build output, so not saved"]);
 
     // A workspace that the repository ignores as a whole is no part of it.
     site.sh("echo '*' > .gitignore");
@@ -186,7 +186,10 @@ async fn storage_is_private_and_grows_with_the_change() {
     let site = Site::new("");
     (0..3000).for_each(|n| fs::write(site.root.join(format!("file-{n}")), "same").unwrap());
     let object_bytes = || -> usize {
-        let objects = site.stored().into_iter().filter(|(path, _)| !path.ends_with("stat-cache"));
+        let objects = site
+            .stored()
+            .into_iter()
+            .filter(|(path, _)| !path.iter().any(|name| name == "stat-caches"));
         objects.map(|(_, (_, content))| content.len()).sum()
     };
     site.checkpoints.snapshot(None).await.unwrap();

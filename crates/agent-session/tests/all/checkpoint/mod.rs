@@ -2,6 +2,8 @@
 
 mod commands;
 mod files;
+mod repository;
+mod sharing;
 
 use std::collections::BTreeMap;
 use std::fs;

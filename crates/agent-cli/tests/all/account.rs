@@ -1,0 +1,121 @@
+//! The receipt, `unapproved` and `--finish`.
+
+use std::fs;
+
+use serde_json::json;
+use wiremock::ResponseTemplate;
+
+use crate::stage::{Stage, call, refuse_key, reply, say};
+
+const BYPASS: [&str; 6] = ["--model", "any", "--permission-mode", "bypass", "--output", "jsonl"];
+
+fn bash(command: &str) -> ResponseTemplate {
+    call("bash", &json!({ "command": command }))
+}
+
+fn edit(old: &str, new: &str) -> ResponseTemplate {
+    call("edit", &json!({ "path": "a", "old_string": old, "new_string": new }))
+}
+
+#[test]
+fn the_receipt_has_the_net_changes_and_what_ran_after_the_last() {
+    for session in ["--plain", "--no-session"] {
+        let stage = Stage::new();
+        stage.put("work/a", "one\n");
+        let script = [
+            bash("true"),
+            edit("one", "two"),
+            edit("two", "three"),
+            bash("seq 2 > b"),
+            bash("exit 3"),
+        ];
+        stage.script(script);
+        let ran = stage.run(&[&BYPASS[..], &[session, "go"]].concat()).ends(
+            0,
+            "Changed 2 files:\n  modified  a (+1 -1)\n  created   b (+2 -0)\n\
+             The last change was made by:\n  exit 0    seq 2 > b\nRun since:\n  exit 3    exit 3\n",
+        );
+        let receipt = &ran.result()["receipt"];
+        assert_eq!(
+            receipt["files"][0],
+            json!({"path": "a", "change": "modified", "added": 1, "removed": 1})
+        );
+        assert_eq!([&receipt["commands"][0]["status"], &receipt["commands"][1]["status"]], [0, 3]);
+    }
+}
+
+#[test]
+fn without_checkpoints_the_receipt_says_what_it_cannot_know() {
+    let stage = Stage::new();
+    stage.put("agent/config.toml", "checkpoints = false");
+    stage.put("work/a", "one\n");
+    stage.script([bash("touch b"), edit("one", "two")]);
+    let expected = "  modified  a (+1 -1)\nNothing was run since.\nThere is no checkpoint";
+    stage.run(&[&BYPASS[..], &["go"]].concat()).ends(0, expected);
+}
+
+#[test]
+fn finish_takes_up_a_turn_that_a_provider_fault_cut_and_then_rests() {
+    let stage = Stage::new();
+    stage.script([bash("echo once >> count"), refuse_key(), say("finished")]);
+    stage.run(&[&BYPASS[..], &["go"]].concat()).ends(1, "");
+    for _ in 0..2 {
+        let ran = stage.run(&[&BYPASS[..], &["-c", "--finish"]].concat()).ok();
+        assert_eq!(ran.result()["receipt"]["files"][0]["path"], "count");
+        assert_eq!(stage.requests().len(), 3);
+    }
+    assert_eq!(fs::read_to_string(stage.path("work/count")).unwrap(), "once\n");
+    stage.run(&["--finish"]).ends(2, "--continue");
+    stage.run(&["-c", "--finish", "more"]).ends(2, "cannot be used with");
+}
+
+#[test]
+fn finish_exits_as_a_turn_that_ended_by_itself_did() {
+    let cut = |reason| reply(&json!({ "content": "so" }), reason);
+    for (step, code) in [(bash("touch x"), 4), (cut("length"), 3), (cut("content_filter"), 1)] {
+        let stage = Stage::new();
+        stage.script([step]);
+        let first = stage.run(&["--output", "jsonl", "go"]).ends(code, "").result();
+        let asked = stage.requests().len();
+        let again = stage.run(&["--output", "jsonl", "-c", "--finish"]).ends(code, "").result();
+        assert_eq!((&again["stop"], &again["unapproved"]), (&first["stop"], &first["unapproved"]));
+        assert_eq!(first["unapproved"][0]["rules"][0].is_string(), code == 4);
+        assert_eq!(stage.requests().len(), asked);
+    }
+}
+
+#[test]
+fn a_damaged_session_is_named_by_continue_and_keeps_its_checkpoints() {
+    let stage = Stage::new();
+    stage.put("work/a", "one\n");
+    let id_of = |ran: crate::stage::Ran| ran.result()["session_id"].as_str().unwrap().to_owned();
+    let other = id_of(stage.run(&[&BYPASS[..], &["other"]].concat()));
+    stage.script([edit("one", "two")]);
+    let id = id_of(stage.run(&[&BYPASS[..], &["go"]].concat()));
+    let log = format!("agent/sessions/{id}.jsonl");
+    let whole = fs::read(stage.path(&log)).unwrap();
+    stage.put(&log, [b"X", &whole[1..]].concat());
+    stage.run(&["-c", "again"]).ends(0, &id);
+    stage.run(&["sessions", "delete", &other]).ends(0, "a damaged session may need them");
+    stage.put(&log, whole);
+    stage.feed(&["-r", &id], "/undo\n").ends(0, "restore      a");
+
+    fs::remove_dir_all(stage.path("agent/checkpoints")).unwrap();
+    stage.feed(&["-r", &id], "/redo\n").ends(1, "checkpoint was deleted");
+}
+
+#[test]
+fn a_lost_line_does_not_shift_what_a_compaction_removed() {
+    let stage = Stage::new();
+    stage.script((0..6).map(|n| say(&format!("answer-{n} {}", "x".repeat(3000)))));
+    let prompts: String = (0..6).map(|n| format!("rule-{n}\n")).collect();
+    let ran = stage.feed(&["--output", "jsonl"], prompts + "/compact\n").ends(0, "history changed");
+    let log = format!("agent/sessions/{}.jsonl", ran.result()["session_id"].as_str().unwrap());
+    let text = fs::read_to_string(stage.path(&log)).unwrap();
+    let lines = text.lines().map(|line| if line.contains("answer-1 ") { "garbage" } else { line });
+    stage.put(&log, lines.collect::<Vec<_>>().join("\n"));
+
+    stage.feed(&["-c"], "/compact\n").ends(0, "history changed");
+    stage.run(&["-c", "go on"]).ok();
+    assert!((0..6).all(|n| stage.was_sent(&format!("rule-{n}"))) && !stage.was_sent("answer-0"));
+}

@@ -1,0 +1,102 @@
+//! Undo in a git repository.
+
+use super::Site;
+use super::commands::type_in;
+
+const COMMIT: &str = "git -c user.name=a -c user.email=a@example.com commit -qm";
+const STATE: &str = "git status --short --branch; git for-each-ref; git stash list --format=%H";
+
+/// A repository with enough in it that git is asked for its blobs.
+fn repository(setup: &str) -> Site {
+    Site::new(&format!(
+        "git init -q -b main; git config user.name a; git config user.email a@example.com
+         seq 100000 > long; echo a > a; {setup}
+         sleep 0.02; git add -A; {COMMIT} first"
+    ))
+}
+
+#[tokio::test]
+async fn a_destroyed_repository_comes_back_with_its_history_and_small_ignored_files() {
+    for script in [
+        "find . -mindepth 1 -delete",
+        "rm -rf .git",
+        "rm -rf .git/objects/* long",
+        "git clean -qfdx",
+    ] {
+        let site = repository(
+            "printf '.env\\ndata\\n' > .gitignore; mkdir data; echo 1 | tee .env data/db",
+        );
+        let before = site.sh("cat long .env data/db; git log; git status --short");
+        let report = type_in(&site.session(&[script]).await, "/undo").await;
+        assert!(!report.contains("not restored"), "{report}");
+        assert!(
+            site.sh("git fsck; cat long .env data/db; git log; git status --short") == before,
+            "{script}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_git_holds_is_not_copied_and_outlives_its_garbage_collection() {
+    let site = repository("");
+    let long = site.sh("cat long");
+    let session = site.session(&["rm long"]).await;
+    assert!(!site.stores(&long));
+    site.sh(&format!(
+        "{COMMIT} again -a --amend; git reflog expire --expire=now --all; git gc -q --prune=now"
+    ));
+    type_in(&session, "/undo").await;
+    assert!(site.sh("cat long") == long);
+}
+
+#[tokio::test]
+async fn a_file_that_git_converts_comes_back_as_it_was_on_disk() {
+    for setup in [
+        "git config core.autocrlf true; sed -i 's/$/\\r/' long",
+        "git config filter.swap.clean 'tr 12 21'; echo 'long filter=swap' > .gitattributes",
+    ] {
+        let site = repository(setup);
+        let long = site.sh("cat long");
+        type_in(&site.session(&["rm long"]).await, "/undo").await;
+        assert!(site.sh("cat long") == long, "{setup}");
+    }
+}
+
+#[tokio::test]
+async fn a_tracked_file_in_an_ignored_build_folder_is_restored() {
+    let site =
+        repository("echo build > .gitignore; mkdir build; echo 1 > build/x; git add -f build");
+    type_in(&site.session(&["echo 2 > build/x"]).await, "/undo").await;
+    assert_eq!(site.sh("cat build/x"), "1\n");
+}
+
+#[tokio::test]
+async fn the_commands_that_an_undo_names_restore_gits_state() {
+    for (script, named) in [
+        ("git mv a b", "the index"),
+        ("echo 2 > a; git commit -qam second", "the branch and its commits"),
+        ("git switch -qc 'it$(s)'; git tag v1", "the branch that is checked out"),
+        ("git branch -qD other; git gc -q", "the branch and its commits"),
+        ("git stash drop -q; echo 3 > a; git stash -q", "the stash"),
+    ] {
+        let site = repository("");
+        site.sh("git branch other; git pack-refs --all; echo stashed > a; git stash -q; touch staged; git add staged");
+        let before = site.sh(STATE);
+        let report = type_in(&site.session(&[script]).await, "/undo").await;
+        assert!(report.contains(named) && site.sh(STATE) != before, "{script}: {report}");
+        report.lines().filter(|line| line.starts_with("  git ")).for_each(|line| _ = site.sh(line));
+        assert_eq!(site.sh(STATE), before, "{script}: {report}");
+    }
+}
+
+#[tokio::test]
+async fn refreshing_the_index_is_not_named_and_a_new_repository_is_not_deleted() {
+    let site = repository("");
+    let session = site.session(&["touch a; git update-index --refresh; git init -q new"]).await;
+    let report = type_in(&session, "/undo").await;
+    assert!(
+        report.contains("new/.git (a repository is never deleted)")
+            && !report.contains("the index"),
+        "{report}"
+    );
+}
