@@ -52,6 +52,8 @@ pub(super) struct Namespaces {
     root: OwnedFd,
     /// The kernel's tables of the TCP sockets inside.
     pub(super) socket_tables: Vec<File>,
+    /// Its counts of them, which are far cheaper to read.
+    pub(super) socket_counts: Vec<File>,
 }
 
 pub(in crate::shell::sandbox) fn probe_namespaces() -> Result<(), String> {
@@ -84,17 +86,22 @@ impl Namespaces {
             let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
             mount(c"devpts", c"/dev/pts", c"devpts", flags, c"ptmxmode=0666,mode=0600")?;
             bring_up_loopback()?;
-            for path in [c"/proc/self/ns/net", c"/proc/self/ns/mnt", c"/", c"/proc/self/net/tcp"] {
+            for path in [c"/proc/self/ns/net", c"/proc/self/ns/mnt", c"/"] {
                 parent.send_opened(path)?;
             }
-            // A kernel without IPv6 has no such table.
+            parent.send_opened(c"/proc/self/net/tcp")?;
+            parent.send_opened(c"/proc/self/net/sockstat")?;
+            // A kernel without IPv6 has neither.
             let _ = parent.send_opened(c"/proc/self/net/tcp6");
+            let _ = parent.send_opened(c"/proc/self/net/sockstat6");
             Ok(())
         })?
         .into_iter();
         let handles = opened.by_ref().take(2 + usize::from(needs_user)).collect();
         let root = opened.next().ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok(Self { handles, root, socket_tables: opened.map(File::from).collect() })
+        let mut files = opened.map(File::from);
+        let (socket_tables, socket_counts) = std::iter::from_fn(|| files.next().zip(files.next())).unzip();
+        Ok(Self { handles, root, socket_tables, socket_counts })
     }
 
     pub(super) fn root(&self) -> BorrowedFd<'_> {

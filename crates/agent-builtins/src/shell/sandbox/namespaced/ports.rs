@@ -13,15 +13,17 @@ use parking_lot::Mutex;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::Clients;
 use super::namespaces::Namespaces;
 use super::{SandboxRules, proxy};
 
-/// Nothing announces a new listener, so while a command runs the tables are read this often.
+/// Nothing announces a new listener, so while a command runs its sockets are counted this often.
 const INTERVAL: Duration = Duration::from_millis(200);
+/// Reading the tables takes the kernel milliseconds, so with the same counts it is done this rarely.
+const QUIET_INTERVAL: Duration = Duration::from_secs(2);
 /// How many of the commands' ports are open to the user.
 const MAX_PUBLISHED: usize = 32;
 /// How many connections one listener serves at once. Further ones wait.
@@ -53,20 +55,35 @@ impl Ports {
 
     /// Keeps the relays current. While no command runs, no timer does.
     pub(super) async fn follow(self: Arc<Self>) {
+        let (mut counts, mut read_at) = (self.count_sockets(), Instant::now());
         loop {
             self.clients.wait_for_any().await;
             sleep(INTERVAL).await;
-            let this = self.clone();
+            let (this, clients) = (self.clone(), self.clients.all());
+            let earlier = std::mem::replace(&mut counts, self.count_sockets());
+            let is_due = counts != earlier || read_at.elapsed() > QUIET_INTERVAL;
+            if is_due {
+                read_at = Instant::now();
+            }
             let _ = spawn_blocking(move || {
-                this.open_local_services();
-                this.publish();
-                this.clients.all().iter().for_each(|it| it.missing.set_aside_in_git(&it.capture));
+                if is_due {
+                    this.open_local_services();
+                    this.publish();
+                }
+                clients.iter().for_each(|it| it.missing.set_aside_in_git(&it.capture));
             })
             .await;
             if self.clients.all().is_empty() {
                 self.relays.lock().published.clear();
             }
         }
+    }
+
+    /// The number of TCP sockets inside, for each address family. A row is `TCP: inuse 3 ...`.
+    fn count_sockets(&self) -> Vec<String> {
+        let text = read_anew(&self.namespaces.socket_counts);
+        let rows = text.lines().filter(|row| row.starts_with("TCP"));
+        rows.filter_map(|row| row.split_whitespace().nth(2)).map(String::from).collect()
     }
 
     /// A port is taken inside only while its service runs, since the same rule may be meant for a
@@ -162,12 +179,17 @@ where
     }
 }
 
+fn read_anew(files: &[File]) -> String {
+    let mut text = String::new();
+    for mut file in files.iter().rev() {
+        let _ = file.rewind().and_then(|()| file.read_to_string(&mut text));
+    }
+    text
+}
+
 /// For each port that is listened on, an address to connect to.
 fn listeners(tables: &[File]) -> BTreeMap<u16, SocketAddr> {
-    let mut text = String::new();
-    for mut table in tables.iter().rev() {
-        let _ = table.rewind().and_then(|()| table.read_to_string(&mut text));
-    }
+    let text = read_anew(tables);
     text.lines().filter_map(parse_listener).map(|address| (address.port(), address)).collect()
 }
 
