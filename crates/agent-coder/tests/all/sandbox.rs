@@ -270,7 +270,7 @@ async fn caches_are_written_to_a_layer_that_lasts_unless_they_are_configured() {
     for coder in [beside, next] {
         coder.close().await.unwrap();
     }
-    outside(&place, "chmod -R u+rwx ~");
+    outside(&place, "rm -r ~/.local/share/agent/caches < /dev/null");
 }
 
 #[tokio::test]

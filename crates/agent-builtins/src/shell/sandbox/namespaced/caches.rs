@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use parking_lot::Mutex;
 
-use super::layer::Layer;
+use super::layer::{Layer, open_up};
 use super::mounts::{Step, WRITABLE, c_path};
 use super::namespaces::Namespaces;
 use super::{Shell, Writable};
@@ -74,7 +74,7 @@ impl Caches {
             if writable.own.iter().chain(&covered).any(|folder| place.starts_with(folder)) {
                 continue;
             }
-            let overlay = || namespaces.apply(overlay_steps(&place, &layer, writable)?);
+            let overlay = || mount_overlay(namespaces, &place, &layer, writable);
             // A replacement for rustup's folder would hold no toolchain.
             let variable = variable.filter(|it| *it != "RUSTUP_HOME");
             match place.is_dir().then(overlay) {
@@ -111,9 +111,9 @@ impl Caches {
 }
 
 /// Writable folders inside the cache are brought back, so that they are written through.
-fn overlay_steps(cache: &Path, layer: &Layer, writable: &Writable) -> io::Result<Vec<Step>> {
-    let (upper, work) = layer.overlay_folders(cache)?;
-    let [lower, upper, work] = [cache, &upper, &work].map(|path| {
+fn mount_overlay(namespaces: &Namespaces, cache: &Path, layer: &Layer, writable: &Writable) -> io::Result<()> {
+    let (upper, work_folder) = layer.overlay_folders(cache)?;
+    let [lower, upper, work] = [cache, &upper, &work_folder].map(|path| {
         path.to_string_lossy().replace('\\', "\\\\").replace(',', "\\,").replace(':', "\\:")
     });
     // Without `volatile`, leaving would wait until the whole disk is synced.
@@ -125,5 +125,6 @@ fn overlay_steps(cache: &Path, layer: &Layer, writable: &Writable) -> io::Result
             steps.push(Step::uncover(cache, inner, WRITABLE)?);
         }
     }
-    Ok(steps)
+    namespaces.apply(steps)?;
+    open_up(&work_folder)
 }

@@ -99,18 +99,23 @@ fn keep_in_bounds(layer: &Path, max_bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Unlike `remove_dir_all`, it opens up the folders that Go and the kernel leave closed.
 fn remove(path: &Path) -> io::Result<()> {
-    let mut folders = vec![path.to_owned()];
     if !path.symlink_metadata()?.is_dir() {
         return fs::remove_file(path);
     }
+    open_up(path)?;
+    fs::remove_dir_all(path)
+}
+
+/// Makes a tree deletable. Go and the kernel leave folders that even their owner cannot empty.
+pub(super) fn open_up(top: &Path) -> io::Result<()> {
+    let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {
         fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
         let entries = fs::read_dir(folder)?.flatten();
         folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
     }
-    fs::remove_dir_all(path)
+    Ok(())
 }
 
 #[cfg(test)]
