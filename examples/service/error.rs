@@ -1,39 +1,30 @@
 //! How a request fails.
 
-use agent_session::SessionError;
-use agent_session::store::StoreError;
+use agent_service::ServiceError;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-pub struct ApiError(StatusCode, &'static str);
+pub struct ApiError(pub StatusCode, pub String);
 
-impl ApiError {
-    pub const NO_TENANT: Self = Self(StatusCode::UNAUTHORIZED, "send an X-Tenant header");
-    pub const BLANK: Self = Self(StatusCode::UNPROCESSABLE_ENTITY, "the text is blank");
-    pub const BUSY: Self = Self(StatusCode::CONFLICT, "a turn is running; steer it or wait");
-    pub const IDLE: Self = Self(StatusCode::CONFLICT, "no such turn is running on this server");
-    const UNKNOWN: Self = Self(StatusCode::NOT_FOUND, "there is no such conversation");
-    const FAILED: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "the store failed; try again");
-}
-
-impl From<SessionError> for ApiError {
-    fn from(error: SessionError) -> Self {
-        match error {
-            SessionError::Store(StoreError::NotFound(_)) => Self::UNKNOWN,
-            SessionError::Store(StoreError::Locked(_)) => Self::BUSY,
+impl From<ServiceError> for ApiError {
+    fn from(error: ServiceError) -> Self {
+        use ServiceError::*;
+        let status = match error {
+            NotFound => StatusCode::NOT_FOUND,
+            Busy | Idle | NotPending(_) => StatusCode::CONFLICT,
+            Blank | KeyReused | UnknownEvent(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            InboxFull => StatusCode::TOO_MANY_REQUESTS,
+            ShutDown => StatusCode::SERVICE_UNAVAILABLE,
+            // The cause names the database, which is no business of a client's.
             _ => {
                 eprintln!("{error}");
-                Self::FAILED
+                return Self(StatusCode::SERVICE_UNAVAILABLE, "the store failed; try again".into());
             }
-        }
-    }
-}
-
-impl From<StoreError> for ApiError {
-    fn from(error: StoreError) -> Self {
-        SessionError::from(error).into()
+        };
+        Self(status, error.to_string())
     }
 }
 

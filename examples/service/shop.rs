@@ -3,24 +3,30 @@
 
 use std::time::Duration;
 
+use agent_loop::providers::Demo;
 use agent_loop::{Budget, Hook, HookError, PreparedCall, RunOptions, ToolContext, ToolError};
 use agent_loop::{Turn, Verdict, async_trait, tool};
+use agent_session::store::SessionId;
+use agent_session::{Session, SessionBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 const MAX_TURN_TIME: Duration = Duration::from_secs(600);
 
 /// Whose request this is.
-#[derive(Clone)]
-pub struct Tenant(pub String);
+struct Tenant(String);
 
-pub fn options() -> RunOptions {
-    RunOptions::new()
+/// Builds the agent for one turn, on whichever machine runs it. This is where to look up the
+/// tenant's settings and key, and to put a real model in place of the demo.
+pub async fn set_up(tenant: String, _: SessionId) -> Result<SessionBuilder, HookError> {
+    let options = RunOptions::new()
+        .context(Tenant(tenant))
         .system("You help the staff of a shop with its orders.")
         .tool(tool("refund", "Refunds an order.", refund))
         .tool(tool("audit", "Checks the latest orders. It is slow.", audit))
         .hook(RefundsNeedApproval)
-        .hook(Budget::new().time(MAX_TURN_TIME))
+        .hook(Budget::new().time(MAX_TURN_TIME));
+    Ok(Session::builder(Demo::new()).options(options))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 9] = [
     &["agent-terminal"],
     &["agent-coder"],
     &["agent-config"],
-    &["agent-session", "agent-store-postgres"],
+    &["agent-service", "agent-session", "agent-store-postgres"],
     &["agent-loop"],
     &["agent-tools", "agent-builtins", "agent-permissions", "agent-mcp"],
     &["agent-providers"],

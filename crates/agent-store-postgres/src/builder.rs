@@ -52,10 +52,11 @@ impl PostgresStoreBuilder {
     pub async fn connect(self) -> Result<PostgresStore, StoreError> {
         let address = Address::parse(&self.url)?;
         let database = Database::new(&address, self.connections, self.timeout)?;
-        migrations::apply(&database).await?;
+        migrations::STORE.apply(&database).await?;
         // Renewal must not queue behind appends, or a busy process would lose its leases.
         let for_renewal = Database::new(&address, 1, self.lease_time)?;
-        Ok(PostgresStore::new(database, Renewal::start(for_renewal, self.lease_time)))
+        let renewal = Renewal::start(for_renewal, self.lease_time).into();
+        Ok(PostgresStore { address: address.into(), database, renewal })
     }
 }
 

@@ -49,6 +49,12 @@ const DELETE: &str = "DELETE FROM agent_sessions WHERE id = $1 AND lease = $2 RE
 pub(crate) struct PostgresLease {
     holder: Holder,
     renewal: Arc<Renewal>,
+    is_lent: bool,
+}
+
+/// It is keyed by the operating system's randomness, so no two machines draw the same.
+pub(crate) fn new_token() -> i64 {
+    RandomState::new().hash_one(()).cast_signed()
 }
 
 /// The parameters that every statement of a lease starts with.
@@ -79,12 +85,33 @@ impl Holder {
 }
 
 impl PostgresLease {
-    pub(crate) fn claim(database: Database, renewal: Arc<Renewal>, id: SessionId) -> Self {
-        // Keyed by the operating system's randomness, so no two machines draw the same.
-        let token = RandomState::new().hash_one(&id).cast_signed();
+    pub(crate) fn new(
+        database: Database,
+        renewal: Arc<Renewal>,
+        id: SessionId,
+        token: i64,
+    ) -> Self {
         renewal.add(token, id.clone());
         let seconds = renewal.lease_time.as_secs_f64();
-        Self { holder: Holder { database, id, token, seconds }, renewal }
+        Self { holder: Holder { database, id, token, seconds }, renewal, is_lent: false }
+    }
+
+    /// A second handle that writes under this lease, and whose end does not release it.
+    pub(crate) fn lend(&self) -> Self {
+        Self { holder: self.holder.clone(), renewal: self.renewal.clone(), is_lent: true }
+    }
+
+    /// Runs a statement that returns a row if it released the lease, and says whether it did.
+    pub(crate) async fn release_by(
+        &self,
+        sql: &str,
+        more: &[Parameter<'_>],
+    ) -> Result<bool, StoreError> {
+        let is_released = !self.holder.query(sql, more).await?.is_empty();
+        if is_released {
+            self.renewal.remove(self.holder.token);
+        }
+        Ok(is_released)
     }
 
     /// Makes the session, unless there is one of this id.
@@ -170,8 +197,10 @@ impl Lease for PostgresLease {
     }
 
     async fn release(self: Box<Self>) -> Result<(), StoreError> {
-        self.holder.query(RELEASE, &[]).await?;
-        self.stop_renewing();
+        if !self.is_lent {
+            self.holder.query(RELEASE, &[]).await?;
+            self.stop_renewing();
+        }
         Ok(())
     }
 }
@@ -179,7 +208,8 @@ impl Lease for PostgresLease {
 impl Drop for PostgresLease {
     /// If this cannot reach the server, the lease runs out by itself.
     fn drop(&mut self) {
-        if self.renewal.remove(self.holder.token)
+        if !self.is_lent
+            && self.renewal.remove(self.holder.token)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let holder = self.holder.clone();

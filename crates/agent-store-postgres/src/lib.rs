@@ -16,14 +16,19 @@
 //!
 //! Every change is a single statement, so a lost connection leaves nothing half written. A lease is
 //! a value in the session's row, not a connection: a small pool serves any number of open sessions.
+//!
+//! [`PostgresEngine`] runs an `agent-service` on the same tables and pool.
 
 mod address;
 mod builder;
+mod channel;
 mod database;
+mod engine;
 mod lease;
 mod migrations;
 mod renewal;
 mod store;
 
 pub use builder::PostgresStoreBuilder;
+pub use engine::PostgresEngine;
 pub use store::PostgresStore;

@@ -12,16 +12,16 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use crate::PostgresStoreBuilder;
+use crate::address::Address;
 use crate::database::{Database, Parameter};
-use crate::lease::PostgresLease;
+use crate::lease::{PostgresLease, new_token};
 use crate::renewal::Renewal;
 
 const DESCRIBE: &str = "SELECT header, updated_ms, records FROM agent_sessions WHERE id = $1";
 const LINES: &str = "SELECT line FROM agent_records WHERE session = $1 AND seq < $2 ORDER BY seq";
-/// `~` sorts after every character that an id can have.
-const LIST: &str = "
-    SELECT header, updated_ms FROM agent_sessions
-    WHERE ($1 IS NULL OR owner = $1)
+/// The conditions and order of a list. `~` sorts after every character that an id can have.
+pub(crate) const PAGE: &str = "
+    ($1 IS NULL OR owner = $1)
       AND ($2 = '' OR id >= $2 AND id < $2 || '~')
       AND ($3 IS NULL OR (updated_ms, id) < ($3, $4))
     ORDER BY updated_ms DESC, id DESC LIMIT $5";
@@ -29,8 +29,9 @@ const LIST: &str = "
 /// Keeps sessions in a Postgres database. Clones share one pool of connections.
 #[derive(Clone)]
 pub struct PostgresStore {
-    database: Database,
-    renewal: Arc<Renewal>,
+    pub(crate) address: Arc<Address>,
+    pub(crate) database: Database,
+    pub(crate) renewal: Arc<Renewal>,
 }
 
 impl PostgresStore {
@@ -48,16 +49,29 @@ impl PostgresStore {
         PostgresStoreBuilder::new(url.into())
     }
 
-    pub(crate) fn new(database: Database, renewal: Renewal) -> Self {
-        Self { database, renewal: Arc::new(renewal) }
+    pub(crate) fn lease(&self, id: &SessionId, token: i64) -> PostgresLease {
+        PostgresLease::new(self.database.clone(), self.renewal.clone(), id.clone(), token)
     }
 
-    fn claim(&self, id: &SessionId) -> PostgresLease {
-        PostgresLease::claim(self.database.clone(), self.renewal.clone(), id.clone())
+    /// Runs a statement that ends in [`PAGE`].
+    pub(crate) async fn page(&self, sql: &str, query: &ListQuery) -> Result<Vec<Row>, StoreError> {
+        let as_bigint = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
+        let after =
+            query.after.as_ref().map(|(time, id)| (as_bigint(time.as_millis()), id.as_str()));
+        let (after_time, after_id) = after.unzip();
+        let limit = as_bigint(query.limit as u64);
+        let parameters: [Parameter<'_>; 5] = [
+            (&query.owner, Type::TEXT),
+            (&query.id_prefix, Type::TEXT),
+            (&after_time, Type::INT8),
+            (&after_id, Type::TEXT),
+            (&limit, Type::INT8),
+        ];
+        self.database.query(sql, &parameters).await
     }
 
     async fn take_lease(&self, id: &SessionId) -> Result<PostgresLease, StoreError> {
-        match self.claim(id).take().await? {
+        match self.lease(id, new_token()).take().await? {
             Some(lease) => Ok(lease),
             None => self.row(id).await.and(Err(StoreError::Locked(id.clone()))),
         }
@@ -72,7 +86,7 @@ impl PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn create(&self, header: &Header) -> Result<Box<dyn Lease>, StoreError> {
-        match self.claim(&header.id).create(header).await? {
+        match self.lease(&header.id, new_token()).create(header).await? {
             Some(lease) => Ok(Box::new(lease)),
             None => Err(StoreError::Conflict(header.id.clone())),
         }
@@ -105,19 +119,8 @@ impl Store for PostgresStore {
     }
 
     async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>, StoreError> {
-        let as_bigint = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
-        let after =
-            query.after.as_ref().map(|(time, id)| (as_bigint(time.as_millis()), id.as_str()));
-        let (after_time, after_id) = after.unzip();
-        let limit = as_bigint(query.limit as u64);
-        let parameters: [Parameter<'_>; 5] = [
-            (&query.owner, Type::TEXT),
-            (&query.id_prefix, Type::TEXT),
-            (&after_time, Type::INT8),
-            (&after_id, Type::TEXT),
-            (&limit, Type::INT8),
-        ];
-        self.database.query(LIST, &parameters).await?.iter().map(summary).collect()
+        let sql = format!("SELECT header, updated_ms FROM agent_sessions WHERE {PAGE}");
+        self.page(&sql, query).await?.iter().map(summary).collect()
     }
 
     async fn delete(&self, id: &SessionId) -> Result<(), StoreError> {
@@ -125,7 +128,7 @@ impl Store for PostgresStore {
     }
 }
 
-fn summary(row: &Row) -> Result<Summary, StoreError> {
+pub(crate) fn summary(row: &Row) -> Result<Summary, StoreError> {
     let updated = Timestamp::from_millis(row.get::<_, i64>("updated_ms").unsigned_abs());
     Ok(Summary::new(Header::from_line(row.get("header"))?, updated))
 }

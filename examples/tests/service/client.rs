@@ -21,6 +21,7 @@ impl Server {
         let test = std::env::current_exe().unwrap();
         let mut child = Command::new(test.ancestors().nth(2).unwrap().join("examples/service"))
             .env("SERVICE_PORT", "0")
+            .env("SERVICE_DRAIN_SECONDS", "0")
             .env("SERVICE_STORE", store.as_ref())
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -84,6 +85,21 @@ impl Conversation {
         Events::of(self.post("/turns", json!({ "text": text })).await)
     }
 
+    pub async fn send(&self, text: &str, key: &str) -> u16 {
+        let request = self.http.post(self.url("/inbox")).header("x-tenant", &self.tenant);
+        let request = request.header("idempotency-key", key).json(&json!({ "text": text }));
+        request.send().await.unwrap().status().as_u16()
+    }
+
+    pub async fn status(&self) -> Value {
+        self.get("").await.json::<Value>().await.unwrap()["status"].take()
+    }
+
+    pub async fn follow_after(&self, id: &str) -> Events {
+        let request = self.http.get(self.url("/events")).header("x-tenant", &self.tenant);
+        Events::of(request.header("last-event-id", id).send().await.unwrap())
+    }
+
     /// Sends a decision on the call that `paused`, a result or a snapshot, waits for.
     pub async fn decide(&self, paused: &Value, approve: bool) -> Response {
         let call_id = &paused["pending"][0]["call"]["id"];
@@ -99,13 +115,14 @@ impl Conversation {
 pub struct Events {
     response: Response,
     unread: Vec<u8>,
+    pub last_id: String,
 }
 
 impl Events {
     pub fn of(response: Response) -> Self {
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["content-type"], "text/event-stream");
-        Self { response, unread: Vec::new() }
+        Self { response, unread: Vec::new(), last_id: String::new() }
     }
 
     pub async fn next(&mut self) -> Option<Value> {
@@ -115,6 +132,9 @@ impl Events {
                 continue;
             };
             let line: Vec<u8> = self.unread.drain(..=end).collect();
+            if let Some(id) = line.strip_prefix(b"id: ") {
+                self.last_id = str::from_utf8(id).unwrap().trim().into();
+            }
             if let Some(data) = line.strip_prefix(b"data: ") {
                 return Some(serde_json::from_slice(data).unwrap());
             }

@@ -131,18 +131,26 @@ async fn a_client_that_does_not_read_slows_nobody_and_is_told_what_it_missed() {
 }
 
 #[tokio::test]
-async fn shutdown_saves_running_turns() {
-    let (folder, server) = start().await;
-    let (chat, slow) = (server.create("acme").await, server.create(&verbose_tenant()).await);
-    let (mut events, mut unread) = (chat.say(ENDLESS).await, slow.say(ENDLESS).await);
-    unread.until("tool_progress").await;
-    events.until("tool_progress").await;
-    let ((is_clean, _), result) = tokio::join!(server.stop(Signal::TERM), events.result());
-    assert!(is_clean && result["stop"] == "aborted", "{result}");
+async fn a_turn_and_its_inbox_outlast_the_process() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let (folder, server) = start().await;
+        let chat = server.create("acme").await;
+        let mut events = chat.say(ENDLESS).await;
+        events.until("tool_progress").await;
+        for _ in 0..2 {
+            assert_eq!(chat.send("my name is Ada", "key-1").await, 202);
+        }
+        assert_eq!(chat.send("my name is Bob", "key-1").await, 422);
+        assert_eq!(chat.status().await, "running");
+        assert_eq!(server.stop(signal).await.0, signal == Signal::TERM);
 
-    let server = Server::start(&folder).await;
-    for chat in [chat.on(&server), slow.on(&server)] {
-        assert!(holds(&chat.snapshot().await["messages"], "\"interrupted\""));
-        assert_eq!(chat.say("hello").await.result().await["stop"], "completed");
+        let server = Server::start(&folder).await;
+        let chat = chat.on(&server);
+        let mut events = chat.follow_after(&events.last_id).await;
+        assert_eq!(events.until("message").await["message"]["source"]["type"], "model");
+        assert!(holds(&events.until("result").await["text"], "Outcome unknown"));
+        assert!(holds(&events.until("result").await["text"], "Ada"));
+        assert_eq!((events.next().await, chat.status().await), (None, json!("idle")));
+        assert_eq!(server.stop(Signal::TERM).await.1, [""; 0]);
     }
 }

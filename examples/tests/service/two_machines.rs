@@ -1,15 +1,21 @@
 //! Two copies of the service on one Postgres. Run these under `.ci/postgres`.
 
-use std::time::Duration;
-
+use agent_session::store::SessionId;
 use rustix::process::Signal;
 use serde_json::json;
+use tokio_postgres::NoTls;
 
 use crate::client::{Events, Server};
 use crate::{ENDLESS, holds};
 
 async fn start() -> (Server, Server) {
-    let url = std::env::var("AGENT_TEST_POSTGRES_URL").expect("run this under .ci/postgres");
+    let server = std::env::var("AGENT_TEST_POSTGRES_URL").expect("run this under .ci/postgres");
+    // Copies on the same tables share their turns, so each test has a schema of its own.
+    let schema = format!("test_{}", SessionId::random());
+    let (admin, connection) = tokio_postgres::connect(&server, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    admin.batch_execute(&format!("CREATE SCHEMA {schema}")).await.unwrap();
+    let url = format!("{server}?options=-csearch_path%3D{schema}");
     tokio::join!(Server::start(&url), Server::start(&url))
 }
 
@@ -58,18 +64,21 @@ async fn after_a_kill_mid_tool_the_other_goes_on_and_repeats_nothing() {
     assert_eq!(elsewhere.post("/decisions", json!([])).await.status(), 409);
     assert_eq!(one.stop(Signal::KILL).await.1.len(), 1);
 
-    let resume_once_the_lease_runs_out = async {
-        loop {
-            match elsewhere.post("/decisions", json!([])).await {
-                busy if busy.status() == 409 => {
-                    tokio::time::sleep(Duration::from_millis(200)).await
-                }
-                response => return Events::of(response).result().await,
-            }
-        }
-    };
-    let result = tokio::time::timeout(Duration::from_secs(60), resume_once_the_lease_runs_out);
-    let result = result.await.unwrap();
+    let result = elsewhere.follow_after(&events.last_id).await.result().await;
     assert!(result["stop"] == "completed" && holds(&result["text"], "Outcome unknown"), "{result}");
     assert_eq!(two.stop(Signal::TERM).await.1, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn the_other_copy_follows_steers_and_aborts() {
+    let (one, two) = start().await;
+    let chat = one.create("acme").await;
+    let (elsewhere, _events) = (chat.on(&two), chat.say(ENDLESS).await);
+    let mut events = Events::of(elsewhere.get("/events").await);
+    events.until("tool_progress").await;
+    assert_eq!(elsewhere.post("/steer", json!({ "text": "too late" })).await.status(), 202);
+    assert_eq!(elsewhere.post("/abort", json!(null)).await.status(), 202);
+    let result = events.result().await;
+    assert!(result["stop"] == "aborted" && holds(&result["undelivered"], "too late"), "{result}");
 }

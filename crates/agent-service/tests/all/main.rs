@@ -1,0 +1,7 @@
+//! Several copies of a service in one process, on the local engine.
+#![allow(clippy::unwrap_used)]
+
+mod following;
+mod inbox;
+mod support;
+mod take_over;

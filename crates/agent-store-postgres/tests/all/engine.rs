@@ -1,0 +1,80 @@
+//! The service's engine: claims, signals, and living beside a program that knows only the store.
+
+use std::sync::Arc;
+
+use agent_loop::providers::{Scripted, Step};
+use agent_loop::{Decision, RunOptions, ToolOutput, tool};
+use agent_service::engine::Engine;
+use agent_service::{Activity, Page, Service};
+use agent_session::{Session, SessionBuilder};
+use agent_store_postgres::PostgresEngine;
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
+
+use crate::Schema;
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Nothing {}
+
+fn asking(steps: Vec<Step>) -> SessionBuilder {
+    let ask = tool("ask", "", |Nothing {}, _| async { Ok(ToolOutput::deferred("why")) });
+    Session::builder(Scripted::new(steps)).options(RunOptions::new().tool(ask))
+}
+
+async fn engine(schema: &Schema) -> PostgresEngine {
+    PostgresEngine::new(schema.store().await).await.unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn claims_at_once_keep_to_the_tenants_bound() {
+    let engine = engine(&Schema::new().await).await;
+    let front = Service::builder(engine.clone(), |_, _| async { Ok(asking(Vec::new())) });
+    let front = front.max_turns(0).start();
+    for tenant in ["a"; 9].into_iter().chain(["b"]) {
+        front.send(tenant, &front.create(tenant).await.unwrap(), "hello", None).await.unwrap();
+    }
+    assert_eq!(engine.claim_next(Some("b"), 3).await.unwrap().map(drop), None);
+    let claims = try_join_all((0..10).map(|_| engine.claim_next(None, 3))).await.unwrap();
+    let mut tenants: Vec<_> = claims.iter().flatten().map(|claim| claim.tenant()).collect();
+    tenants.sort_unstable();
+    assert_eq!(tenants, ["a", "a", "a", "b"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_long_text_of_equal_pieces_arrives_whole() {
+    let engine = engine(&Schema::new().await).await;
+    let (text, mut heard) = ("€".repeat(20_000), engine.listen());
+    // What is published before the listener has connected is lost.
+    let keep_publishing = async {
+        loop {
+            engine.publish(&text).await.unwrap();
+        }
+    };
+    tokio::select! {
+        heard = heard.next() => assert_eq!(heard.unwrap(), text),
+        () = keep_publishing => {}
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_session_paused_without_the_service_is_listed_and_can_be_decided() {
+    let schema = Schema::new().await;
+    let plain = asking(vec![Step::call("ask", serde_json::json!({}))]).owner("acme");
+    let session = plain.store(Arc::new(schema.store().await)).build().unwrap();
+    session.run_turn("go").unwrap().await;
+    session.close().await.unwrap();
+
+    let set_up = |_, _| async { Ok(asking(vec![Step::say("done")])) };
+    let service = Service::builder(engine(&schema).await, set_up).start();
+    let [waiting] = &service.approvals("acme", &Page::new(9)).await.unwrap()[..] else { panic!() };
+    let decision = (waiting.pending[0].call.id.clone(), Decision::Output("yes".into()));
+    service.decide("acme", &waiting.id, vec![decision]).await.unwrap();
+    service.follow("acme", &waiting.id, 0).await.unwrap().into_stream().count().await;
+    assert_eq!(service.status("acme", &waiting.id).await.unwrap().activity, Activity::Idle);
+
+    // A release that knows one migration refuses to start if it finds more.
+    assert_eq!(schema.admin.execute("SELECT FROM agent_migrations", &[]).await.unwrap(), 1);
+}
