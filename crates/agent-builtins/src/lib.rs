@@ -11,6 +11,7 @@ mod change;
 mod echo;
 #[cfg(feature = "fetch")]
 mod fetch;
+mod picture;
 pub mod process;
 mod read;
 mod regular_file;
@@ -28,6 +29,7 @@ pub use echo::echo;
 pub use fetch::html_to_markdown;
 #[cfg(feature = "fetch")]
 pub use fetch::{FetchCheck, fetch};
+pub use picture::read_picture;
 pub use read::read;
 pub use search::{glob, grep};
 pub use shell::{Connection, SandboxPaths, SandboxRules, SandboxUnavailable, Shell, bash, job};

@@ -65,7 +65,7 @@ pub(crate) struct Flags {
     /// Stop a turn at this cost; the model needs a price
     #[arg(long, value_name = "USD", help_heading = "Limits")]
     max_cost: Option<Amount>,
-    /// Try a failed request at most N times more [default: 4]
+    /// Try a failed request at most N times more [default: wait out an outage for 5 minutes]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_retries: Option<u32>,
 

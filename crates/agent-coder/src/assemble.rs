@@ -4,6 +4,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_builtins::{Shell, Workspace};
 use agent_config::{Config, ModelSwitch};
@@ -17,6 +18,7 @@ use agent_session::skills::{self, Skills};
 use agent_session::{Context, JobNotices, Receipts, Session, SessionBuilder, SessionError};
 
 use crate::builder::{ModelChoice, Opening, Storage};
+use crate::filtered::SetAsideFiltered;
 use crate::modes::WithAutoTip;
 use crate::notices::{AddedFolders, SandboxNotice};
 use crate::processes::Processes;
@@ -24,6 +26,9 @@ use crate::redact_keys::RedactSavedKeys;
 use crate::tools::{self, ToolChoice};
 use crate::vendor_notices::VendorNotices;
 use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, sandbox, settings, status};
+
+/// How long a failing provider is waited for, unless the settings count retries.
+const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
 
 /// A recipe, with the settings and the storage that it leads to.
 struct Assembly {
@@ -135,9 +140,10 @@ impl Assembly {
             .max_rounds(self.config.max_rounds())
             .hook(self.config.budget())
             .hook(RedactSavedKeys(self.config.clone()));
-        if let Some(retries) = self.config.get(|it| &it.max_retries) {
-            options = options.max_retries(retries);
-        }
+        options = match self.config.get(|it| &it.max_retries) {
+            Some(retries) => options.max_retries(retries),
+            None => options.wait_out_outages(OUTAGE_LIMIT),
+        };
         if let Some(hooks) = self.config.command_hooks() {
             options = options.hook(hooks.with_permissions(permissions.clone()));
         }
@@ -149,6 +155,7 @@ impl Assembly {
             .hook(AddedFolders(self.recipe.added_folders.clone()))
             .hook(SandboxNotice(permissions.policy().clone()))
             .hook(VendorNotices)
+            .hook(SetAsideFiltered)
             .hook(mcp)
             .and(self.recipe.options.clone())
             .hook(permissions.clone())

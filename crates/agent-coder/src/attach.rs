@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use agent_builtins::read_text;
+use agent_builtins::{read_picture, read_text};
 use agent_loop::{Document, Image, Input, Model};
 
 use crate::Coder;
@@ -147,7 +147,5 @@ fn load(path: &Path, model: &Model) -> Result<Attachment, Box<dyn Error>> {
     if !model.takes_images {
         return Err("this model takes no pictures".into());
     }
-    file.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)?;
-    let too_large = || format!("a picture may have at most {} bytes", Image::MAX_BYTES).into();
-    Image::from_bytes(&bytes).map(Attachment::Picture).ok_or_else(too_large)
+    Ok(Attachment::Picture(read_picture(bytes.chain(file))?))
 }

@@ -109,6 +109,9 @@ impl Coder {
     /// Aborts any turn and lets it save, then ends all jobs and MCP servers. They are gone when
     /// this returns, even if it says that the session could not be saved.
     pub async fn close(&self) -> Result<(), CoderError> {
+        if let (Some(_), jobs @ 1..) = (&self.processes, self.running_jobs()) {
+            self.person.warn(&format!("killing {jobs} background job(s) that had not finished"));
+        }
         match &self.processes {
             Some(processes) => Ok(processes.close().await?),
             None => Ok(self.session.close().await?),

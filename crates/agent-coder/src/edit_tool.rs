@@ -23,7 +23,10 @@ impl EditTool {
 impl Hook for EditTool {
     async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
         let name = if knows_apply_patch(turn.provider().model()) { "apply_patch" } else { "edit" };
-        Ok(self.0.filter(|spec| spec.name == name))
+        let mut tools = self.0.filter(|spec| spec.name == name);
+        // After a switch, the new model tends to call what the history shows.
+        tools.extend(&self.0.filter(|spec| spec.name != name).unlisted())?;
+        Ok(tools)
     }
 }
 

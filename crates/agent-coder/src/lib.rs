@@ -29,6 +29,7 @@ mod coder;
 mod edit_tool;
 mod ending;
 mod error;
+mod filtered;
 mod line;
 mod login;
 mod model;

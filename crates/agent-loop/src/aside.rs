@@ -9,8 +9,8 @@ impl Turn {
     /// Asks the model one question on the side, with no tools and outside the history, as
     /// compaction does. It shares the turn's retries and abort, and its usage counts.
     pub fn ask_aside(&self, system: &str, prompt: impl Into<Input>) -> BoxFuture<'static, Outcome> {
-        let mut options =
-            RunOptions::new().system(system).max_rounds(1).max_retries(self.max_retries);
+        let mut options = RunOptions::new().system(system).max_rounds(1);
+        options.retries = Some(self.retries.clone());
         options.cancel = Some(self.cancellation().clone());
         options.meter = Some(self.meter.clone());
         let (provider, prompt) = (self.provider.clone(), prompt.into());

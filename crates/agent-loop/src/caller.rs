@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::hooks::Retries;
 use crate::siblings::SubAgentSlot;
 use crate::{Event, EventSender, Hook, HookError, Turn, Verdict};
 
@@ -23,7 +24,7 @@ pub struct Caller {
     /// Set for a call with [`Effect::Delegate`](crate::Effect::Delegate).
     pub(crate) slot: Option<SubAgentSlot>,
     pub(crate) max_rounds: u32,
-    pub(crate) max_retries: u32,
+    pub(crate) retries: Retries,
     pub(crate) trace_content: bool,
 }
 
@@ -55,7 +56,7 @@ impl Turn {
             events: self.events.clone(),
             slot: None,
             max_rounds: self.max_rounds,
-            max_retries: self.max_retries,
+            retries: self.retries.clone(),
             trace_content: self.trace_content,
         });
     }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use agent_protocol::{History, Provider};
 use agent_tools::{Extensions, Meter, Tool, ToolContext, Toolset, ToolsetError};
@@ -11,11 +12,10 @@ use tokio_util::sync::CancellationToken;
 use crate::call_state::CallStates;
 use crate::caller::{Caller, InheritedHook};
 use crate::hook::Hooks;
-use crate::hooks::Backoff;
+use crate::hooks::{Backoff, NoAnswer, Retries};
 use crate::{EventSender, Hook, Inbox, TakeOver, Turn};
 
 const DEFAULT_MAX_ROUNDS: u32 = 16;
-const DEFAULT_MAX_RETRIES: u32 = 4;
 
 /// The settings of one run. Cloning them is cheap.
 ///
@@ -30,7 +30,7 @@ pub struct RunOptions {
     pub(crate) hooks: Hooks,
     pub(crate) extensions: Extensions,
     pub(crate) max_rounds: Option<u32>,
-    pub(crate) max_retries: Option<u32>,
+    pub(crate) retries: Option<Retries>,
     pub(crate) trace_content: Option<bool>,
     pub(crate) session_id: Option<String>,
     pub(crate) cancel: Option<CancellationToken>,
@@ -82,7 +82,14 @@ impl RunOptions {
     /// Limits how often one request is made again after a fault that waiting can cure. The default
     /// is 4.
     pub fn max_retries(self, retries: u32) -> Self {
-        Self { max_retries: Some(retries), ..self }
+        Self { retries: Some(Retries::at_most(retries)), ..self }
+    }
+
+    /// Goes on retrying a request for up to `limit`, if the provider says that it is limiting the
+    /// rate, or has answered any run with these options. Until then a fault may mean a wrong
+    /// address, and gets the default retries. This and [`Self::max_retries`] replace each other.
+    pub fn wait_out_outages(self, limit: Duration) -> Self {
+        Self { retries: Some(Retries::through_outages(limit)), ..self }
     }
 
     /// Sets whether tracing spans record messages, arguments and results. By default they do not.
@@ -125,7 +132,7 @@ impl RunOptions {
                 self = self.hook(InheritedHook(hook.clone()));
             }
             self.max_rounds.get_or_insert(caller.max_rounds);
-            self.max_retries.get_or_insert(caller.max_retries);
+            self.retries.get_or_insert_with(|| caller.retries.clone());
             self.trace_content.get_or_insert(caller.trace_content);
         }
         self.extensions.extend(cx.extensions());
@@ -141,7 +148,7 @@ impl RunOptions {
             system: other.system.or(base.system),
             rejected_tool: base.rejected_tool.or(other.rejected_tool),
             max_rounds: other.max_rounds.or(base.max_rounds),
-            max_retries: other.max_retries.or(base.max_retries),
+            retries: other.retries.or(base.retries),
             trace_content: other.trace_content.or(base.trace_content),
             session_id: other.session_id.or(base.session_id),
             cancel: other.cancel.or(base.cancel),
@@ -159,8 +166,9 @@ impl RunOptions {
         provider: Arc<dyn Provider>,
         events: EventSender,
     ) -> Turn {
-        let max_retries = self.max_retries.unwrap_or(DEFAULT_MAX_RETRIES);
-        let options = self.hook(Backoff { max_retries });
+        let retries = self.retries.clone().unwrap_or_default();
+        let mut options = self.hook(Backoff::new(retries.clone()));
+        options.hooks.insert(0, Arc::new(NoAnswer));
         let calls = history.messages().iter().flat_map(|message| message.calls());
         let meter = options.meter.map(|parent| parent.child()).unwrap_or_default();
         if let Some(so_far) = &options.take_over {
@@ -179,9 +187,10 @@ impl RunOptions {
             max_rounds: options.max_rounds.unwrap_or(DEFAULT_MAX_ROUNDS),
             trace_content: options.trace_content.unwrap_or(false),
             text: String::new(),
+            last_finish: None,
             approved: Vec::new(),
             call_states: CallStates::default(),
-            max_retries,
+            retries,
             extensions: options.extensions,
             events,
             cancel: options.cancel.map(|token| token.child_token()).unwrap_or_default(),

@@ -6,13 +6,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use agent_protocol::{CallId, Entry, History, Provider, Source, Usage};
+use agent_protocol::{CallId, Entry, Finish, History, Provider, Source, Usage};
 use agent_tools::{Extensions, Meter, Toolset, panic_message};
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::call_state::CallStates;
+use crate::hooks::Retries;
 use crate::outcome::Stop;
 use crate::{Event, EventSender, Hook, HookError, Inbox, RunError, StopReason, TakeOver};
 
@@ -34,12 +35,13 @@ pub struct Turn {
     pub(crate) trace_content: bool,
     /// The model's latest text.
     pub(crate) text: String,
+    pub(crate) last_finish: Option<Finish>,
     /// Every call id in the history. Ids are kept unique, so that a decision names only one call.
     pub(crate) call_ids: HashSet<CallId>,
     /// The pending calls that this run was told to approve.
     pub(crate) approved: Vec<CallId>,
     pub(crate) call_states: CallStates,
-    pub(crate) max_retries: u32,
+    pub(crate) retries: Retries,
     pub(crate) extensions: Extensions,
     pub(crate) events: EventSender,
     pub(crate) cancel: CancellationToken,
@@ -62,6 +64,11 @@ impl Turn {
     /// The current round, from 1. It is 0 until the first begins.
     pub fn round(&self) -> u32 {
         self.round
+    }
+
+    /// Why the model stopped writing its latest reply of this turn.
+    pub fn last_finish(&self) -> Option<Finish> {
+        self.last_finish
     }
 
     /// What the turn has used so far. Within a sub-agent, this is the parent's whole turn.

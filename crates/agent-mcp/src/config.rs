@@ -52,7 +52,7 @@ impl ServerConfig {
     pub fn starting_in(mut self, folder: &Path) -> Self {
         let own = self.0["cwd"].as_str().unwrap_or_default();
         // A variable at the start most likely holds an absolute path.
-        if self.0.is_object() && !own.starts_with("${") {
+        if self.0.is_object() && !own.starts_with("${") && !Path::new(own).starts_with("~") {
             self.0["cwd"] = folder.join(own).to_string_lossy().into();
         }
         self
@@ -104,9 +104,13 @@ impl ServerConfig {
     }
 }
 
-/// Replaces each `${NAME}` and `${NAME:-DEFAULT}`. What is put in is not looked at again.
+/// Replaces a leading `~`, and each `${NAME}` and `${NAME:-DEFAULT}`. What is put in is not looked
+/// at again.
 fn expand(mut text: &str, lookup: Lookup) -> Result<String, String> {
     let mut expanded = String::new();
+    if let Some(home) = lookup("HOME").filter(|_| Path::new(text).starts_with("~")) {
+        (expanded, text) = (home, &text["~".len()..]);
+    }
     while let Some((before, rest)) = text.split_once("${")
         && let Some((inside, after)) = rest.split_once('}')
     {

@@ -1,5 +1,6 @@
 //! From the kinds of content that MCP has to the two that a model takes: text and pictures.
 
+use agent_builtins::read_picture;
 use agent_protocol::{Content, Image};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -74,17 +75,19 @@ fn of_binary(base64: &Value, media_type: &Value) -> Content {
     let Ok(bytes) = STANDARD.decode(unwrapped) else {
         return Content::text(format!("[{media_type:.100} is left out: it is not valid base64.]"));
     };
-    if let Some(image) = Image::from_bytes(&bytes) {
-        return Content::Image(image);
+    if Image::media_type_of(&bytes).is_some() {
+        return match read_picture(&*bytes) {
+            Ok(image) => Content::Image(image),
+            Err(why) => Content::text(format!("[A picture is left out: {why}.]")),
+        };
     }
     let is_textual = ["text/", "json", "xml"].iter().any(|part| media_type.contains(part));
     match str::from_utf8(&bytes) {
         Ok(text) if is_textual => Content::text(text),
         _ => Content::text(format!(
             "[{} bytes of {media_type:.100} are left out: only text, and PNG, JPEG, GIF or WebP \
-             pictures of at most {} bytes, can be shown.]",
+             pictures, can be shown.]",
             bytes.len(),
-            Image::MAX_BYTES
         )),
     }
 }

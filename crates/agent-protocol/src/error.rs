@@ -47,6 +47,9 @@ pub struct ProviderError {
     /// Whether the provider rejected reasoning in the history, and would take it without.
     #[serde(default)]
     pub stale_reasoning: bool,
+    /// Whether a content filter rejected something in the request.
+    #[serde(default)]
+    pub content_filtered: bool,
 }
 
 impl ProviderError {
@@ -61,6 +64,7 @@ impl ProviderError {
             ),
             retry_after: None,
             stale_reasoning: false,
+            content_filtered: false,
         }
     }
 }

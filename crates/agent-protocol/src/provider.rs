@@ -88,6 +88,8 @@ pub enum Finish {
     Refusal,
     /// It wants to be asked again, to go on.
     Paused,
+    /// It meant to call a tool, and no valid call came of it.
+    BrokenCall,
 }
 
 /// All that a model is sent. [`History::request`](crate::History::request) makes one, and

@@ -14,6 +14,8 @@ const MAX_NAME_BYTES: usize = 64;
 pub struct Toolset {
     specs: Arc<[ToolSpec]>,
     tools: Arc<[Arc<dyn Tool>]>,
+    /// Those of `specs` that the model is told of.
+    listed: Arc<[ToolSpec]>,
 }
 
 /// Why a tool cannot be offered.
@@ -49,7 +51,8 @@ impl Toolset {
         {
             return Err(ToolsetError::NotAnObject(spec.name));
         }
-        self.extend(&Self { specs: [spec].into(), tools: [Arc::new(tool) as Arc<dyn Tool>].into() })
+        let (specs, tool): (Arc<[ToolSpec]>, Arc<dyn Tool>) = ([spec].into(), Arc::new(tool));
+        self.extend(&Self { listed: specs.clone(), specs, tools: [tool].into() })
     }
 
     /// Adds all of `other` at the end, or none of it.
@@ -61,6 +64,7 @@ impl Toolset {
             *self = other.clone();
         } else if !other.tools.is_empty() {
             self.specs = self.specs.iter().chain(&*other.specs).cloned().collect();
+            self.listed = self.listed.iter().chain(&*other.listed).cloned().collect();
             self.tools = self.tools.iter().chain(&*other.tools).cloned().collect();
         }
         Ok(())
@@ -71,12 +75,20 @@ impl Toolset {
     pub fn filter(&self, keep: impl Fn(&ToolSpec) -> bool) -> Self {
         let pairs = self.specs.iter().cloned().zip(self.tools.iter().cloned());
         let (specs, tools): (Vec<_>, Vec<_>) = pairs.filter(|(spec, _)| keep(spec)).unzip();
-        Self { specs: specs.into(), tools: tools.into() }
+        let listed = self.listed.iter().filter(|spec| keep(spec)).cloned().collect();
+        Self { specs: specs.into(), tools: tools.into(), listed }
+    }
+
+    /// These tools, left out of [`Self::specs`]. They cost no tokens, and still run if a model
+    /// calls them from habit.
+    #[must_use]
+    pub fn unlisted(self) -> Self {
+        Self { listed: Arc::default(), ..self }
     }
 
     /// What the model is told of each tool.
     pub fn specs(&self) -> &Arc<[ToolSpec]> {
-        &self.specs
+        &self.listed
     }
 
     /// Finds the tool for `call`, and fits the arguments to its schema: values lose needless
@@ -144,7 +156,7 @@ impl Toolset {
     }
 
     fn no_such_tool(&self, name: &str) -> String {
-        let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+        let names: Vec<&str> = self.listed.iter().map(|spec| spec.name.as_str()).collect();
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };
         format!("There is no tool named `{}`. The tools are: {names}.", crate::cap_text(name, 200))
     }

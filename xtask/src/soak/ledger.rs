@@ -12,6 +12,7 @@ use super::tally::{Fault, Tally};
 
 /// How results begin that the agent fills in.
 const NOT_STARTED: &str = "Not started";
+const MISREAD: [&str; 2] = ["Invalid arguments", "There is no tool"];
 const UNKNOWN: &str = "Outcome unknown";
 
 /// Something that the log must hold, since the agent has shown it or acted on it.
@@ -83,6 +84,9 @@ impl Ledger {
         for part in &request.parts {
             match part {
                 Part::User(text) | Part::Model(text) => self.vouch(Fact::said(text)),
+                Part::Result { text, .. } if MISREAD.iter().any(|it| text.starts_with(it)) => {
+                    tally.fault(Fault::MisreadCall, text);
+                }
                 Part::Result { id, text }
                     if (text.starts_with(NOT_STARTED) || text.starts_with(UNKNOWN))
                         && self.facts.remove(&Fact::Succeeded(id.clone())) =>

@@ -13,6 +13,7 @@ mod request;
 mod resources;
 mod server;
 mod session;
+mod slip;
 mod tally;
 mod turn;
 mod worker;

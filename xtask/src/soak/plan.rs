@@ -49,6 +49,8 @@ pub(super) enum Refusal {
     RateLimit,
     ServerError,
     Overflow,
+    /// A whole reply that holds neither an answer nor a call.
+    NoAnswer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,6 +83,7 @@ impl Plan {
             5..8 => Some(Refusal::RateLimit),
             8..11 => Some(Refusal::ServerError),
             11..13 if may_fail => Some(Refusal::Overflow),
+            13..19 => Some(Refusal::NoAnswer),
             _ => None,
         };
         // A kill takes away the chance to save later what a full disk refused, so they meet often.

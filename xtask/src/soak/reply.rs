@@ -10,12 +10,14 @@ pub(super) struct Reply {
     pub(super) signature: String,
     pub(super) text: String,
     pub(super) calls: Vec<Call>,
+    /// Whether its finish says that calls follow, even if none does.
+    pub(super) promises_calls: bool,
     pub(super) input_tokens: usize,
 }
 
 pub(super) struct Call {
     pub(super) id: String,
-    pub(super) tool: &'static str,
+    pub(super) tool: String,
     pub(super) arguments: String,
 }
 
@@ -36,6 +38,10 @@ impl Reply {
         endings.iter().find_map(|ending| events.find(ending)).unwrap_or(0)
     }
 
+    fn ends_in_calls(&self) -> bool {
+        self.promises_calls || !self.calls.is_empty()
+    }
+
     fn pieces(&self) -> impl Iterator<Item = &str> {
         self.text.split_inclusive('.')
     }
@@ -49,7 +55,7 @@ impl Reply {
             let rest = json!({"index": index, "function": {"arguments": arguments}});
             events.extend([start, rest].map(|call| delta(json!({"tool_calls": [call]}))));
         }
-        let reason = if self.calls.is_empty() { "stop" } else { "tool_calls" };
+        let reason = if self.ends_in_calls() { "tool_calls" } else { "stop" };
         let usage = json!({"prompt_tokens": self.input_tokens, "completion_tokens": 20});
         events.push(json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}));
         events
@@ -77,7 +83,7 @@ impl Reply {
             add_block(index, json!({"type": "tool_use", "id": id, "name": tool}), vec![input]);
         }
         let delta =
-            json!({"stop_reason": if self.calls.is_empty() { "end_turn" } else { "tool_use" }});
+            json!({"stop_reason": if self.ends_in_calls() { "tool_use" } else { "end_turn" }});
         events
             .push(json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": 20}}));
         events.push(json!({"type": "message_stop"}));

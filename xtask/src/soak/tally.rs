@@ -12,6 +12,8 @@ pub(super) enum Fault {
     InvalidRequest,
     LostEntry,
     RepeatedEffect,
+    /// A call with one clear meaning was turned down for its spelling.
+    MisreadCall,
     Survivor,
     /// A turn hung, or ended in a way that its plan does not explain.
     WrongEnding,
@@ -19,10 +21,11 @@ pub(super) enum Fault {
     Leak,
 }
 
-const FAULTS: [(Fault, &str); 6] = [
+const FAULTS: [(Fault, &str); 7] = [
     (Fault::InvalidRequest, "invalid requests"),
     (Fault::LostEntry, "lost entries"),
     (Fault::RepeatedEffect, "repeated side effects"),
+    (Fault::MisreadCall, "misread calls"),
     (Fault::Survivor, "surviving processes"),
     (Fault::WrongEnding, "wrong endings"),
     (Fault::Leak, "leaks"),

@@ -13,6 +13,7 @@ use super::reply::{Call, Reply};
 use super::request::{Part, Request};
 use super::server::Exchange;
 use super::session::Session;
+use super::slip;
 use super::tally::{Fault, Tally};
 use crate::Result;
 
@@ -234,11 +235,15 @@ impl Turn<'_> {
             signature: request.signature(),
             text: "A summary of the work so far.".into(),
             calls: Vec::new(),
+            promises_calls: false,
             input_tokens: exchange.body.len() / 4,
         };
         if !is_summary {
             let unstarted = self.session.check_request(request, self.tally)?;
             self.fill(&mut reply, unstarted, refusal.is_some());
+        }
+        if matches!(refusal, Some((_, Refusal::NoAnswer))) {
+            slip::spoil(&mut reply, &mut self.plan.rng);
         }
         let events = reply.events(self.agent.dialect);
         let part = self.plan.rng.usize(..=Reply::unfinished_length(&events));
@@ -286,7 +291,12 @@ impl Turn<'_> {
                 self.session.ledger.expect_effect(&id, *task, effect);
             }
             self.is_hanging |= *task == Task::Hang && !will_be_cut;
-            reply.calls.push(Call { id, tool, arguments: arguments.to_string() });
+            let mut call = Call { id, tool: tool.into(), arguments: arguments.to_string() };
+            if self.plan.rng.u8(..4) == 0 {
+                slip::misspell(&mut call, &mut self.plan.rng);
+                self.tally.count("misspelt calls", 1);
+            }
+            reply.calls.push(call);
         }
         if !will_be_cut {
             self.plan.rounds.remove(0);
@@ -307,6 +317,10 @@ impl Turn<'_> {
             Refusal::ServerError => {
                 exchange.refuse(500, "server_error");
                 "responses of 500"
+            }
+            Refusal::NoAnswer => {
+                exchange.stream(events);
+                "replies with no answer"
             }
             Refusal::Overflow => {
                 self.has_overflowed = true;

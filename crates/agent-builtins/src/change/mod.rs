@@ -153,6 +153,11 @@ impl Target {
         Ok(())
     }
 
+    fn delete(&self) -> Result<(), ToolError> {
+        let existing = self.existing.as_ref().ok_or_else(|| self.refuse("it does not exist"))?;
+        save::delete(&self.path, existing).map_err(|why| self.refuse(why))
+    }
+
     fn refuse(&self, why: impl std::fmt::Display) -> ToolError {
         format!("Cannot change {}: {why}.", self.name).into()
     }

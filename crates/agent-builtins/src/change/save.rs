@@ -27,12 +27,10 @@ pub(super) fn save(path: &Path, existing: Option<&Existing>, bytes: &[u8]) -> io
     .metadata()
 }
 
-/// Deletes the file at `path`, if it still holds `bytes`. Of a link, only the link goes.
-pub(super) fn delete(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Deletes the file at `path`, unless it has changed. Of a link, only the link goes.
+pub(super) fn delete(path: &Path, existing: &Existing) -> io::Result<()> {
     let _lock = FileLock::acquire(path)?;
-    if fs::read(path)? != bytes {
-        return Err(io::Error::other("another program changed it just now. Read it again"));
-    }
+    check_is_unchanged(path, existing)?;
     fs::remove_file(path)
 }
 

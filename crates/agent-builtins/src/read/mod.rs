@@ -1,5 +1,6 @@
 //! The `read` tool: whatever is at a path, in a form that the model can use.
 
+mod notebook;
 mod page;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use crate::blocking::{self, Stop};
 use crate::seen::MAX_HASHED_BYTES;
 use crate::text::{Format, TextReader, read_up_to};
 use crate::workspace::unexpanded_start;
-use crate::{Workspace, regular_file};
+use crate::{Workspace, read_picture, read_text, regular_file};
 
 /// The most entries that are shown of a folder.
 const MAX_ENTRIES: usize = 200;
@@ -111,17 +112,17 @@ fn read_path(
     let output = if Document::is_pdf(&head) {
         read_document(&name.to_string(), &file, head.clone())?
     } else if format.is_binary && Image::media_type_of(&head).is_some() {
-        match read_image(&file, head.clone())? {
-            Some(image) => {
+        match read_picture(io::Read::chain(&*head, &file)) {
+            Ok(image) => {
                 let caption = format!("{name} is an image ({}, {size} bytes).", image.media_type);
                 vec![Content::text(caption), Content::Image(image)].into()
             }
-            None => format!(
-                "{name} is an image of {size} bytes, over the limit of {}. Read a smaller copy.",
-                Image::MAX_BYTES
-            )
-            .into(),
+            Err(why) => format!("{name} is an image of {size} bytes. Not shown: {why}.").into(),
         }
+    } else if path.extension().is_some_and(|extension| extension == "ipynb")
+        && let Some(cells) = notebook_cells(path)?
+    {
+        page(cells.as_bytes(), segment, Some(&cells))?.into()
     } else if format.is_binary {
         format!("{name} is a binary file of {size} bytes. Inspect it with the shell.").into()
     } else if is_whole {
@@ -148,9 +149,8 @@ fn read_document(name: &str, rest: &File, mut bytes: Vec<u8>) -> io::Result<Tool
     })
 }
 
-fn read_image(rest: &File, mut bytes: Vec<u8>) -> io::Result<Option<Image>> {
-    read_up_to(rest, Image::MAX_BYTES, &mut bytes)?;
-    Ok(Image::from_bytes(&bytes))
+fn notebook_cells(path: &Path) -> io::Result<Option<String>> {
+    Ok(notebook::cells(&read_text(path, notebook::MAX_BYTES)?.text))
 }
 
 fn list_folder(workspace: &Workspace, path: &Path, stop: &Stop) -> io::Result<String> {

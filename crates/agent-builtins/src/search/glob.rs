@@ -1,6 +1,6 @@
 //! The `glob` tool: finding files by name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agent_protocol::{CallFacts, CallKind, ToolSpec};
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::compile_glob;
 use super::findings::Findings;
+use super::passed_over;
+use super::pattern::Pattern;
 use super::tree::{FileEntry, Tree};
 use crate::Workspace;
 use crate::blocking::{self, Stop};
@@ -35,8 +36,11 @@ impl Arguments {
         let plain_len = self.pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(self.pattern.len());
         let folders_len = self.pattern[..plain_len].rfind('/').map_or(0, |slash| slash + 1);
         let (folders, pattern) = self.pattern.split_at(folders_len);
-        let start = workspace.resolve(self.path.as_deref().unwrap_or_default()).join(folders);
-        (start.components().collect(), if pattern.is_empty() { "**" } else { pattern })
+        let start = Path::new(self.path.as_deref().unwrap_or_default()).join(folders);
+        (
+            workspace.resolve(&start.to_string_lossy()),
+            if pattern.is_empty() { "**" } else { pattern },
+        )
     }
 }
 
@@ -87,7 +91,8 @@ fn search(workspace: &Workspace, arguments: &Arguments, stop: &Stop) -> Result<S
         let deeper = list(workspace, &tree, &format!("**/{pattern}"), stop)?;
         report = deeper.map(|files| files + "[None at the top level; these are further down.]\n");
     }
-    tree.finish(report.unwrap_or_else(|| "No files match.\n".into()), stop)
+    let nothing = || format!("No files match.\n{}", passed_over::note(workspace, &tree));
+    tree.finish(report.unwrap_or_else(nothing), stop)
 }
 
 fn list(
@@ -96,7 +101,7 @@ fn list(
     pattern: &str,
     stop: &Stop,
 ) -> Result<Option<String>, ToolError> {
-    let glob = compile_glob(pattern)?;
+    let glob = Pattern::new(pattern)?;
     let max_depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
     let findings = Findings::default();
     tree.walk(max_depth, stop, || {

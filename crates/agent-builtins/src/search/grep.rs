@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use agent_protocol::{CallFacts, CallKind, ToolSpec};
 use agent_tools::{Effect, Effects, Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
 use async_trait::async_trait;
-use globset::GlobMatcher;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::compile_glob;
 use super::findings::Findings;
+use super::passed_over;
+use super::pattern::Pattern;
 use super::scanner::{ScanOptions, Scanner};
 use super::tree::{FileEntry, Tree};
 use crate::blocking::{self, Stop};
@@ -97,7 +97,8 @@ fn search(workspace: &Workspace, arguments: &Arguments, stop: &Stop) -> Result<S
         let name = workspace.shorten(&start);
         scanner.search_named_file(&start, name, &findings).map_err(|why| explain(name, &why))?;
     }
-    tree.finish(findings.into_report().unwrap_or_else(|| "No matches.\n".into()), stop)
+    let nothing = || format!("No matches.\n{}", passed_over::note(workspace, &tree));
+    tree.finish(findings.into_report().unwrap_or_else(nothing), stop)
 }
 
 fn search_folder(
@@ -136,7 +137,7 @@ fn search_folder(
 
 /// The `glob` argument. As in ripgrep, one without a slash matches at any depth, and `!` inverts it.
 struct FileFilter {
-    glob: GlobMatcher,
+    glob: Pattern,
     is_inverted: bool,
 }
 
@@ -145,7 +146,7 @@ impl FileFilter {
         let is_inverted = pattern.starts_with('!');
         let pattern = pattern.trim_start_matches('!').trim_start_matches("./");
         let depth = if pattern.contains('/') { "" } else { "**/" };
-        Ok(Self { glob: compile_glob(&format!("{depth}{pattern}"))?, is_inverted })
+        Ok(Self { glob: Pattern::new(&format!("{depth}{pattern}"))?, is_inverted })
     }
 
     /// The model may have written it from the folder that is searched, or from the workspace.

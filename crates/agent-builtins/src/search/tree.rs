@@ -1,5 +1,6 @@
 //! Walking the files of a folder on several threads, as its ignore files allow.
 
+use std::collections::BTreeSet;
 use std::fs::FileType;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,13 +8,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_tools::ToolError;
 use ignore::{WalkBuilder, WalkState};
+use parking_lot::Mutex;
 
 use crate::Workspace;
 use crate::blocking::{Stop, TIME_LIMIT};
 use crate::read::explain;
 
 /// The folders in which version control keeps its own data.
-const SKIPPED_FOLDERS: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+pub(super) const SKIPPED_FOLDERS: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+/// How many links are remembered, to name if nothing is found.
+const MAX_LINKS: usize = 100;
 
 /// The file or folder that a search starts from.
 pub(super) struct Tree {
@@ -22,6 +26,8 @@ pub(super) struct Tree {
     /// As the model is told it; empty for the workspace itself.
     shown: PathBuf,
     unreadable: Arc<AtomicUsize>,
+    /// The first links that the walk met.
+    links: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// Something in the tree that is not a folder.
@@ -36,12 +42,22 @@ impl Tree {
     pub(super) fn open(workspace: &Workspace, path: &Path) -> Result<Self, ToolError> {
         let real = path.canonicalize().map_err(|why| explain(workspace.shorten(path), &why))?;
         let shown = path.strip_prefix(workspace.root()).unwrap_or(path).to_owned();
-        Ok(Self { real, shown, unreadable: Arc::default() })
+        Ok(Self { real, shown, unreadable: Arc::default(), links: Mutex::default() })
     }
 
     /// The path that the model can use for `file`.
     pub(super) fn name_of(&self, file: &FileEntry) -> String {
         self.shown.join(file.relative).to_string_lossy().into_owned()
+    }
+
+    /// The same for any real path in the tree.
+    pub(super) fn name_of_path(&self, path: &Path) -> String {
+        self.shown.join(path.strip_prefix(&self.real).unwrap_or(path)).display().to_string()
+    }
+
+    /// Links that the walk did not follow.
+    pub(super) fn links(&self) -> Vec<PathBuf> {
+        self.links.lock().iter().cloned().collect()
     }
 
     /// Passes every file, in no order, to a visitor. Each thread makes its own with `visitor`.
@@ -64,7 +80,7 @@ impl Tree {
         });
     }
 
-    fn walker(&self) -> WalkBuilder {
+    pub(super) fn walker(&self) -> WalkBuilder {
         // Outside a repository a `.gitignore` still counts. Inside one, none above its top does.
         let is_in_repository = self.real.ancestors().any(|folder| folder.join(".git").exists());
         let unreadable = self.unreadable.clone();
@@ -87,6 +103,12 @@ impl Tree {
 
     fn file<'a>(&self, entry: &'a ignore::DirEntry) -> Option<FileEntry<'a>> {
         let file_type = entry.file_type().filter(|file_type| !file_type.is_dir())?;
+        if file_type.is_symlink() {
+            let mut links = self.links.lock();
+            if links.insert(entry.path().to_owned()) && links.len() > MAX_LINKS {
+                links.pop_last();
+            }
+        }
         let relative = entry.path().strip_prefix(&self.real).ok()?;
         Some(FileEntry { path: entry.path(), relative, file_type })
     }

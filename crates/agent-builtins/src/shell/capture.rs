@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::output_file::{OutputFile, OutputFolder};
 use super::printable::{continuation_len, printable, unfinished_len};
+use super::redraw::Screen;
 use super::report::Report;
 use super::sandbox;
 
@@ -33,6 +34,8 @@ pub(super) struct Capture {
 }
 
 struct Buffers {
+    /// The latest output, which may yet be drawn over. From there it passes to `unread`.
+    screen: Screen,
     /// What the model has yet to read.
     unread: HeadAndTail,
     /// The line breaks in that, those of its missing middle included.
@@ -44,9 +47,23 @@ struct Buffers {
     notes: Vec<String>,
 }
 
+impl Buffers {
+    fn add_unread(&mut self, bytes: &[u8]) {
+        self.unread.push(bytes);
+        self.unread_breaks += memchr::memchr_iter(b'\n', bytes).count();
+    }
+
+    /// Makes all output so far readable, as it looks now.
+    fn settle(&mut self) {
+        let shown = self.screen.take();
+        self.add_unread(&shown);
+    }
+}
+
 impl Capture {
     pub(super) fn new(folder: Arc<OutputFolder>, sandbox_hint: Option<&'static str>) -> Self {
         let buffers = Buffers {
+            screen: Screen::default(),
             unread: HeadAndTail::new(HEAD_BYTES, TAIL_BYTES),
             unread_breaks: 0,
             unshown: HeadAndTail::new(0, PROGRESS_BYTES),
@@ -58,8 +75,8 @@ impl Capture {
 
     pub(super) fn push(&self, bytes: &[u8]) {
         let mut buffers = self.buffers.lock();
-        buffers.unread.push(bytes);
-        buffers.unread_breaks += memchr::memchr_iter(b'\n', bytes).count();
+        let settled = buffers.screen.push(bytes);
+        buffers.add_unread(&settled);
         buffers.unshown.push(bytes);
         buffers.file.push(bytes);
     }
@@ -78,6 +95,7 @@ impl Capture {
     /// output to `command`.
     pub(super) fn report(&self, mut command: CommandRun, status: &str, stream: Stream) -> Report {
         let mut buffers = self.buffers.lock();
+        buffers.settle();
         let is_cut = buffers.unread.left_out() > 0;
         let location_note = buffers.file.location_note().filter(|_| is_cut);
         // The replacement character is three bytes long, so binary output can grow.
@@ -105,7 +123,9 @@ impl Capture {
 
     /// About the last `len` bytes of what the model has not read. They stay unread.
     pub(super) fn last_unread(&self, len: usize) -> String {
-        let text = self.buffers.lock().unread.clone().take_text(Stream::Ended);
+        let mut buffers = self.buffers.lock();
+        buffers.settle();
+        let text = buffers.unread.clone().take_text(Stream::Ended);
         text[text.ceil_char_boundary(text.len().saturating_sub(len))..].to_owned()
     }
 

@@ -3,6 +3,8 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use super::redraw::Screen;
+
 const ESCAPE: char = '\x1b';
 const BELL: char = '\x07';
 
@@ -24,6 +26,12 @@ pub(super) fn printable(bytes: &[u8]) -> String {
         }
     }
     text
+}
+
+/// The text that a terminal would show after all of `bytes`.
+pub(crate) fn shown_by_terminal(bytes: &[u8]) -> String {
+    let mut screen = Screen::default();
+    printable(&[screen.push(bytes), screen.take()].concat())
 }
 
 /// Skips what follows an escape character. A broken sequence hides at most the rest of its line.

@@ -37,7 +37,7 @@ async fn control_codes_and_binary_bytes_are_made_safe() {
         (r"\033[1;31mred\033[0m\033(B", "red"),
         (r"\033]0;title\007a\033]8;;link\033\\b", "ab"),
         (r"\033]unfinished\nnext", "\nnext"),
-        (r"a\r\nb\rc\td", "a\nb\nc\td"),
+        (r"a\r\nb\rc\td", "a\nc\td"),
         (r"a\0\0\377\302\233\177b 内容", "a�b 内容"),
     ] {
         let expected = format!("{expected}\n[exit status 0]");

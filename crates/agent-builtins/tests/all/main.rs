@@ -11,6 +11,8 @@ mod edit_properties;
 mod fetching;
 mod folder;
 mod jobs;
+mod near_misses;
+mod noise;
 mod patching;
 mod processes;
 mod reading;

@@ -110,7 +110,7 @@ fn an_image_is_told_by_its_bytes() {
     assert!(matches!(&result.content[1], Content::Image(image) if image.media_type == "image/png"));
 
     folder.put("large.png", [&png[..], &vec![0; 4_000_000]].concat());
-    assert!(folder.read("large.png").contains("over the limit"));
+    assert!(folder.read("large.png").contains("too large"));
     folder.put("notes.png", "GIF89a is a format");
     assert_eq!(folder.read("notes.png"), "1\tGIF89a is a format\n");
 }

@@ -7,6 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::folder::{CHINESE, Folder, encode};
 
+const PASSED_OVER: &str = "[Not searched, being ignored: target, x.log. Give one as `path` to search \
+    it.]\n[Not searched, being links: src/loop. Give one as `path` to search it.]\n";
+
 fn project() -> Folder {
     let folder = Folder::new();
     folder.put(".gitignore", "target/\n*.log\n");
@@ -35,7 +38,7 @@ fn grep_skips_what_is_ignored_hidden_or_binary() {
 fn grep_takes_its_options() {
     let folder = project();
     for (arguments, expected) in [
-        (json!({"pattern": "needle"}), "No matches.\n"),
+        (json!({"pattern": "needle"}), &*format!("No matches.\n{PASSED_OVER}")),
         (json!({"pattern": "^needle$", "ignore_case": true, "path": "b.rs"}), "b.rs:2:Needle\n"),
         (json!({"pattern": "N", "glob": "*.rs", "files_only": true}), "b.rs\nsrc/a.rs\n"),
         (json!({"pattern": "N", "glob": "!*.rs", "path": "src"}), "src/deep/c.txt:2:Needle\n"),
@@ -61,7 +64,7 @@ fn a_bad_search_says_what_is_wrong() {
     assert!(
         folder.error("grep", json!({"pattern": "x", "path": "nope"})).contains("nope does not")
     );
-    assert!(folder.error("glob", json!({"pattern": "[a"})).contains("unclosed"));
+    assert!(folder.error("glob", json!({"pattern": "{a"})).contains("unclosed"));
 }
 
 #[test]
@@ -111,7 +114,7 @@ fn glob_matches_paths() {
             json!({"pattern": "*.txt"}),
             "src/deep/c.txt\n[None at the top level; these are further down.]\n",
         ),
-        (json!({"pattern": "*.py"}), "No files match.\n"),
+        (json!({"pattern": "*.py"}), &*format!("No files match.\n{PASSED_OVER}")),
     ] {
         assert_eq!(folder.ok("glob", arguments), expected);
     }

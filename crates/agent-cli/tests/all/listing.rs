@@ -115,18 +115,21 @@ fn tools() -> Vec<String> {
     let stage = Stage::new();
     stage.put("agent/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies\n---\nbody");
     let mut lines = Vec::new();
-    for flags in [&["go"][..], &["--tools", "echo", "go"]] {
+    for flags in [&["go"][..], &["--tools", "echo,edit", "go"]] {
         stage.run(flags).ok();
         for tool in stage.sent()["tools"].as_array().unwrap() {
             let name = format!("tool {}", tool["function"]["name"].as_str().unwrap());
             let schema = &tool["function"]["parameters"];
             let required = schema["required"].as_array().cloned().unwrap_or_default();
             for (argument, about) in schema["properties"].as_object().unwrap() {
-                let need = if required.contains(&json!(argument)) { "" } else { "?" };
-                let name = format!("{name} {argument}{need}");
-                let values = about["enum"].as_array().into_iter().flatten();
-                lines.extend(values.map(|value| format!("{name} = {value}")));
-                lines.push(format!("{name}: {}", about["type"]).replace('"', ""));
+                // An optional argument has both lines, since making one optional breaks nobody.
+                let needs =
+                    if required.contains(&json!(argument)) { &[""][..] } else { &["", "?"] };
+                for name in needs.iter().map(|need| format!("{name} {argument}{need}")) {
+                    let values = about["enum"].as_array().into_iter().flatten();
+                    lines.extend(values.map(|value| format!("{name} = {value}")));
+                    lines.push(format!("{name}: {}", about["type"]).replace('"', ""));
+                }
             }
             lines.push(name);
         }

@@ -100,7 +100,7 @@ fn the_first_request_is_small_and_tools_can_be_chosen() {
     assert!(stage.requests()[0].body.len() < 8000, "{}", stage.requests()[0].body.len());
     assert_eq!(
         stage.offered_tools().join(" "),
-        "read grep glob write edit bash job fetch task recall"
+        "read grep glob write bash job fetch task recall edit"
     );
     stage.run(&["--tools", "echo, read", "go"]).ok();
     assert_eq!(stage.offered_tools(), ["read", "echo"]);

@@ -10,6 +10,7 @@ mod network;
 mod person;
 mod place;
 mod processes;
+mod rejections;
 mod safeguards;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -71,7 +71,7 @@ pub(crate) fn scripted() -> Scripted {
     Scripted::from_fn(model)
 }
 
-fn model(request: &Request) -> Step {
+pub(crate) fn model(request: &Request) -> Step {
     let is_notice = |source: &Source| matches!(source, Source::Notice { .. });
     let last = request.messages().iter().rfind(|it| !is_notice(it.source())).unwrap();
     match serde_json::from_str::<(String, Value)>(&last.text()) {

@@ -64,6 +64,11 @@ async fn the_model_decides_between_edit_and_apply_patch() {
         let editors: Vec<_> = names.filter(|it| ["edit", "apply_patch"].contains(it)).collect();
         assert_eq!(editors, [expected]);
     }
+    coder.session().set_provider(gpt());
+    coder.set_mode(Mode::Auto);
+    place.put("a", "x");
+    call(&coder, "edit", json!({"path": "a", "old_string": "x", "new_string": "y"})).await;
+    assert_eq!(place.read("a").unwrap(), "y");
 }
 
 #[tokio::test]

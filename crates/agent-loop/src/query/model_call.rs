@@ -15,6 +15,8 @@ use crate::outcome::Stop;
 use crate::{Event, RunError, Turn};
 
 const INTERRUPTED: &str = "\n\n[interrupted]";
+const CALL_WAS_CUT: &str = "Your last reply reached the output limit while calling a tool, so none \
+    of its calls ran. Do the work in smaller calls.";
 
 /// Gets the model's next message, trying again for as long as a hook asks, and logs it.
 pub(super) async fn ask(turn: &mut Turn) -> Result<(Message, Finish), Stop> {
@@ -114,6 +116,9 @@ impl Attempt {
 
 async fn log_reply(turn: &mut Turn, reply: Reply, usage: Usage) -> Result<(Message, Finish), Stop> {
     let Reply { mut blocks, finish, origin, .. } = reply;
+    let has_cut_call =
+        finish == Finish::MaxTokens && blocks.iter().any(|it| matches!(it, Block::ToolCall(_)));
+    turn.last_finish = Some(finish);
     if matches!(finish, Finish::MaxTokens | Finish::Refusal) {
         // Its calls must not run, and its reasoning is invalid without what was to follow.
         let text_only = |block| match block {
@@ -137,6 +142,9 @@ async fn log_reply(turn: &mut Turn, reply: Reply, usage: Usage) -> Result<(Messa
     }
     if !message.is_blank() {
         turn.log(message.clone()).await?;
+    }
+    if has_cut_call {
+        turn.log(Message::notice("cut_call", CALL_WAS_CUT)).await?;
     }
     Ok((message, finish))
 }

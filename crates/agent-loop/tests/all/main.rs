@@ -9,6 +9,8 @@ mod facts;
 mod faults;
 mod hooks;
 mod limits;
+mod no_answer;
+mod outages;
 mod pause;
 mod rounds;
 mod spans;

@@ -54,9 +54,8 @@ async fn bad_calls_and_empty_answers_never_spoil_the_history() {
     ];
     let bad = Step::reply(Reply::new(calls.map(Block::ToolCall).into(), Finish::Complete));
     let agent = agent(&Scripted::new([bad.clone(), bad, Step::say(" "), Step::say("fine")]));
-    assert_eq!(agent.run("go").unwrap().await.stop(), StopReason::Completed);
+    assert_eq!(agent.run("go").unwrap().await.text(), "fine");
     assert_eq!(statuses(&agent), [ResultStatus::Error; 6]);
-    assert_eq!(agent.run("again").unwrap().await.text(), "fine");
 
     let messages = agent.messages();
     let ids: std::collections::HashSet<_> =

@@ -4,7 +4,7 @@
 //! and names that this provider takes, no reasoning but its own, and no picture that it cannot
 //! see. How a message is adapted depends only on those before it, so requests only grow.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use agent_protocol::{
     Block, CallId, Content, Document, Image, Message, Role, Source, ToolCall, ToolResult,
@@ -84,7 +84,10 @@ impl Part<'_> {
 /// Adapts the messages of one conversation, in order.
 #[derive(Default)]
 pub(super) struct Adapter {
-    allows_images: bool,
+    /// The positions of the pictures that the provider has refused.
+    refused_images: BTreeSet<usize>,
+    /// How many pictures and PDFs there have been, of the kinds that the model takes.
+    pub image_count: usize,
     /// How many bytes of pictures have been let through.
     pub image_bytes: usize,
     /// Hashes of the ids sent so far. Models reuse ids, and some hosts reject that.
@@ -95,8 +98,8 @@ pub(super) struct Adapter {
 }
 
 impl Adapter {
-    pub(super) fn new(allows_images: bool) -> Self {
-        Self { allows_images, ..Self::default() }
+    pub(super) fn new(refused_images: BTreeSet<usize>) -> Self {
+        Self { refused_images, ..Self::default() }
     }
 
     /// The next message as the provider should see it, or nothing if it has nothing to say.
@@ -153,7 +156,7 @@ impl Adapter {
     }
 
     fn image_part<'a>(&mut self, settings: &Settings, image: &'a Image) -> Part<'a> {
-        if !self.allows_images || !settings.model.takes_images {
+        if !settings.model.takes_images || self.is_next_refused() {
             return Part::Text(IMAGE_LEFT_OUT);
         }
         self.image_bytes += image.data.len();
@@ -161,11 +164,17 @@ impl Adapter {
     }
 
     fn document_part<'a>(&mut self, settings: &Settings, document: &'a Document) -> Part<'a> {
-        if !self.allows_images || !settings.model.takes_documents {
+        if !settings.model.takes_documents || self.is_next_refused() {
             return Part::Text(DOCUMENT_LEFT_OUT);
         }
         self.image_bytes += document.data.len();
         Part::Document(document)
+    }
+
+    /// Counts one more picture or PDF, and tells whether the provider has refused that one.
+    fn is_next_refused(&mut self) -> bool {
+        self.image_count += 1;
+        self.refused_images.contains(&(self.image_count - 1))
     }
 
     fn assistant<'a>(

@@ -10,9 +10,10 @@ use agent_protocol::{Message, Request, RequestOptions};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::Settings;
 use super::adapt::Adapter;
 use super::field::object;
+use super::workaround::{Objection, RoleOrder, Workarounds};
+use super::{Api, Settings};
 
 /// Bytes are set aside as a shared frame once there are this many. Only the rest is ever copied.
 const FRAME_BYTES: usize = 64 * 1024;
@@ -29,6 +30,10 @@ pub(super) struct Encoded {
     message_count: usize,
     last_message: Option<Message>,
     adapter: Adapter,
+    workarounds: Workarounds,
+    role_order: RoleOrder,
+    /// How many of the pictures were in a request that got its reply.
+    accepted_images: usize,
     /// Whether the user has been told that the server truncates this conversation.
     pub has_warned: bool,
 }
@@ -41,7 +46,7 @@ impl Encoded {
         let kept = kept.filter(|kept| kept.owner.as_ptr() == Arc::as_ptr(settings));
         match kept {
             Some(kept) if kept.is_start_of(request) => kept.extended(settings, request),
-            _ => Self::from_scratch(settings, request, true),
+            _ => Self::from_scratch(settings, request, Workarounds::default()),
         }
     }
 
@@ -49,7 +54,7 @@ impl Encoded {
     pub(super) fn from_scratch(
         settings: &Arc<Settings>,
         request: &Request,
-        images: bool,
+        workarounds: Workarounds,
     ) -> Box<Self> {
         let dialect = settings.dialect();
         let mut head = object(dialect.head(settings, request));
@@ -67,7 +72,10 @@ impl Encoded {
             has_items: false,
             message_count: 0,
             last_message: None,
-            adapter: Adapter::new(images),
+            adapter: Adapter::new(workarounds.left_out_images.clone()),
+            workarounds,
+            role_order: RoleOrder::default(),
+            accepted_images: 0,
             has_warned: false,
         });
         for item in first_items.iter().filter_map(Value::as_array).flatten() {
@@ -87,6 +95,11 @@ impl Encoded {
         for message in &request.messages()[self.message_count..] {
             let Some(adapted) = self.adapter.adapt(settings, message) else { continue };
             for item in settings.dialect().items(settings, adapted) {
+                if self.workarounds.alternates_roles
+                    && let Some(filler) = self.role_order.filler_before(&item)
+                {
+                    self.push(&filler);
+                }
                 self.push(&item);
             }
         }
@@ -111,8 +124,20 @@ impl Encoded {
         self.frames.iter().cloned().chain([end.into()]).collect()
     }
 
-    pub(super) fn has_images(&self) -> bool {
-        self.adapter.image_bytes > 0
+    /// What to try, in order, now that this request has met `objection`.
+    pub(super) fn ways_around(&self, objection: Objection, api: Api) -> Vec<Workarounds> {
+        let now = &self.workarounds;
+        match objection {
+            Objection::Image => now.without_images(self.accepted_images, self.adapter.image_count),
+            Objection::RoleOrder if api == Api::Chat && !now.alternates_roles => {
+                vec![Workarounds { alternates_roles: true, ..now.clone() }]
+            }
+            Objection::RoleOrder => Vec::new(),
+        }
+    }
+
+    pub(super) fn mark_accepted(&mut self) {
+        self.accepted_images = self.adapter.image_count;
     }
 
     /// About how many tokens the text comes to.

@@ -8,7 +8,8 @@ use std::time::Duration;
 use agent_protocol::ErrorKind;
 use serde_json::Value;
 
-use super::Quirks;
+use super::workaround::Objection;
+use super::{Quirks, wait};
 
 const QUOTA_CODES: &[&str] = &[
     "insufficient_quota",
@@ -19,9 +20,10 @@ const QUOTA_CODES: &[&str] = &[
     "exceeded_current_quota_error",
     "usage_limit_reached",
     "arrearage",
-    // GLM: an empty balance, and a plan's limit that lasts for hours.
+    // GLM: an empty balance, and a plan's limits that last for hours or a week.
     "1113",
     "1308",
+    "1310",
 ];
 const QUOTA_WORDS: &[&str] = &[
     "credit balance",
@@ -63,6 +65,37 @@ const OVERFLOW_WORDS: &[&str] = &[
     "greater than the context length",
     "exceed context limit",
 ];
+/// Other wordings of an overflow name one of these things, and one of the excesses below.
+const SIZE_WORDS: &[&str] = &[
+    "context length",
+    "context window",
+    "context size",
+    "input length",
+    "input token",
+    "prompt length",
+    "prompt token",
+];
+const EXCESS_WORDS: &[&str] = &["exceed", "longer than", "too long", "too many", "is only"];
+const FILTER_CODES: &[&str] = &[
+    "content_filter",
+    "content_policy_violation",
+    "data_inspection_failed",
+    "datainspectionfailed",
+    // GLM
+    "1301",
+];
+const FILTER_WORDS: &[&str] = &[
+    "content filter",
+    "content management policy",
+    "content exists risk",
+    "inappropriate content",
+    "sensitive content",
+    "considered high risk",
+    "input was flagged",
+    "prompt was flagged",
+];
+const ROLE_ORDER_WORDS: &[&str] =
+    &["alternat", "successive user", "consecutive user", "'user' after role"];
 const NOT_FOUND_CODES: &[&str] = &["not_found_error", "model_not_found", "invalid_model", "1211"];
 const NOT_FOUND_WORDS: &[&str] = &[
     "model not exist",
@@ -112,7 +145,8 @@ pub(super) struct Classification {
     pub transient: bool,
     pub retry_after: Option<Duration>,
     pub stale_reasoning: bool,
-    pub is_about_images: bool,
+    pub content_filtered: bool,
+    pub objection: Option<Objection>,
     /// A next step that is better than the usual one for this kind.
     pub advice: Option<&'static str>,
 }
@@ -132,7 +166,14 @@ pub(super) fn classify(rejection: &Rejection, quirks: &Quirks) -> Classification
         _ => report.has_code(&["tool_use_failed"]),
     };
     let blames_request = matches!(kind, ErrorKind::InvalidRequest | ErrorKind::NotFound);
+    let content_filtered = kind == ErrorKind::InvalidRequest && report.is_filtered();
+    // Local servers blame themselves for a bad request, and a stream's error may have no status.
+    let may_blame_request =
+        blames_request || kind == ErrorKind::Server && matches!(report.status, None | Some(500));
+    let objections = [(IMAGE_WORDS, Objection::Image), (ROLE_ORDER_WORDS, Objection::RoleOrder)];
+    let objection = objections.into_iter().find(|(words, _)| report.mentions(words));
     let advice = match report.status {
+        _ if content_filtered => Some("Reword or take out what its content filter rejects."),
         Some(407) => Some("Check the user name and password in the proxy variables."),
         _ if is_too_large => {
             Some("Lower the output cap, compact the conversation, or raise the limit.")
@@ -146,8 +187,8 @@ pub(super) fn classify(rejection: &Rejection, quirks: &Quirks) -> Classification
         advice,
         retry_after: report.retry_after,
         stale_reasoning: blames_request && report.mentions(STALE_REASONING_WORDS),
-        is_about_images: (blames_request || report.status == Some(500))
-            && report.mentions(IMAGE_WORDS),
+        content_filtered,
+        objection: objection.map(|(_, objection)| objection).filter(|_| may_blame_request),
         message: report.message,
     }
 }
@@ -199,12 +240,14 @@ impl Report {
             "" => "no explanation".to_owned(),
             body => web_page(body).unwrap_or_else(|| body.to_owned()),
         });
+        let lowercase_message = message.to_lowercase();
+        let asked_wait = rejection.retry_after.or_else(|| retry_delay(error));
         Self {
             status: rejection.status.or(inner_status),
-            lowercase_message: message.to_lowercase(),
+            retry_after: asked_wait.or_else(|| wait::named_in(&lowercase_message)),
+            lowercase_message,
             message,
             codes: codes.map(|code| code.to_lowercase()).collect(),
-            retry_after: rejection.retry_after.or_else(|| retry_delay(error)),
         }
     }
 
@@ -214,6 +257,10 @@ impl Report {
 
     fn mentions(&self, phrases: &[&str]) -> bool {
         phrases.iter().any(|phrase| self.lowercase_message.contains(phrase))
+    }
+
+    fn is_filtered(&self) -> bool {
+        self.has_code(FILTER_CODES) || self.mentions(FILTER_WORDS)
     }
 
     fn kind(&self, quirks: &Quirks) -> ErrorKind {
@@ -239,7 +286,11 @@ impl Report {
             _ if self.has_code(OVERFLOW_CODES) || self.mentions(OVERFLOW_WORDS) => {
                 ErrorKind::ContextOverflow
             }
+            _ if self.mentions(SIZE_WORDS) && self.mentions(EXCESS_WORDS) => {
+                ErrorKind::ContextOverflow
+            }
             Some(413) => ErrorKind::ContextOverflow,
+            None | Some(400 | 403) if self.is_filtered() => ErrorKind::InvalidRequest,
             Some(408 | 409 | 500..) => ErrorKind::Server,
             Some(403 | 407) => ErrorKind::Auth,
             _ if self.has_code(AUTH_CODES) || self.mentions(AUTH_WORDS) => ErrorKind::Auth,

@@ -1,6 +1,6 @@
 //! What a dialect must do, and the pieces that all three share.
 
-use agent_protocol::{Block, Finish, Reply, Request, StreamEvent, Usage};
+use agent_protocol::{Reply, Request, StreamEvent, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -63,6 +63,9 @@ pub(super) trait Decoder: Send {
     /// The latest usage, if any was reported.
     fn usage(&self) -> Option<Usage>;
 
+    /// Adds any text that it has held back to `deltas`. Called before [`Self::finish`].
+    fn flush(&mut self, _deltas: &mut Deltas) {}
+
     /// The reply. Called once, and only if the stream ended properly or the reply is whole.
     fn finish(&mut self) -> Result<Reply, Fault>;
 }
@@ -115,16 +118,6 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {
 
 pub(super) fn check_block_count(count: usize) -> Result<(), Fault> {
     if count > MAX_BLOCKS { Err(Fault::TooManyBlocks(MAX_BLOCKS)) } else { Ok(()) }
-}
-
-/// Ends a reply that filled the context window. With text, it counts as cut by the output cap. With
-/// none, it is an overflow, which compaction can fix.
-pub(super) fn finish_at_full_window(blocks: Vec<Block>) -> Result<Reply, Fault> {
-    if blocks.iter().any(|block| matches!(block, Block::Text(_))) {
-        Ok(Reply::new(blocks, Finish::MaxTokens))
-    } else {
-        Err(Fault::WindowFull)
-    }
 }
 
 /// Names a conversation for the provider's cache. It survives a restart, as message ids do.

@@ -15,6 +15,7 @@ use super::dialect::{Deltas, conversation_key};
 use super::fault::Fault;
 use super::reader::Reader;
 use super::redactor::StreamRedactor;
+use super::workaround::{Objection, Workarounds};
 use super::{Settings, abilities, classify, local, transport};
 
 pub(super) fn stream(settings: Arc<Settings>, request: Request) -> ReplyStream {
@@ -27,6 +28,10 @@ struct Exchange {
     ready: VecDeque<Result<StreamEvent, ProviderError>>,
     text: StreamRedactor,
     reasoning: StreamRedactor,
+    /// The request whose reply is being read, in case it must be sent again.
+    sent: Option<Request>,
+    /// The provider's latest objection to it, and the ways around that which are left to try.
+    untried: Option<(Objection, std::vec::IntoIter<Workarounds>)>,
 }
 
 enum Phase {
@@ -40,7 +45,15 @@ enum Phase {
 impl Exchange {
     fn start(settings: Arc<Settings>, phase: Phase) -> ReplyStream {
         let (text, reasoning) = (StreamRedactor::default(), StreamRedactor::default());
-        let exchange = Self { settings, phase, ready: VecDeque::new(), text, reasoning };
+        let exchange = Self {
+            settings,
+            phase,
+            ready: VecDeque::new(),
+            text,
+            reasoning,
+            sent: None,
+            untried: None,
+        };
         let next = |mut exchange: Self| async { Some((exchange.next().await?, exchange)) };
         stream::unfold(exchange, next).fuse().boxed()
     }
@@ -82,7 +95,7 @@ impl Exchange {
     async fn send(&mut self, request: Request) -> Phase {
         let Settings { endpoint, quirks, .. } = &*self.settings;
         let encoded = Encoded::of(&self.settings, &request);
-        let (frames, has_images) = (encoded.frames(), encoded.has_images());
+        let frames = encoded.frames();
         request.cache().put(encoded);
 
         let key = conversation_key(&request);
@@ -91,18 +104,40 @@ impl Exchange {
             Ok(body) => {
                 let reader =
                     Reader::new(body, self.settings.dialect().decoder(), endpoint.idle_timeout);
+                self.sent = Some(request);
                 Phase::Read(Box::new(reader), None)
             }
-            // A picture stays in the history, so its rejection would repeat for ever.
-            Err(fault) if has_images && fault.is_about_images(quirks) => {
-                let error = fault.into_error(endpoint, quirks);
-                let warning = format!("going on without this conversation's images: {error}");
-                self.ready.push_back(Ok(StreamEvent::Warning(warning)));
-                request.cache().put(Encoded::from_scratch(&self.settings, &request, false));
-                Phase::Send(request)
-            }
-            Err(fault) => self.end(Err(fault)),
+            Err(fault) => self.work_around(fault, request, false),
         }
+    }
+
+    /// Sends `request` again in another form, if that may get around `fault`, and fails otherwise.
+    fn work_around(&mut self, fault: Fault, request: Request, has_streamed: bool) -> Phase {
+        let settings = self.settings.clone();
+        let Some(objection) = fault.objection(&settings.quirks) else {
+            return self.end(Err(fault));
+        };
+        let is_new = self.untried.as_ref().is_none_or(|(earlier, _)| *earlier != objection);
+        if is_new {
+            let encoded = Encoded::of(&settings, &request);
+            self.untried =
+                Some((objection, encoded.ways_around(objection, settings.api).into_iter()));
+            request.cache().put(encoded);
+        }
+        let Some(workarounds) = self.untried.as_mut().and_then(|(_, ways)| ways.next()) else {
+            return self.end(Err(fault));
+        };
+        request.cache().put(Encoded::from_scratch(&settings, &request, workarounds));
+        let error = fault.into_error(&settings.endpoint, &settings.quirks);
+        if has_streamed {
+            (self.text, self.reasoning) = Default::default();
+            self.ready.push_back(Ok(StreamEvent::Restart(error.to_string())));
+        }
+        if is_new && objection == Objection::Image {
+            let warning = format!("going on without the refused images: {error}");
+            self.ready.push_back(Ok(StreamEvent::Warning(warning)));
+        }
+        Phase::Send(request)
     }
 
     async fn read(&mut self, mut reader: Box<Reader>, reported_usage: Option<Usage>) -> Phase {
@@ -117,6 +152,14 @@ impl Exchange {
         }
         let Some(outcome) = ending else { return Phase::Read(reader, usage) };
         reader.close().await;
+        let Some(request) = self.sent.take() else { return self.end(outcome) };
+        if let Err(fault) = outcome {
+            return self.work_around(fault, request, true);
+        }
+        if let Some(mut encoded) = request.cache().take::<Encoded>() {
+            encoded.mark_accepted();
+            request.cache().put(encoded);
+        }
         self.end(outcome)
     }
 

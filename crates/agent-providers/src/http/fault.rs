@@ -8,6 +8,7 @@ use agent_protocol::{ErrorKind, ProviderError};
 use super::Quirks;
 use super::classify::{self, Classification, Rejection};
 use super::endpoint::Endpoint;
+use super::workaround::Objection;
 
 /// How many characters of a provider's words an error quotes.
 const MAX_QUOTE: usize = 1000;
@@ -39,9 +40,10 @@ impl Fault {
         Self::Rejected(Rejection { body: json.to_owned(), ..Rejection::default() })
     }
 
-    /// Whether the provider turned the request down for a picture in it.
-    pub(super) fn is_about_images(&self, quirks: &Quirks) -> bool {
-        matches!(self, Self::Rejected(r) if classify::classify(r, quirks).is_about_images)
+    /// What the provider turned the request down for, if there is a way around that.
+    pub(super) fn objection(&self, quirks: &Quirks) -> Option<Objection> {
+        let Self::Rejected(rejection) = self else { return None };
+        classify::classify(rejection, quirks).objection
     }
 
     pub(super) fn into_error(self, endpoint: &Endpoint, quirks: &Quirks) -> ProviderError {
@@ -101,8 +103,16 @@ impl Fault {
 }
 
 fn rejected(rejection: &Rejection, endpoint: &Endpoint, quirks: &Quirks) -> ProviderError {
-    let Classification { kind, message, transient, retry_after, stale_reasoning, advice, .. } =
-        classify::classify(rejection, quirks);
+    let Classification {
+        kind,
+        message,
+        transient,
+        retry_after,
+        stale_reasoning,
+        content_filtered,
+        advice,
+        ..
+    } = classify::classify(rejection, quirks);
     let what = match rejection.status {
         Some(status) => format!("answered {status}"),
         None => "reported an error".to_owned(),
@@ -113,6 +123,7 @@ fn rejected(rejection: &Rejection, endpoint: &Endpoint, quirks: &Quirks) -> Prov
     error.transient = transient;
     error.retry_after = retry_after;
     error.stale_reasoning = stale_reasoning;
+    error.content_filtered = content_filtered;
     error
 }
 

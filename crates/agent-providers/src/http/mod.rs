@@ -25,6 +25,7 @@ mod endpoint;
 mod exchange;
 mod fault;
 mod field;
+mod finish;
 mod local;
 mod options;
 mod preset;
@@ -39,6 +40,8 @@ mod tools;
 mod transport;
 mod vendor_block;
 mod vendors;
+mod wait;
+mod workaround;
 
 use std::fmt;
 use std::sync::Arc;

@@ -75,7 +75,7 @@ impl Reader {
             };
             match fed {
                 Err(fault) => return Some(Err(fault)),
-                Ok(()) if self.decoding.has_ended => return Some(self.decoding.decoder.finish()),
+                Ok(()) if self.decoding.has_ended => return Some(self.decoding.finish(deltas)),
                 Ok(()) if self.bytes_read >= batch_end => return None,
                 Ok(()) => piece = self.body.next_if_ready().await?,
             }
@@ -144,7 +144,7 @@ impl Reader {
             }
         }
         if self.decoding.has_ended || self.decoding.decoder.has_stop_reason() {
-            return self.decoding.decoder.finish();
+            return self.decoding.finish(deltas);
         }
         let preamble = String::from_utf8_lossy(&self.preamble);
         if !self.decoding.has_events && !could_be_a_stream(&preamble) {
@@ -155,6 +155,11 @@ impl Reader {
 }
 
 impl Decoding {
+    fn finish(&mut self, deltas: &mut Deltas) -> Result<Reply, Fault> {
+        self.decoder.flush(deltas);
+        self.decoder.finish()
+    }
+
     fn feed(&mut self, event: &Event<'_>, deltas: &mut Deltas) -> Result<(), Fault> {
         self.has_events = true;
         let data = event.data.trim();

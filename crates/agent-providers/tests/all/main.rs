@@ -12,6 +12,7 @@ mod http {
     mod catalogue;
     mod clouds;
     mod connection;
+    mod endings;
     mod errors;
     mod moves;
     mod quirks;
@@ -21,4 +22,5 @@ mod http {
     mod setup;
     mod snapshots;
     mod vendor_tools;
+    mod workarounds;
 }

@@ -27,6 +27,8 @@ const ASSUMED_WINDOW: u64 = 128_000;
 const MIN_USER_TOKENS: u64 = 1000;
 /// What the user's own words may take when nothing else is left to drop.
 const LAST_RESORT_USER_TOKENS: u64 = 250;
+/// A smaller request is not suspected of an overflow, unless it fills half of a known window.
+const SMALLEST_USUAL_WINDOW: u64 = 8000;
 /// After so many failed attempts in one round, an overflow is final.
 const MAX_ATTEMPTS: u32 = 8;
 
@@ -73,7 +75,8 @@ impl Hook for Compactor {
         error: &ProviderError,
         attempt: u32,
     ) -> Result<Option<Recovery>, HookError> {
-        if error.kind != ErrorKind::ContextOverflow {
+        let is_overflow = error.kind == ErrorKind::ContextOverflow;
+        if !is_overflow && !is_overflow_in_other_words(turn, error).await {
             return Ok(None);
         }
         if attempt <= MAX_ATTEMPTS {
@@ -98,8 +101,21 @@ impl Hook for Compactor {
         if turn.cancellation().is_cancelled() {
             return Ok(Some(Recovery::after(std::time::Duration::ZERO)));
         }
-        Err(does_not_fit_error(turn, error.clone()))
+        if is_overflow { Err(does_not_fit_error(turn, error.clone())) } else { Ok(None) }
     }
+}
+
+/// Every server words an overflow in its own way. So it is also taken for one if a long conversation
+/// that had been accepted is rejected for no known cause, while a short request still goes through.
+async fn is_overflow_in_other_words(turn: &Turn, error: &ProviderError) -> bool {
+    let history = turn.history();
+    let half_window = turn.provider().model().context_window.map_or(u64::MAX, |it| it / 2);
+    let this_epoch = &history.messages()[history.epoch_start()..];
+    error.kind == ErrorKind::InvalidRequest
+        && !(error.transient || error.stale_reasoning || error.content_filtered)
+        && estimate::in_use(history) >= half_window.min(SMALLEST_USUAL_WINDOW)
+        && this_epoch.iter().any(|message| message.role() == Role::Assistant)
+        && turn.ask_aside("", "Reply with the one word: ok").await.error().is_none()
 }
 
 /// Stops a request that no compaction could make fit, since some servers would cut it in silence.

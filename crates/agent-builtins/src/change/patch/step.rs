@@ -12,7 +12,7 @@ use crate::Workspace;
 use crate::blocking::Stop;
 use crate::change::diff::Diff;
 use crate::change::write::Write;
-use crate::change::{Request, Target, save};
+use crate::change::{Request, Target};
 use crate::text::Document;
 
 pub(super) struct Step {
@@ -63,10 +63,7 @@ impl Step {
     /// Does all of it, or nothing.
     pub(super) fn carry_out(&self, workspace: &Workspace) -> Result<(), ToolError> {
         let Self { target, bytes, destination } = self;
-        let Some(bytes) = bytes else {
-            let deleted = save::delete(&target.path, target.bytes().unwrap_or_default());
-            return deleted.map_err(|why| target.refuse(why));
-        };
+        let Some(bytes) = bytes else { return target.delete() };
         if target.bytes() != Some(bytes) {
             target.save(workspace, bytes)?;
         }
@@ -94,7 +91,7 @@ impl Step {
                 now.save(workspace, &before.bytes).is_ok()
                     && fs::set_permissions(&now.path, before.metadata.permissions()).is_ok()
             }
-            None => save::delete(&now.path, now.bytes().unwrap_or_default()).is_ok(),
+            None => now.delete().is_ok(),
         }
     }
 

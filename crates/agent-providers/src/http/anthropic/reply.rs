@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use agent_protocol::{Block, Finish, Reasoning, Reply, Text, ToolCall, Usage};
+use agent_protocol::{Block, Reasoning, Reply, Text, ToolCall, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::http::dialect::{
-    Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse, set,
-};
+use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, parse, set};
 use crate::http::fault::Fault;
 use crate::http::field::Field;
-use crate::http::{Api, vendor_block};
+use crate::http::{Api, finish, vendor_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -134,17 +132,7 @@ impl Decoder for Assembler {
     fn finish(&mut self) -> Result<Reply, Fault> {
         let blocks =
             mem::take(&mut self.blocks).into_iter().filter_map(PartialBlock::into_block).collect();
-        let finish = match self.stop_reason.as_deref().unwrap_or_default() {
-            "max_tokens" => Finish::MaxTokens,
-            "model_context_window_exceeded" => return finish_at_full_window(blocks),
-            "refusal" => Finish::Refusal,
-            "pause_turn" => Finish::Paused,
-            reason @ "schema_enforcement_failed" => {
-                return Err(Fault::ModelFailed(reason.to_owned()));
-            }
-            _ => Finish::Complete,
-        };
-        Ok(Reply::new(blocks, finish))
+        finish::reply(blocks, self.stop_reason.as_deref().unwrap_or_default())
     }
 }
 

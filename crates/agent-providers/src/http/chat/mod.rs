@@ -1,6 +1,7 @@
 //! OpenAI Chat Completions, and the many hosts that nearly speak it.
 
 mod calls;
+mod content;
 mod reply;
 mod request;
 mod template;

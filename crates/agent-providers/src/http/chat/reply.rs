@@ -7,13 +7,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
+use super::content::Content;
 use super::template::{ChunkTemplate, StringKind};
-use crate::http::dialect::{
-    Decoder, Deltas, Progress, check_block_count, finish_at_full_window, parse, set,
-};
+use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, parse, set};
 use crate::http::fault::Fault;
 use crate::http::field::Field;
-use crate::http::{Api, vendor_block};
+use crate::http::{Api, finish, vendor_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -75,7 +74,7 @@ impl<'a> Delta<'a> {
 
 #[derive(Default)]
 pub(super) struct Assembler {
-    text: String,
+    content: Content,
     reasoning: String,
     /// The field that the reasoning came in.
     reasoning_field: Option<&'static str>,
@@ -141,19 +140,17 @@ impl Decoder for Assembler {
         self.usage
     }
 
+    fn flush(&mut self, deltas: &mut Deltas) {
+        self.content.flush(deltas);
+    }
+
     fn finish(&mut self) -> Result<Reply, Fault> {
         let blocks = self.take_blocks();
-        let finish = match self.finish_reason.as_deref().unwrap_or_default() {
-            "length" | "model_length" | "max_tokens" => Finish::MaxTokens,
-            "model_context_window_exceeded" => return finish_at_full_window(blocks),
-            "content_filter" | "sensitive" | "refusal" | "safety" => Finish::Refusal,
-            reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort") => {
-                return Err(Fault::ModelFailed(reason.to_owned()));
-            }
-            _ if self.is_refusal => Finish::Refusal,
-            _ => Finish::Complete,
-        };
-        Ok(Reply::new(blocks, finish))
+        let mut reply = finish::reply(blocks, self.finish_reason.as_deref().unwrap_or_default())?;
+        if self.is_refusal && reply.finish != Finish::MaxTokens {
+            reply.finish = Finish::Refusal;
+        }
+        Ok(reply)
     }
 }
 
@@ -187,8 +184,7 @@ impl Assembler {
     }
 
     fn add_text(&mut self, text: &str, deltas: &mut Deltas) {
-        self.text.push_str(text);
-        deltas.text(text);
+        self.content.push(text, deltas);
     }
 
     /// Adds reasoning that came in `field`, and tells whether there was any.
@@ -242,14 +238,12 @@ impl Assembler {
 
     fn note_finish(&mut self, reason: &str, native: &str) {
         // OpenRouter reports a call cut by the cap as `tool_calls`; only the native reason tells.
-        let is_cut = ["length", "max_tokens", "max_output_tokens"]
-            .iter()
-            .any(|cut| native.eq_ignore_ascii_case(cut));
+        let native = native.to_ascii_lowercase();
         // A second, ordinary reason must not hide a first that says something went wrong.
         let may_replace =
             matches!(self.finish_reason.as_deref(), None | Some("stop" | "tool_calls"));
-        if is_cut {
-            self.finish_reason = Some("length".to_owned());
+        if finish::is_trouble(&native) {
+            self.finish_reason = Some(native);
         } else if may_replace && !reason.is_empty() {
             self.finish_reason = Some(reason.to_ascii_lowercase());
         }
@@ -286,8 +280,12 @@ impl Assembler {
             reasoning.vendor_data = Api::Chat.vendor_data(data);
             blocks.push(Block::Reasoning(reasoning));
         }
-        if !self.text.is_empty() {
-            let mut text = Text::new(mem::take(&mut self.text));
+        let (thinking, answer) = mem::take(&mut self.content).into_thinking_and_answer();
+        if !thinking.trim().is_empty() {
+            blocks.push(Block::Reasoning(Reasoning::new(thinking)));
+        }
+        if !answer.is_empty() {
+            let mut text = Text::new(answer);
             text.citations = vendor_block::citations(&self.annotations);
             blocks.push(Block::Text(text));
         }

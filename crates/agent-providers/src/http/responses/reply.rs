@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::http::dialect::{Decoder, Deltas, Progress, check_block_count, parse, set};
 use crate::http::fault::Fault;
 use crate::http::field::Field;
-use crate::http::{Api, vendor_block};
+use crate::http::{Api, finish, vendor_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -220,7 +220,9 @@ impl Assembler {
         deltas: &mut Deltas,
     ) -> Result<(), Fault> {
         let details: Value = response.incomplete_details.parse().unwrap_or_default();
-        self.is_refusal |= details["reason"] == "content_filter";
+        self.is_refusal |= details["reason"]
+            .as_str()
+            .is_some_and(|it| finish::is_filter(&it.to_ascii_lowercase()));
         self.is_cut |= is_incomplete;
         let output: Vec<Field<'_>> = response.output.parse().unwrap_or_default();
         check_block_count(output.len())?;

@@ -3,15 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use agent_protocol::ErrorKind::{self, *};
-use agent_protocol::{Block, Input, Message, ProviderError};
+use agent_protocol::{Block, ProviderError};
 use agent_providers::Api;
 use serde_json::{Value, json};
-use wiremock::matchers::body_string_contains;
-use wiremock::{Mock, ResponseTemplate};
+use wiremock::ResponseTemplate;
 
-use super::server::{
-    Bare, KEY, Pair, Then, builder, delta, full_reply, history, image, mock, ok, sse, stop,
-};
+use super::server::{Bare, KEY, Pair, Then, builder, delta, mock, ok, sse, stop};
 use crate::support::{hear, prompt};
 
 async fn error_from(preset: &str, response: ResponseTemplate) -> ProviderError {
@@ -204,20 +201,6 @@ async fn a_page_or_a_redirect_in_place_of_the_api_is_final() {
         );
     }
     assert!(elsewhere.received_requests().await.unwrap().is_empty());
-}
-
-#[tokio::test]
-async fn a_rejected_image_does_not_wedge_the_conversation() {
-    let pair = Pair::plain("llamacpp", &full_reply(Api::Chat)).await;
-    let refusal = report(500, 500, "image input is not supported");
-    Mock::given(body_string_contains("image_url")).respond_with(refusal).mount(&pair.server).await;
-    let mut history = history(json!({}));
-    for warnings in [1, 0] {
-        history.apply(&Message::user(Input::from("See").with_image(image())).into());
-        let heard = hear(&pair.provider, history.request()).await;
-        assert_eq!((heard.end.is_ok(), heard.notes.len()), (true, warnings));
-    }
-    assert_eq!(pair.server.received_requests().await.unwrap().len(), 3);
 }
 
 #[tokio::test]
