@@ -12,9 +12,9 @@ const MAX_NAME_BYTES: usize = 64;
 /// A list of tools with distinct, valid names. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Toolset {
-    specs: Arc<[ToolSpec]>,
+    all_specs: Arc<[ToolSpec]>,
     tools: Arc<[Arc<dyn Tool>]>,
-    /// Those of `specs` that the model is told of.
+    /// Those of `all_specs` that the model is told of.
     listed: Arc<[ToolSpec]>,
 }
 
@@ -52,18 +52,19 @@ impl Toolset {
             return Err(ToolsetError::NotAnObject(spec.name));
         }
         let (specs, tool): (Arc<[ToolSpec]>, Arc<dyn Tool>) = ([spec].into(), Arc::new(tool));
-        self.extend(&Self { listed: specs.clone(), specs, tools: [tool].into() })
+        self.extend(&Self { listed: specs.clone(), all_specs: specs, tools: [tool].into() })
     }
 
     /// Adds all of `other` at the end, or none of it.
     pub fn extend(&mut self, other: &Self) -> Result<(), ToolsetError> {
-        if let Some(twice) = other.specs.iter().find(|spec| self.position(&spec.name).is_some()) {
+        if let Some(twice) = other.all_specs.iter().find(|spec| self.position(&spec.name).is_some())
+        {
             return Err(ToolsetError::Duplicate(twice.name.clone()));
         }
         if self.tools.is_empty() {
             *self = other.clone();
         } else if !other.tools.is_empty() {
-            self.specs = self.specs.iter().chain(&*other.specs).cloned().collect();
+            self.all_specs = self.all_specs.iter().chain(&*other.all_specs).cloned().collect();
             self.listed = self.listed.iter().chain(&*other.listed).cloned().collect();
             self.tools = self.tools.iter().chain(&*other.tools).cloned().collect();
         }
@@ -73,10 +74,10 @@ impl Toolset {
     /// The tools that `keep` accepts.
     #[must_use]
     pub fn filter(&self, keep: impl Fn(&ToolSpec) -> bool) -> Self {
-        let pairs = self.specs.iter().cloned().zip(self.tools.iter().cloned());
+        let pairs = self.all_specs.iter().cloned().zip(self.tools.iter().cloned());
         let (specs, tools): (Vec<_>, Vec<_>) = pairs.filter(|(spec, _)| keep(spec)).unzip();
         let listed = self.listed.iter().filter(|spec| keep(spec)).cloned().collect();
-        Self { specs: specs.into(), tools: tools.into(), listed }
+        Self { all_specs: specs.into(), tools: tools.into(), listed }
     }
 
     /// These tools, left out of [`Self::specs`]. They cost no tokens, and still run if a model
@@ -103,7 +104,9 @@ impl Toolset {
     #[doc(hidden)]
     pub fn repair(&self, call: &ToolCall) -> ToolCall {
         let mut call = call.clone();
-        let Some(spec) = self.meant_by(&call.name).map(|at| &self.specs[at]) else { return call };
+        let Some(spec) = self.meant_by(&call.name).map(|at| &self.all_specs[at]) else {
+            return call;
+        };
         call.name.clone_from(&spec.name);
         match repair::arguments(spec, &call.arguments) {
             Ok(arguments) if arguments == *call.arguments => {}
@@ -142,7 +145,7 @@ impl Toolset {
     }
 
     fn meant_by(&self, name: &str) -> Option<usize> {
-        self.position(name).or_else(|| repair::names::tool(name, &self.specs))
+        self.position(name).or_else(|| repair::names::tool(name, &self.all_specs))
     }
 
     /// Whether a call of the tool of this name may be made again after a crash.
@@ -152,7 +155,7 @@ impl Toolset {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        self.specs.iter().position(|spec| spec.name == name)
+        self.all_specs.iter().position(|spec| spec.name == name)
     }
 
     fn no_such_tool(&self, name: &str) -> String {
@@ -164,6 +167,6 @@ impl Toolset {
 
 impl fmt::Debug for Toolset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.specs.iter().map(|spec| &spec.name)).finish()
+        f.debug_list().entries(self.all_specs.iter().map(|spec| &spec.name)).finish()
     }
 }
