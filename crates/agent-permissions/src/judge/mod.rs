@@ -120,7 +120,6 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A call with unknown effects can only be allowed by a rule that names its tool.
     /// For a part that could change something. No allow rule lifts this.
     fn deny_if_planning(&mut self) {
         if self.settings.mode == Mode::Plan {
@@ -128,6 +127,7 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// A call with unknown effects can only be allowed by a rule that names its tool.
     fn unknown(&mut self, grant: Grant) {
         self.deny_if_planning();
         if grant == Grant::Nothing {
