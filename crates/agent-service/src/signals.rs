@@ -141,6 +141,10 @@ impl Signals {
     }
 
     fn receive(&self, batch: &str) {
+        if batch.is_empty() {
+            // In a deploy, a turn may be handed over before the new copy listens.
+            self.may_claim.notify_one();
+        }
         if batch.starts_with(&self.sender) {
             return;
         }

@@ -89,12 +89,14 @@ impl Channel {
             }
             Ok(())
         };
-        // Listening again changes nothing, and finds out a connection that has died in silence.
+        let listen = format!("LISTEN {}", self.name);
         let check = async {
+            timeout(CHECK_TIME, client.batch_execute(&listen)).await??;
+            let _lost_if_full = texts.try_send(String::new());
+            // Listening again changes nothing, and finds out a connection that has died in silence.
             loop {
-                timeout(CHECK_TIME, client.batch_execute(&format!("LISTEN {}", self.name)))
-                    .await??;
                 sleep(CHECK_TIME).await;
+                timeout(CHECK_TIME, client.batch_execute(&listen)).await??;
             }
         };
         tokio::select! {

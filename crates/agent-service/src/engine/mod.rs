@@ -53,6 +53,7 @@ pub trait Engine: Send + Sync + 'static {
     async fn publish(&self, text: &str) -> Result<(), StoreError>;
 
     /// What is published from now on, by this process too. The stream outlasts any failure.
+    /// An empty text says that it has just connected, and so may have missed some.
     fn listen(&self) -> BoxStream<'static, String>;
 }
 

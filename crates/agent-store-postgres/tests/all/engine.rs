@@ -46,16 +46,9 @@ async fn claims_at_once_keep_to_the_tenants_bound() {
 async fn a_long_text_of_equal_pieces_arrives_whole() {
     let engine = engine(&Schema::new().await).await;
     let (text, mut heard) = ("€".repeat(20_000), engine.listen());
-    // What is published before the listener has connected is lost.
-    let keep_publishing = async {
-        loop {
-            engine.publish(&text).await.unwrap();
-        }
-    };
-    tokio::select! {
-        heard = heard.next() => assert_eq!(heard.unwrap(), text),
-        () = keep_publishing => {}
-    }
+    assert_eq!(heard.next().await.unwrap(), "", "it says when it has connected");
+    engine.publish(&text).await.unwrap();
+    assert_eq!(heard.next().await.unwrap(), text);
 }
 
 #[tokio::test]
