@@ -7,6 +7,7 @@
 #[cfg(any(feature = "fetch", target_os = "linux"))]
 mod address;
 mod blocking;
+mod buffers;
 mod change;
 mod echo;
 #[cfg(feature = "fetch")]
@@ -22,6 +23,7 @@ mod spelling;
 mod text;
 mod workspace;
 
+pub use buffers::{Buffers, Editor};
 pub use change::{FileLock, apply_patch, edit, write};
 pub use echo::echo;
 #[cfg(fuzzing)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::seen::Seen;
-use crate::spelling;
+use crate::{Buffers, spelling};
 
 /// The ways in which a path can start at the home folder.
 const HOME_NAMES: [&str; 3] = ["~", "$HOME", "${HOME}"];
@@ -25,12 +25,19 @@ pub struct Workspace {
     home: Option<Arc<Path>>,
     seen: Arc<Mutex<Seen>>,
     hide: Option<Arc<HideFn>>,
+    buffers: Option<Buffers>,
 }
 
 impl Workspace {
     /// A workspace at `root`, which should be absolute. This does no I/O.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into().into(), home: None, seen: Arc::default(), hide: None }
+        Self {
+            root: root.into().into(),
+            home: None,
+            seen: Arc::default(),
+            hide: None,
+            buffers: None,
+        }
     }
 
     /// Keeps each file for which `hide` is true out of searches and listings. It is given absolute
@@ -44,6 +51,13 @@ impl Workspace {
     #[must_use]
     pub fn with_home(self, home: impl AsRef<Path>) -> Self {
         Self { home: Some(self.root.join(home).into()), ..self }
+    }
+
+    /// Makes the tools read an editor's unsaved text in place of a file's. Searches still read the
+    /// disk. Set this before making the tools.
+    #[must_use]
+    pub fn with_buffers(self, buffers: Buffers) -> Self {
+        Self { buffers: Some(buffers), ..self }
     }
 
     /// The same workspace for another conversation, such as a sub-agent's, which has read nothing.
@@ -91,6 +105,14 @@ impl Workspace {
 
     pub(crate) fn hides(&self, real_path: &Path) -> bool {
         self.hide.as_ref().is_some_and(|hide| hide(real_path))
+    }
+
+    /// The bytes of a file as the user sees it, given those `on_disk`. This may block its thread.
+    pub(crate) fn as_user_sees(&self, path: &Path, on_disk: Vec<u8>) -> Vec<u8> {
+        match &self.buffers {
+            Some(buffers) => buffers.as_if_saved(path, on_disk),
+            None => on_disk,
+        }
     }
 
     pub(crate) fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -24,6 +24,7 @@ use crate::notices::{AddedFolders, SandboxNotice};
 use crate::processes::Processes;
 use crate::redact_keys::RedactSavedKeys;
 use crate::tools::{self, ToolChoice};
+use crate::unsaved::SaveAndReload;
 use crate::vendor_notices::VendorNotices;
 use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, sandbox, settings, status};
 
@@ -75,6 +76,8 @@ impl Assembly {
         if let Some(home) = config.environment().get("HOME").filter(|home| !home.is_empty()) {
             workspace = workspace.with_home(home);
         }
+        let workspace =
+            self.recipe.buffers.clone().into_iter().fold(workspace, Workspace::with_buffers);
 
         let mut tools = tools::built_in(&workspace, &shell, permissions.policy())?;
         tools.extend(&skills.tools())?;
@@ -118,6 +121,7 @@ impl Assembly {
             permissions,
             switch,
             receipts,
+            buffers: self.recipe.buffers.clone(),
             shell: Some(shell),
             folder: Some(folder.into()),
             home: config.environment().get("HOME").map(PathBuf::from),
@@ -125,9 +129,9 @@ impl Assembly {
         })
     }
 
-    /// Hooks run in the order in which they are added here. Permissions come last, so that nobody
-    /// is asked about a call that another hook denies. The session adds checkpoints after them, so
-    /// that a denied call costs none.
+    /// Hooks run in the order in which they are added here. Permissions judge last, so that nobody
+    /// is asked about a call that another hook denies. An editor's text is saved after them, and
+    /// the session adds checkpoints after that, so that a denied call costs neither.
     fn run_options(
         &self,
         tools: RunOptions,
@@ -150,7 +154,7 @@ impl Assembly {
         if self.config.get(|it| &it.web_search) == Some(true) {
             options = options.tool(VendorTool::WebSearch);
         }
-        options
+        let options = options
             .hook(JobNotices::new(shell))
             .hook(AddedFolders(self.recipe.added_folders.clone()))
             .hook(SandboxNotice(permissions.policy().clone()))
@@ -158,7 +162,8 @@ impl Assembly {
             .hook(SetAsideFiltered)
             .hook(mcp)
             .and(self.recipe.options.clone())
-            .hook(permissions.clone())
+            .hook(permissions.clone());
+        self.recipe.buffers.clone().map(SaveAndReload).into_iter().fold(options, RunOptions::hook)
     }
 
     fn permissions(&self, shell: &Shell, skills: &Skills) -> Permissions {
@@ -216,7 +221,8 @@ impl Assembly {
     fn start_servers(&self) -> Servers {
         let config = &self.config;
         let lookup = |name: &str| config.environment().get(name);
-        Servers::start(config.mcp_servers(), config.folder(), config.child_environment(), lookup)
+        let servers = config.mcp_servers().into_iter().chain(self.recipe.mcp_servers.clone());
+        Servers::start(servers, config.folder(), config.child_environment(), lookup)
     }
 
     fn with_checkpoints(&self, session: SessionBuilder, shell: &Shell) -> SessionBuilder {

@@ -1,20 +1,20 @@
 //! `@path` in a typed message attaches a text file, a picture or a PDF.
 
-use std::error::Error;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agent_builtins::{read_picture, read_text};
-use agent_loop::{Document, Image, Input, Model};
+use agent_loop::{Content, Document, Image, Input};
 
-use crate::Coder;
+use crate::{Coder, CommandError};
 
 /// How much of a text file is attached. The model can read the rest.
 const MAX_TEXT_BYTES: usize = 100_000;
 const MAX_ATTACHMENTS: usize = 16;
 /// How many places within one mention are tried as the end of its path.
 const MAX_PATH_ENDS: usize = 8;
+const NOT_SUPPORTED: &str = "it is neither text nor a PNG, JPEG, GIF or WebP picture";
 /// What may follow a path in a sentence.
 const PUNCTUATION: &[char] =
     &[',', '.', ';', ':', '?', '!', ')', '，', '。', '；', '：', '？', '！'];
@@ -29,6 +29,27 @@ pub struct Prompt {
     pub notes: Vec<String>,
 }
 
+/// A file or a picture that a person has attached to a message.
+#[derive(Clone, Debug)]
+pub struct Attached {
+    name: String,
+    path: Option<PathBuf>,
+    content: Option<Vec<u8>>,
+}
+
+impl Attached {
+    /// The file at this absolute path, which the model is told is `name`.
+    pub fn file(name: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        Self { name: name.into(), path: Some(path.into()), content: None }
+    }
+
+    /// UTF-8 text, a picture or a PDF that is at hand. If it comes from a file, give the `path`, so that
+    /// deny rules hold.
+    pub fn content(name: impl Into<String>, path: Option<PathBuf>, content: Vec<u8>) -> Self {
+        Self { name: name.into(), path, content: Some(content) }
+    }
+}
+
 impl Coder {
     /// The path that `@name` stands for.
     pub fn mentioned_path(&self, name: &str) -> Option<PathBuf> {
@@ -41,40 +62,71 @@ impl Coder {
 
     /// Attaches each file that `typed` mentions. An `@word` that names no file is only a word.
     pub(crate) fn attach(&self, typed: &str) -> Prompt {
-        let (mut input, mut notes, mut seen) = (Input::from(typed), Vec::new(), Vec::new());
+        let (mut prompt, mut seen) =
+            (Prompt { input: typed.into(), notes: Vec::new() }, Vec::new());
         let file = |name| Some((name, self.mentioned_path(name).filter(|path| path.is_file())?));
         for (name, path) in mentions(typed).filter_map(|it| possible_paths(it).find_map(file)) {
             if seen.contains(&name) {
                 continue;
             }
             if seen.len() == MAX_ATTACHMENTS {
-                notes.push(format!("not attached: the files after the first {MAX_ATTACHMENTS}"));
+                prompt.notes.push(too_many());
                 break;
             }
             seen.push(name);
-            match self.load_unless_denied(&path) {
-                Ok(Attachment::Picture(image)) => {
-                    input = input.with_image(image);
-                    notes.push(format!("attached {name}"));
-                }
-                Ok(Attachment::Document(document)) => {
-                    input = input.with_document(document);
-                    notes.push(format!("attached {name}"));
-                }
-                Ok(Attachment::Text { text, is_cut }) => {
-                    let part = if is_cut { "the start of " } else { "" };
-                    let text = format!("\n\nThis is {part}{name}:\n<file>\n{text}\n</file>");
-                    input = input.with_text(text);
-                    notes.push(format!("attached {part}{name}"));
-                }
-                Err(why) => notes.push(format!("not attached: {name}: {why}")),
+            let loaded = self.check_is_allowed(&path).and_then(|()| self.load(&path));
+            prompt.notes.push(match add(&mut prompt.input, name, loaded) {
+                Added::Whole => format!("attached {name}"),
+                Added::WithNote(note) => note,
+            });
+        }
+        prompt
+    }
+
+    /// Adds to `input` what a person has attached in a front end's own way, under the same rules and
+    /// limits as `@path`. The notes are only about what is missing.
+    pub async fn attach_all(&self, input: Input, attached: Vec<Attached>) -> Prompt {
+        let notes = Vec::from_iter((attached.len() > MAX_ATTACHMENTS).then(too_many));
+        let mut prompt = Prompt { input, notes };
+        for one in attached.into_iter().take(MAX_ATTACHMENTS) {
+            let (name, loaded) = (one.name.clone(), self.load_attached(one).await);
+            if let Added::WithNote(note) = add(&mut prompt.input, &name, loaded) {
+                prompt.notes.push(note);
             }
         }
-        Prompt { input, notes }
+        prompt
+    }
+
+    async fn load_attached(&self, Attached { name, path, mut content }: Attached) -> Loaded {
+        path.iter().try_for_each(|path| self.check_is_allowed(path))?;
+        if let (None, Some(path), Some(buffers)) = (&content, &path, &self.buffers) {
+            content = buffers.unsaved_text(path).await.map(Vec::from);
+        }
+        let coder = self.clone();
+        // Scaling a picture down would hold up every other session.
+        let loading = tokio::task::spawn_blocking(move || match (content, path) {
+            (Some(bytes), _) => coder.load_content(&name, &bytes),
+            (None, Some(path)) if path.is_file() => coder.load(&path),
+            (None, _) => Err("there is no such file".into()),
+        });
+        loading.await?
+    }
+
+    fn load_content(&self, name: &str, bytes: &[u8]) -> Loaded {
+        match self.load_media(name, bytes)? {
+            Some(media) => Ok(media),
+            None if bytes.contains(&0) => Err(NOT_SUPPORTED.into()),
+            None => {
+                let mut text = String::from_utf8_lossy(bytes).into_owned();
+                let is_cut = text.len() > MAX_TEXT_BYTES;
+                text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+                Ok(Attachment::Text { text, is_cut })
+            }
+        }
     }
 
     /// Naming a file is the approval that reading it might need, so no mode stops it.
-    fn load_unless_denied(&self, path: &Path) -> Result<Attachment, Box<dyn Error>> {
+    fn check_is_allowed(&self, path: &Path) -> Result<(), CommandError> {
         if self.permissions.policy().is_private(path) {
             return Err("saved keys are never sent to a model".into());
         }
@@ -82,8 +134,45 @@ impl Coder {
             Some(rule) => {
                 Err(format!("the rule {rule} forbids it; /permissions changes rules").into())
             }
-            None => load(path, self.session.provider().model()),
+            None => Ok(()),
         }
+    }
+
+    fn load(&self, path: &Path) -> Loaded {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if let Some(media) = self.load_media(&name, File::open(path)?)? {
+            return Ok(media);
+        }
+        match read_text(path, MAX_TEXT_BYTES)? {
+            found if found.text.contains('\0') => Err(NOT_SUPPORTED.into()),
+            found => Ok(Attachment::Text { text: found.text, is_cut: found.is_cut }),
+        }
+    }
+
+    /// `None` if `source` does not start as a picture or a PDF does.
+    fn load_media(
+        &self,
+        name: &str,
+        mut source: impl Read,
+    ) -> Result<Option<Attachment>, CommandError> {
+        let (provider, mut bytes) = (self.session.provider(), Vec::new());
+        source.by_ref().take(12).read_to_end(&mut bytes)?;
+        if Document::is_pdf(&bytes) {
+            if !provider.model().takes_documents {
+                return Err("this model takes no PDFs".into());
+            }
+            source.take(Document::MAX_BYTES as u64).read_to_end(&mut bytes)?;
+            let too_large = || format!("a PDF may have at most {} bytes", Document::MAX_BYTES);
+            let document = Document::from_bytes(name, &bytes).ok_or_else(too_large)?;
+            return Ok(Some(Attachment::Document(document)));
+        }
+        if Image::media_type_of(&bytes).is_none() {
+            return Ok(None);
+        }
+        if !provider.model().takes_images {
+            return Err("this model takes no pictures".into());
+        }
+        Ok(Some(Attachment::Picture(read_picture(bytes.chain(source))?)))
     }
 }
 
@@ -125,27 +214,28 @@ enum Attachment {
     Text { text: String, is_cut: bool },
 }
 
-fn load(path: &Path, model: &Model) -> Result<Attachment, Box<dyn Error>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.by_ref().take(12).read_to_end(&mut bytes)?;
-    if Document::is_pdf(&bytes) {
-        if !model.takes_documents {
-            return Err("this model takes no PDFs".into());
+type Loaded = Result<Attachment, CommandError>;
+
+enum Added {
+    Whole,
+    /// Only a part was added, or nothing, as this tells the user.
+    WithNote(String),
+}
+
+fn add(input: &mut Input, name: &str, loaded: Loaded) -> Added {
+    let (content, is_cut) = match loaded {
+        Ok(Attachment::Picture(image)) => (Content::Image(image), false),
+        Ok(Attachment::Document(document)) => (Content::Document(document), false),
+        Ok(Attachment::Text { text, is_cut }) => {
+            let part = if is_cut { "the start of " } else { "" };
+            (Content::text(format!("\n\nThis is {part}{name}:\n<file>\n{text}\n</file>")), is_cut)
         }
-        file.take(Document::MAX_BYTES as u64).read_to_end(&mut bytes)?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let too_large = || format!("a PDF may have at most {} bytes", Document::MAX_BYTES).into();
-        return Document::from_bytes(name, &bytes).map(Attachment::Document).ok_or_else(too_large);
-    }
-    if Image::media_type_of(&bytes).is_none() {
-        let found = read_text(path, MAX_TEXT_BYTES)?;
-        if found.text.contains('\0') {
-            return Err("it is neither text nor a PNG, JPEG, GIF or WebP picture".into());
-        }
-        return Ok(Attachment::Text { text: found.text, is_cut: found.is_cut });
-    }
-    if !model.takes_images {
-        return Err("this model takes no pictures".into());
-    }
-    Ok(Attachment::Picture(read_picture(bytes.chain(file))?))
+        Err(why) => return Added::WithNote(format!("not attached: {name}: {why}")),
+    };
+    *input = [input.content(), &[content]].concat().into();
+    if is_cut { Added::WithNote(format!("attached the start of {name}")) } else { Added::Whole }
+}
+
+fn too_many() -> String {
+    format!("not attached: the files after the first {MAX_ATTACHMENTS}")
 }

@@ -6,9 +6,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agent_builtins::{Buffers, Editor};
 use agent_config::Config;
 use agent_loop::{Hook, Provider, RunOptions, Tool};
 use agent_session::approval::{Mode, Rule};
+use agent_session::mcp::ServerConfig;
 
 use crate::person::Nobody;
 use crate::{Coder, CoderError, Person, WhichSession, assemble};
@@ -45,6 +47,8 @@ pub struct CoderBuilder {
     pub(crate) deny: Vec<Rule>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) mcp_servers: Vec<(String, ServerConfig)>,
+    pub(crate) buffers: Option<Buffers>,
     /// The program's own hooks, typed context and limits.
     pub(crate) options: RunOptions,
     pub(crate) storage: Storage,
@@ -89,6 +93,8 @@ impl CoderBuilder {
             deny: Vec::new(),
             variables: Vec::new(),
             tools: Vec::new(),
+            mcp_servers: Vec::new(),
+            buffers: None,
             options: RunOptions::new(),
             storage: Storage::FromConfig,
             opening: Opening::New,
@@ -174,6 +180,19 @@ impl CoderBuilder {
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.push(Arc::new(tool));
         self
+    }
+
+    /// Starts one more MCP server, in place of any of that name in the settings. `entry` has the
+    /// form of one in `.mcp.json`, and needs nobody's trust.
+    pub fn mcp_server(mut self, name: impl Into<String>, entry: serde_json::Value) -> Self {
+        self.mcp_servers.push((name.into(), entry.into()));
+        self
+    }
+
+    /// Makes the file tools work on what the user sees in `editor`. Unsaved text is saved just
+    /// before an allowed change to its file, and an undo goes back to it.
+    pub fn editor(self, editor: impl Editor) -> Self {
+        Self { buffers: Some(Buffers::new(editor)), ..self }
     }
 
     /// Adds a hook. It can deny a call before anyone is asked, but cannot allow one, and the

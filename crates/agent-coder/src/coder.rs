@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agent_builtins::Shell;
+use agent_builtins::{Buffers, Shell};
 use agent_config::ModelSwitch;
 use agent_loop::{Busy, Run, Start, StopReason};
 use agent_session::approval::{Mode, Permissions, Policy, Unapproved};
@@ -14,6 +14,7 @@ use agent_session::{Receipt, Receipts, Session};
 
 use crate::person::Nobody;
 use crate::processes::Processes;
+use crate::unsaved::reload_all;
 use crate::{CoderBuilder, CoderError, Ending, Person};
 
 /// A coding agent at work in one folder. Clones are handles to the same one, and dropping the last
@@ -26,6 +27,7 @@ pub struct Coder {
     pub(crate) first_mode: Mode,
     pub(crate) receipts: Receipts,
     pub(crate) person: Arc<dyn Person>,
+    pub(crate) buffers: Option<Buffers>,
     /// What `~` means in a mention.
     pub(crate) home: Option<PathBuf>,
     /// Absent if the program has brought its own provider.
@@ -78,7 +80,9 @@ impl Coder {
             return Ok(None);
         };
         let plan = self.session.plan_rewind(turn.parent).await?;
-        Ok(Some(self.session.rewind_with_files(turn.parent, plan).await?))
+        let restored = self.session.rewind_with_files(turn.parent, plan).await?;
+        reload_all(self.buffers.as_ref(), &*self.person).await;
+        Ok(Some(restored))
     }
 
     /// The conversation: to steer or abort a turn, to watch all turns, and to read the history.
@@ -131,6 +135,7 @@ impl Coder {
             first_mode: Mode::Ask,
             receipts: Receipts::new("/"),
             person: Arc::new(Nobody),
+            buffers: None,
             home: None,
             switch: None,
             shell: None,

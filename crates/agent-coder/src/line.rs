@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use agent_builtins::Buffers;
 use agent_session::Session;
 use agent_session::commands::{Action, CommandError, Commands, Ui, Unattended};
 
 use crate::person::Asking;
-use crate::{Coder, Prompt, UserCommand};
+use crate::unsaved::reload_all;
+use crate::{Coder, Person, Prompt, UserCommand};
 
 /// Who wrote a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,9 @@ pub enum Origin {
     /// A script, which may pass on a stranger's text, so `!` and `@` are plain text. A slash
     /// command runs without asking anybody.
     Script,
+    /// A person in a program that has its own ways to attach files and run commands, so `!` and `@`
+    /// are plain text. A slash command asks the [`Person`](crate::Person).
+    Editor,
 }
 
 /// What to do about a line.
@@ -44,17 +49,20 @@ impl Coder {
             _ if Commands::is_command(line) => Line::Slash(self.slash_command(line, origin)),
             (Origin::Typed, Some(shell_line)) => Line::Shell(UserCommand::new(shell_line, self)?),
             (Origin::Typed, None) => Line::Prompt(self.attach(line)),
-            (Origin::Script, _) => Line::Prompt(Prompt { input: line.into(), notes: Vec::new() }),
+            (Origin::Script | Origin::Editor, _) => {
+                Line::Prompt(Prompt { input: line.into(), notes: Vec::new() })
+            }
         })
     }
 
     fn slash_command(&self, line: &str, origin: Origin) -> SlashCommand {
         let ui: Arc<dyn Ui> = match origin {
-            Origin::Typed => Arc::new(Asking(self.person.clone())),
+            Origin::Typed | Origin::Editor => Arc::new(Asking(self.person.clone())),
             Origin::Script => Arc::new(Unattended),
         };
         let (commands, session) = (self.commands.clone(), self.session.clone());
-        SlashCommand { line: line.into(), commands, session, ui }
+        let (buffers, person) = (self.buffers.clone(), self.person.clone());
+        SlashCommand { line: line.into(), commands, session, ui, buffers, person }
     }
 }
 
@@ -76,6 +84,8 @@ pub struct SlashCommand {
     commands: Commands,
     session: Session,
     ui: Arc<dyn Ui>,
+    buffers: Option<Buffers>,
+    person: Arc<dyn Person>,
 }
 
 impl SlashCommand {
@@ -95,8 +105,14 @@ impl SlashCommand {
 
     /// Runs it on a task of its own, so that a user who stops waiting does not leave it half done.
     pub fn run(self) -> impl Future<Output = Result<Action, CommandError>> + use<> {
-        let Self { line, commands, session, ui } = self;
-        let task = tokio::spawn(async move { commands.handle(&line, &session, ui).await });
+        let Self { line, commands, session, ui, buffers, person } = self;
+        let task = tokio::spawn(async move {
+            let action = commands.handle(&line, &session, ui).await?;
+            if matches!(action, Action::Switched(_)) {
+                reload_all(buffers.as_ref(), &*person).await;
+            }
+            Ok(action)
+        });
         async { task.await? }
     }
 }

@@ -40,7 +40,8 @@ impl ToolChoice {
         let own = recipe.tools.iter().map(|tool| tool.spec().name);
         let known: Vec<String> = NAMES.map(String::from).into_iter().chain(own).collect();
         // Which tools a server has is known only once it runs.
-        let may_be_mcp = |name: &str| name.starts_with("mcp__") && !config.mcp_servers().is_empty();
+        let has_servers = !config.mcp_servers().is_empty() || !recipe.mcp_servers.is_empty();
+        let may_be_mcp = |name: &str| name.starts_with("mcp__") && has_servers;
         let is_unknown = |name: &&String| !known.contains(name) && !may_be_mcp(name);
         if let Some(name) = names.iter().flatten().find(is_unknown) {
             let known = known.join(", ");

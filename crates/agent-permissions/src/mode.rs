@@ -30,6 +30,20 @@ impl Mode {
     pub const ALL: &[Self] =
         &[Self::ReadOnly, Self::Plan, Self::Ask, Self::Edits, Self::Auto, Self::Bypass];
 
+    /// What runs in it, as a clause for a menu.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "reads in the workspace run; all else is denied",
+            Self::Plan => "reads and commands that only read run; nothing changes",
+            Self::Edits => {
+                "reads, edits in the workspace and commands that only read run; all else asks"
+            }
+            Self::Auto => "edits in the workspace and sandboxed commands run too",
+            Self::Bypass => "everything runs that no deny rule names",
+            Self::Ask => "reads in the workspace and commands that only read run; all else asks",
+        }
+    }
+
     /// The name that flags and settings use.
     pub fn as_str(self) -> &'static str {
         match self {

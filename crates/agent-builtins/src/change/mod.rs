@@ -123,6 +123,7 @@ impl Target {
             let why = format!("it is over the limit of {MAX_FILE_BYTES} bytes; use the shell");
             return Err(io::Error::other(why));
         }
+        let bytes = workspace.as_user_sees(&self.path, bytes);
         let freshness = workspace.seen().freshness(&self.path, Version::of(&metadata, &bytes));
         Ok(Existing { bytes, metadata, freshness })
     }
@@ -161,6 +162,17 @@ impl Target {
     fn refuse(&self, why: impl std::fmt::Display) -> ToolError {
         format!("Cannot change {}: {why}.", self.name).into()
     }
+}
+
+/// Saves `new` at `path` as a tool would, unless the file no longer holds `old`.
+pub(crate) fn save_over(path: &Path, old: Option<Vec<u8>>, new: &[u8]) -> io::Result<()> {
+    let existing = match old {
+        Some(bytes) => {
+            Some(Existing { bytes, metadata: path.metadata()?, freshness: Freshness::Unread })
+        }
+        None => None,
+    };
+    save::save(path, existing.as_ref(), new).map(drop)
 }
 
 struct ChangeTool<R> {

@@ -106,6 +106,7 @@ fn read_path(
     let size = metadata.len();
     let mut head = Vec::with_capacity(size.min(MAX_HASHED_BYTES as u64) as usize + 1);
     let is_whole = read_up_to(&file, MAX_HASHED_BYTES + 1, &mut head)?;
+    let head = workspace.as_user_sees(path, head);
     let format = if is_whole { Format::detect(&head) } else { Format::detect_from_start(&head) };
 
     let name = workspace.shorten(path).display();

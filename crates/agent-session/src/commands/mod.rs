@@ -145,6 +145,11 @@ impl Command {
         self.usage.split(' ').next().unwrap_or_default()
     }
 
+    /// Its name and arguments, without the slash.
+    pub fn usage(&self) -> &str {
+        &self.usage
+    }
+
     /// What it does, in one line.
     pub fn summary(&self) -> &str {
         &self.summary
@@ -193,6 +198,11 @@ impl Commands {
             Some(known) => *known = command,
             None => commands.push(command),
         }
+    }
+
+    /// Takes out the command of this name, as a front end does that has another way to do it.
+    pub fn remove(&self, name: &str) {
+        self.known.lock().retain(|command| command.name() != name);
     }
 
     /// Calls `find` when an unknown name is typed, so that it can add that command in time.

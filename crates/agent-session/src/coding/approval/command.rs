@@ -1,6 +1,6 @@
 //! `/permissions`: shows and changes the mode and the rules.
 
-use super::{Mode, Permissions, Rule, joined};
+use super::{Permissions, Rule, joined};
 use crate::commands::{Action, Command, CommandError};
 
 const USAGE: &str = "\
@@ -42,7 +42,7 @@ impl Permissions {
             false => joined(&rules, "\n       "),
         };
         let (mode, allow, deny) = (policy.mode(), policy.allow_rules(), policy.deny_rules());
-        format!("Mode:  {mode} ({})\nAllow: {}\nDeny:  {}", meaning(mode), list(allow), list(deny))
+        format!("Mode:  {mode} ({})\nAllow: {}\nDeny:  {}", mode.meaning(), list(allow), list(deny))
     }
 }
 
@@ -50,17 +50,4 @@ impl Permissions {
 fn parse_rule(text: &str) -> Result<Rule, CommandError> {
     let unquoted = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     Ok(unquoted('\'').or_else(|| unquoted('"')).unwrap_or(text).parse()?)
-}
-
-fn meaning(mode: Mode) -> &'static str {
-    match mode {
-        Mode::ReadOnly => "reads in the workspace run; all else is denied",
-        Mode::Plan => "reads and commands that only read run; nothing changes",
-        Mode::Edits => {
-            "reads, edits in the workspace and commands that only read run; all else asks"
-        }
-        Mode::Auto => "edits in the workspace and sandboxed commands run too",
-        Mode::Bypass => "everything runs that no deny rule names",
-        _ => "reads in the workspace and commands that only read run; all else asks",
-    }
 }
