@@ -7,7 +7,7 @@ use crate::cargo;
 /// From the top down. A crate may depend on those of its own row and the rows below.
 const LAYERS: [&[&str]; 9] = [
     &["agent-cli"],
-    &["agent-terminal"],
+    &["agent-terminal", "agent-acp"],
     &["agent-coder"],
     &["agent-config"],
     &["agent-service", "agent-session", "agent-store-postgres"],

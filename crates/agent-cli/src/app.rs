@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agent_coder::{AnswerFormat, Coder, Config, WhichSession, offer_login};
+use agent_coder::{AnswerFormat, Coder, CoderBuilder, Config, WhichSession, offer_login};
 use agent_terminal::{App, Terminal};
 
 use crate::{Failure, Flags};
@@ -27,9 +27,7 @@ pub(crate) async fn start(
     let is_demo = flags.model.mock || is_newcomer;
 
     let coder = Coder::builder(config.folder()).config(config.clone()).person(terminal.clone());
-    let coder = flags.add_dir.iter().fold(coder, |coder, folder| coder.add_folder(folder));
-    let coder = if is_demo { coder.demo() } else { coder };
-    let coder = if flags.no_context { coder.without_project_context() } else { coder };
+    let coder = from_flags(flags)(if is_demo { coder.demo() } else { coder });
     let coder = answer_format.into_iter().fold(coder, |coder, format| coder.hook(format));
     let coder = match earlier {
         Some(which) if flags.fork => coder.fork(which),
@@ -41,4 +39,13 @@ pub(crate) async fn start(
     let app = App::from(coder.start().await?).resume_flags(flags.model.not_saved());
     let app = if is_demo { app.greeting(DEMO_GREETING) } else { app };
     Ok(if flags.no_session { app } else { app.history_file(config.folders().history_file()) })
+}
+
+/// What the flags change in a coder, whichever front end runs it.
+pub(crate) fn from_flags(flags: &Flags) -> impl Fn(CoderBuilder) -> CoderBuilder + use<> {
+    let (folders, has_no_context) = (flags.add_dir.clone(), flags.no_context);
+    move |coder| {
+        let coder = folders.iter().fold(coder, CoderBuilder::add_folder);
+        if has_no_context { coder.without_project_context() } else { coder }
+    }
 }

@@ -41,6 +41,9 @@ pub(crate) struct Flags {
     /// Read all of stdin as the prompt, after any WORDS
     #[arg(short, long)]
     pub(crate) pipe: bool,
+    /// Serve an editor over stdin and stdout, in the Agent Client Protocol
+    #[arg(long, conflicts_with_all = ["words", "pipe", "earlier", "output", "output_schema"])]
+    pub(crate) acp: bool,
     /// Print the manual page
     #[arg(long, exclusive = true)]
     pub(crate) manual: bool,
@@ -238,6 +241,7 @@ impl Flags {
         self.words.is_empty()
             && !self.pipe
             && !self.finish
+            && !self.acp
             && self.chore.is_none()
             && self.providers.is_none()
     }

@@ -3,6 +3,7 @@
 //! `flags` become a [`Config`], `app` makes a coder of that, and a [`Terminal`] runs it.
 
 mod app;
+mod editor;
 mod failure;
 mod flags;
 mod providers;
@@ -64,6 +65,10 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
     if let Some(Chore::Sessions(chore)) = &flags.chore {
         let saved = SavedSessions::new(&folder, folders.data())?;
         return runtime.block_on(sessions::run(chore, &saved, terminal));
+    }
+    // An editor logs in by adding `--login` to the command that it has been given.
+    if flags.acp && flags.providers.is_none() {
+        return runtime.block_on(editor::serve(flags, environment, terminal));
     }
     let config = match flags.trust {
         true => Config::load(&folder, environment, flags.settings()?, |_| Trust::Once),

@@ -2,6 +2,7 @@
 //! moves the same bytes. Both talk to one scripted server on loopback, in turns.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
+mod editor;
 mod floor;
 mod server;
 
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::server::{Server, answer, read_call};
+use crate::server::{Server, answer, call};
 
 const RUNS: usize = 5;
 const FILES: usize = 2000;
@@ -23,6 +24,7 @@ fn main() {
     }
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("work")).unwrap();
+    editor::run(folder.path());
     for n in 0..FILES {
         let text: String =
             (0..64).map(|line| format!("{:.<63}\n", format!("file {n}, line {line}"))).collect();
@@ -31,7 +33,7 @@ fn main() {
 
     let done = || answer(["done".to_owned()]);
     let reads = |count| {
-        (0..count).map(|n| read_call(n, &json!({ "path": format!("{n}.txt") }), usize::MAX))
+        (0..count).map(|n| call("read", n, &json!({ "path": format!("{n}.txt") }), usize::MAX))
     };
     let padded = json!({ "path": "0.txt", "padding": "0123456789".repeat(100_000) });
     for (name, replies) in [
@@ -39,12 +41,12 @@ fn main() {
         ("200 rounds", reads(200).chain([done()]).collect()),
         ("2,000 rounds", reads(FILES).chain([done()]).collect()),
         ("100,000 deltas", vec![answer((0..100_000).map(|n| format!("{n} ")))]),
-        ("1 MB of arguments", vec![read_call(0, &padded, 20), done()]),
+        ("1 MB of arguments", vec![call("read", 0, &padded, 20), done()]),
     ] {
         let server = Server::start(replies);
         let (mut ours, mut floor) = (Vec::new(), Vec::new());
         for _ in 0..RUNS {
-            ours.push(time(agent(&server, folder.path()), &server, folder.path()));
+            ours.push(time(agent(&server, folder.path(), "Go."), &server, folder.path()));
             let mut command = Command::new(std::env::current_exe().unwrap());
             command.env(floor::ADDRESS_VARIABLE, server.address());
             floor.push(time(command, &server, folder.path()));
@@ -57,11 +59,11 @@ fn main() {
     }
 }
 
-fn agent(server: &Server, folder: &Path) -> Command {
+fn agent(server: &Server, folder: &Path, last_argument: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_agent"));
     command.env_clear().env("AGENT_HOME", folder.join("home"));
     command.args(["--provider", "openai", "--model", "bench", "--max-turns", "9999"]);
-    command.args(["--base-url", &format!("http://{}/v1", server.address()), "Go."]);
+    command.args(["--base-url", &format!("http://{}/v1", server.address()), last_argument]);
     command
 }
 

@@ -11,10 +11,10 @@ pub(crate) fn answer(deltas: impl IntoIterator<Item = String>) -> Vec<u8> {
     render(deltas.into_iter().map(|text| json!({ "content": text })))
 }
 
-/// A call to `read`, with its arguments in fragments of so many bytes.
-pub(crate) fn read_call(number: usize, arguments: &Value, fragment: usize) -> Vec<u8> {
+/// A call to `tool`, with its arguments in fragments of so many bytes.
+pub(crate) fn call(tool: &str, number: usize, arguments: &Value, fragment: usize) -> Vec<u8> {
     let opening =
-        json!({ "index": 0, "id": format!("call_{number}"), "function": { "name": "read" } });
+        json!({ "index": 0, "id": format!("call_{number}"), "function": { "name": tool } });
     let arguments = arguments.to_string();
     let fragments = arguments.as_bytes().chunks(fragment).map(String::from_utf8_lossy);
     let fragments = fragments.map(|text| json!({ "index": 0, "function": { "arguments": text } }));

@@ -1,0 +1,9 @@
+//! The server, as an editor meets it.
+#![allow(clippy::unwrap_used)]
+
+mod buffers;
+mod connection;
+mod editor;
+mod prompts;
+mod questions;
+mod sessions;
