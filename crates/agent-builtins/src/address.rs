@@ -10,6 +10,13 @@ pub(crate) fn is_private(address: IpAddr) -> bool {
     }
 }
 
+/// As [`is_private`], for an address that a name was resolved to. VPNs and proxies in "fake IP" mode
+/// answer for every name from the benchmarking range, so there the address says nothing of the host.
+pub(crate) fn is_private_answer(address: IpAddr) -> bool {
+    let is_fake = matches!(address, IpAddr::V4(it) if matches!(it.octets(), [198, 18..=19, ..]));
+    is_private(address) && !is_fake
+}
+
 fn is_private_v4(address: Ipv4Addr) -> bool {
     match address.octets() {
         // "This network", which Linux takes for loopback.
@@ -45,7 +52,7 @@ fn is_private_v6(address: Ipv6Addr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::is_private;
+    use super::{is_private, is_private_answer};
 
     fn check(addresses: &str, expected: bool) {
         for address in addresses.split_whitespace() {
@@ -65,6 +72,13 @@ mod tests {
     fn an_ipv4_address_inside_an_ipv6_one_decides() {
         check("::ffff:127.0.0.1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1::", true);
         check("::ffff:11.0.0.1 64:ff9b::11.0.0.1 2002:b00:1::", false);
+    }
+
+    #[test]
+    fn only_the_benchmarking_range_is_public_when_a_name_leads_to_it() {
+        let addresses = ["198.18.0.7", "198.19.255.1", "192.0.2.1", "10.0.0.1", "fc00::1"];
+        let answers = addresses.map(|it| is_private_answer(it.parse().unwrap()));
+        assert_eq!(answers, [false, false, true, true, true]);
     }
 
     #[test]

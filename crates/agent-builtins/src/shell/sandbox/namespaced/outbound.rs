@@ -17,7 +17,7 @@ use url::Host;
 
 use super::Environment;
 use super::client::Client;
-use crate::address::is_private;
+use crate::address::{is_private, is_private_answer};
 use crate::shell::sandbox::Connection;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -68,7 +68,7 @@ impl Outbound {
             Host::Ipv4(address) => Some(address.into()),
             Host::Ipv6(address) => Some(address.into()),
         };
-        approve(host.clone(), address.is_some_and(is_local).then(|| host.clone())).await?;
+        approve(host.clone(), address.is_some_and(is_private).then(|| host.clone())).await?;
 
         let scheme = if is_tunnel { "https" } else { "http" };
         let target: Uri = format!("{scheme}://{host}:{port}").parse()?;
@@ -91,8 +91,8 @@ impl Outbound {
 /// The public ones among a name's addresses. If it has none: a private one, and that as a host,
 /// which needs an approval of its own.
 fn choose(found: impl Iterator<Item = SocketAddr>) -> (Vec<SocketAddr>, Option<String>) {
-    let (local, public): (Vec<_>, Vec<_>) = found.partition(|it| is_local(it.ip()));
-    let Some(address) = local.into_iter().min().filter(|_| public.is_empty()) else {
+    let (private, public): (Vec<_>, Vec<_>) = found.partition(|it| is_private_answer(it.ip()));
+    let Some(address) = private.into_iter().min().filter(|_| public.is_empty()) else {
         return (public, None);
     };
     let host = match address.ip() {
@@ -100,13 +100,6 @@ fn choose(found: impl Iterator<Item = SocketAddr>) -> (Vec<SocketAddr>, Option<S
         IpAddr::V6(address) => format!("[{address}]"),
     };
     (vec![address], Some(host))
-}
-
-/// Whether an address may lead to this machine or to a private network. The ranges for
-/// documentation and benchmarks do not: transparent proxies give those to public names.
-fn is_local(address: IpAddr) -> bool {
-    let stands_in = matches!(address, IpAddr::V4(it) if it.is_documentation() || matches!(it.octets(), [198, 18..=19, ..]));
-    is_private(address) && !stands_in
 }
 
 async fn directly(addresses: Vec<SocketAddr>) -> Result<Route, Failure> {
@@ -157,6 +150,14 @@ async fn through(proxy: Intercept, target: Uri, is_tunnel: bool) -> Result<Route
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_proxy_spares_a_host_the_users_proxy() {
+        let variables = [("HTTPS_PROXY", "http://proxy.test:3128"), ("NO_PROXY", "near.test")];
+        let proxies = Outbound::new(&Environment::new(variables)).user_proxies;
+        let goes_through = |url| proxies.intercept(&Uri::from_static(url)).is_some();
+        assert_eq!(["https://far.test", "https://near.test"].map(goes_through), [true, false]);
+    }
 
     #[test]
     fn a_name_does_not_open_its_private_addresses() {
