@@ -24,7 +24,8 @@ pub enum Effect {
     Delegate,
     /// Might do anything.
     Unknown,
-    /// Types this into a program that has been allowed to run, and is not a shell.
+    /// Types this into a running program that is not a shell. Unless it only stops the program, the
+    /// call also declares the command that started it.
     Input(String),
     /// The call's command starts in this folder, and not in the workspace. The path is absolute;
     /// links are not resolved.

@@ -49,12 +49,8 @@ pub fn bash(shell: &Shell) -> impl Tool + use<> {
 }
 
 fn effects(shell: &Shell, arguments: &Arguments) -> Effects {
-    let line = arguments.command.clone();
-    let command = match confinement(shell, arguments) {
-        Confinement::Sandboxed => Effect::SandboxedCommand(line),
-        Confinement::None => Effect::Command(line),
-    };
-    [command].into_iter().chain(other_folder(shell, arguments).map(Effect::WorkingFolder)).collect()
+    let folder = other_folder(shell, arguments);
+    confinement(shell, arguments).effects_of(&arguments.command, folder).collect()
 }
 
 /// The folder that `cwd` names, unless that is the shell's own.

@@ -86,8 +86,10 @@ impl Running {
             });
         };
         let our_end = pty.attach(&mut command)?;
+        let folder = command.get_current_dir().map(Into::into);
         let child = Child::spawn_on_terminal(command)?;
-        let terminal = Terminal::new(our_end, capture.clone(), child.observer(), confinement)?;
+        let terminal =
+            Terminal::new(our_end, capture.clone(), child.observer(), confinement, folder)?;
         Ok(Self { child, output: Output::Terminal(Arc::new(terminal)), capture, slot })
     }
 

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -40,6 +41,7 @@ pub(super) struct Terminal {
     pub(super) unfinished_line: Mutex<String>,
     pub(super) processes: Observer,
     pub(super) confinement: Confinement,
+    pub(super) started_in: Option<PathBuf>,
 }
 
 impl Terminal {
@@ -48,6 +50,7 @@ impl Terminal {
         capture: Capture,
         processes: Observer,
         confinement: Confinement,
+        started_in: Option<PathBuf>,
     ) -> io::Result<Self> {
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` owns it.
         #[allow(unsafe_code)]
@@ -60,6 +63,7 @@ impl Terminal {
             unfinished_line: Mutex::default(),
             processes,
             confinement,
+            started_in,
         })
     }
 

@@ -1,10 +1,10 @@
-//! What typing into a program amounts to: for a shell it is a command, and is judged as one.
+//! What typing into a program amounts to: for a shell it is a command. Any other program may run
+//! what it is given too, as a REPL does, so typing there is judged as starting the program again.
 
 use std::path::Path;
 
 use agent_tools::{Effect, Effects};
 
-use super::sandbox::Confinement;
 use super::terminal::Terminal;
 
 const SHELLS: [&str; 10] = ["ash", "bash", "csh", "dash", "fish", "ksh", "nu", "sh", "tcsh", "zsh"];
@@ -35,9 +35,15 @@ impl Typing {
         let starts_shell =
             commands.any(|it| reads_commands(&it.split_whitespace().collect::<Vec<_>>()));
         let earlier = terminal.unfinished_line.lock().clone();
-        if STOP_KEYS.contains(&input) || shell.is_none() && !starts_shell {
+        let keys = Effect::Input(input.into());
+        if STOP_KEYS.contains(&input) {
             let unfinished_line = if input == STOP_KEYS[0] { String::new() } else { earlier };
-            return Ok(Self { effects: Effect::Input(input.into()).into(), unfinished_line });
+            return Ok(Self { effects: keys.into(), unfinished_line });
+        }
+        if shell.is_none() && !starts_shell {
+            let folder = terminal.started_in.clone().filter(|it| it != workspace);
+            let program = terminal.confinement.effects_of(line, folder);
+            return Ok(Self { effects: program.chain([keys]).collect(), unfinished_line: earlier });
         }
 
         let typed = earlier + &input.replace("\r\n", "\n").replace('\r', "\n");
@@ -50,12 +56,7 @@ impl Typing {
         }
         let folder = shell.and_then(|it| it.folder.clone());
         let folder = folder.filter(|it| workspace.canonicalize().ok().as_ref() != Some(it));
-        let command = typed.trim_end().to_owned();
-        let effect = match terminal.confinement {
-            Confinement::Sandboxed => Effect::SandboxedCommand(command),
-            Confinement::None => Effect::Command(command),
-        };
-        let effects = [effect].into_iter().chain(folder.map(Effect::WorkingFolder)).collect();
+        let effects = terminal.confinement.effects_of(typed.trim_end(), folder).collect();
         Ok(Self { effects, unfinished_line: unfinished_part(&typed).into() })
     }
 }

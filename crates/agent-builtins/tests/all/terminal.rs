@@ -22,7 +22,7 @@ async fn a_program_returns_at_each_question_with_clean_text() {
     assert!(text.starts_with("100%\nname?\n[Job 1 is running"), "{text}");
     assert_eq!(
         *shell.prepare("job", typing("me\n")).effects(),
-        Effect::Input("me\n".into()).into()
+        [Effect::Command(line.into()), Effect::Input("me\n".into())].into_iter().collect()
     );
     let text = shell.call("job", typing("me\n")).await.text();
     assert!(text.starts_with("name? me\nword?\n[Job 1 is running"), "{text}");

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use agent_builtins::Shell;
-use agent_coder::{Approval, ApprovalRequest, Coder, Mode, Person, ResultStatus, async_trait};
+use agent_coder::{
+    Approval, ApprovalRequest, Coder, Mode, Person, ResultStatus, Subject, async_trait,
+};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -103,4 +105,39 @@ async fn what_is_typed_into_a_shell_is_judged_as_a_command() {
         [ResultStatus::Ok, ResultStatus::Denied]
     );
     assert_eq!((place.read("src/kept").as_deref(), place.read("new")), (Some("text"), None));
+}
+
+#[tokio::test]
+async fn typing_into_another_program_is_judged_as_starting_it_again() {
+    struct Questions(Arc<Mutex<Vec<Subject>>>);
+
+    #[async_trait]
+    impl Person for Questions {
+        async fn approve(&self, request: &ApprovalRequest) -> Approval {
+            let mut asked = self.0.lock();
+            asked.push(request.subject.clone());
+            if asked.len() == 1 { Approval::No(String::new()) } else { Approval::Always }
+        }
+    }
+
+    let (place, asked) = (Place::new(true), Arc::default());
+    place.put("sub/repl", "print qq(> ); eval, print qq(> ) while <STDIN>");
+    let builder = place.builder().mode(Mode::Bypass).person(Questions(Arc::clone(&asked)));
+    let coder = builder.start().await.unwrap();
+    call(&coder, "bash", json!({"command": "perl repl", "cwd": "sub", "tty": true})).await;
+    let send = async |input: &str| {
+        call(&coder, "job", json!({"id": 1, "action": "send", "input": input})).await.status
+    };
+
+    coder.set_mode(Mode::Ask);
+    assert_eq!(send("mkdir 'a'\n").await, ResultStatus::Denied);
+    assert_eq!([send("mkdir 'b'\n").await, send("mkdir 'c'\n").await], [ResultStatus::Ok; 2]);
+    let folder = place.project.join("sub");
+    assert_eq!(["a", "b"].map(|name| folder.join(name).exists()), [false, true]);
+    let program = format!("cd '{}' && perl repl", folder.display());
+    let question =
+        |name| Subject::Other(format!("Into the running `{program}`:\nmkdir '{name}'\n"));
+    assert_eq!(*asked.lock(), ["a", "b"].map(question));
+    coder.set_mode(Mode::Plan);
+    assert_eq!(send("mkdir 'd'\n").await, ResultStatus::Denied);
 }

@@ -98,7 +98,10 @@ impl<'a> Judge<'a> {
                     whole_line = suggest::for_line(&effects.line_with_folder(line));
                 }
                 Effect::Network(url) => self.network(url, grant),
-                Effect::Input(_) => self.deny_if_planning(),
+                Effect::Input(_) => {
+                    self.deny_if_planning();
+                    self.findings.add_reason("it types into that program");
+                }
                 _ => self.unknown(grant),
             }
         }

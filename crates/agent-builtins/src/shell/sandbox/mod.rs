@@ -26,6 +26,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
+use agent_tools::Effect;
 use parking_lot::Mutex;
 pub use rules::{Connection, SandboxPaths, SandboxRules};
 
@@ -73,6 +74,21 @@ const FULL_HINT: &str = "[The sandbox may have caused an error above: it hides k
 pub(super) enum Confinement {
     None,
     Sandboxed,
+}
+
+impl Confinement {
+    /// What running `line` in this way would do. `folder` is set if that is not the shell's own.
+    pub(super) fn effects_of(
+        self,
+        line: &str,
+        folder: Option<PathBuf>,
+    ) -> impl Iterator<Item = Effect> {
+        let command = match self {
+            Self::Sandboxed => Effect::SandboxedCommand(line.into()),
+            Self::None => Effect::Command(line.into()),
+        };
+        [command].into_iter().chain(folder.map(Effect::WorkingFolder))
+    }
 }
 
 /// One shell's sandbox. Its parts are made for the first sandboxed command.

@@ -70,7 +70,7 @@ pub enum Subject {
     Command(String),
     /// The change, as a unified diff.
     Diff(String),
-    /// A path to read, a URL, or else the arguments as JSON.
+    /// A path to read, a URL, what is typed into a program, or else the arguments as JSON.
     Other(String),
 }
 
@@ -81,6 +81,10 @@ impl Subject {
             [Effect::Command(line) | Effect::SandboxedCommand(line)]
             | [Effect::Command(line) | Effect::SandboxedCommand(line), Effect::WorkingFolder(_)] => {
                 Self::Command(call.effects().line_with_folder(line))
+            }
+            [Effect::Command(line) | Effect::SandboxedCommand(line), .., Effect::Input(keys)] => {
+                let program = call.effects().line_with_folder(line);
+                Self::Other(format!("Into the running `{program}`:\n{keys}"))
             }
             [Effect::Read(path)] => Self::Other(path.display().to_string()),
             [Effect::Network(url)] => Self::Other(url.clone()),
