@@ -135,6 +135,10 @@ impl SandboxRules for Rules {
         self.permissions.approve_connection(&to.host, to.port, to.private_name.as_deref()).await
     }
 
+    fn warn(&self, text: &str) {
+        self.person.warn(text);
+    }
+
     fn cache_layers(&self) -> Option<PathBuf> {
         self.layers.clone()
     }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Capture;
-use super::missing::Missing;
+use super::missing::{Among, Missing};
 use crate::shell::sandbox::{Connection, SandboxRules};
 
 /// How many hosts one command may cause a question about.
@@ -29,8 +29,8 @@ pub(super) struct Client {
     /// Each command is given another loopback address of the proxy, which so knows who is calling.
     pub(super) proxy_host: Ipv4Addr,
     pub(super) capture: Capture,
-    pub(super) missing: Missing,
     pub(super) ended: CancellationToken,
+    missing: Missing,
     rules: Arc<dyn SandboxRules>,
     answers: Mutex<HashMap<Connection, Arc<OnceCell<Answer>>>>,
     open_questions: watch::Sender<usize>,
@@ -82,6 +82,15 @@ impl Clients {
 }
 
 impl Client {
+    /// Renames the protected paths that have appeared since the command started. Nothing shows who
+    /// made one, so the user is told as well as the model.
+    pub(super) fn set_aside(&self, among: Among) {
+        for what_happened in self.missing.set_aside(among) {
+            self.capture.note(format!("[{what_happened}.]"));
+            self.rules.warn(&format!("{what_happened}. If you made it yourself, give it its name back"));
+        }
+    }
+
     /// A refusal is also added to the command's result, since few programs show what a proxy says.
     pub(super) async fn approve(self: &Arc<Self>, connection: Connection) -> Answer {
         let address = format!("{}:{}", connection.host, connection.port);

@@ -6,35 +6,40 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, renameat};
 
-use super::Capture;
-
 const MAX_NAMES_TRIED: u32 = 1000;
 
 pub(super) struct Missing(pub(super) Vec<PathBuf>);
 
-impl Missing {
-    pub(super) fn set_aside_all(&self, capture: &Capture) {
-        self.0.iter().for_each(|path| set_aside(path, capture));
-    }
-
+/// Which of the missing paths to look for.
+#[derive(Clone, Copy)]
+pub(super) enum Among {
+    All,
     /// For a job, which may run for hours: any other path may be the user's own new file.
-    pub(super) fn set_aside_in_git(&self, capture: &Capture) {
-        let in_git = self.0.iter().filter(|path| path.iter().any(|name| name == ".git"));
-        in_git.for_each(|path| set_aside(path, capture));
+    PartsOfGit,
+}
+
+impl Missing {
+    /// Renames those that have appeared, and returns a sentence about each.
+    pub(super) fn set_aside(&self, among: Among) -> Vec<String> {
+        let is_looked_for = |path: &&PathBuf| match among {
+            Among::All => true,
+            Among::PartsOfGit => path.iter().any(|name| name == ".git"),
+        };
+        self.0.iter().filter(is_looked_for).filter_map(|path| set_aside(path)).collect()
     }
 }
 
-fn set_aside(path: &Path, capture: &Capture) {
-    if path.symlink_metadata().is_err() {
-        return;
-    }
+fn set_aside(path: &Path) -> Option<String> {
+    path.symlink_metadata().ok()?;
     // Renaming through a link that the command made would move a file outside the sandbox.
     let path = path.ancestors().filter(|it| it.is_symlink()).last().unwrap_or(path);
     let outcome = match rename(path) {
-        Ok(new) => format!("it was renamed to {}", new.display()),
-        Err(error) => format!("it could not be renamed ({error}). Tell the user"),
+        Ok(new) => format!("so it was renamed to {}", new.display()),
+        // Another command that also missed it was first.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        Err(error) => format!("and could not be renamed: {error}"),
     };
-    capture.note(format!("[The sandbox lets no command create {}: {outcome}.]", path.display()));
+    Some(format!("{} is protected and appeared while a sandboxed command ran, {outcome}", path.display()))
 }
 
 fn rename(path: &Path) -> io::Result<PathBuf> {

@@ -28,6 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::caches::Caches;
 use self::client::{Client, Clients};
+use self::missing::Among;
 use self::mounts::Plan;
 use self::namespaces::Namespaces;
 pub(super) use self::namespaces::probe_namespaces;
@@ -115,13 +116,13 @@ impl Slot {
 
     /// Renames each protected path that has appeared since the command started.
     pub(in crate::shell) fn set_aside_new_protected_paths(&self) {
-        self.client.missing.set_aside_all(&self.client.capture);
+        self.client.set_aside(Among::All);
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.client.missing.set_aside_in_git(&self.client.capture);
+        self.client.set_aside(Among::PartsOfGit);
         self.sandbox.clients.remove(&self.client);
     }
 }

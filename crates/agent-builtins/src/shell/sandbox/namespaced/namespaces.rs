@@ -189,7 +189,11 @@ fn in_child(work: impl Fn(&Parent) -> io::Result<()> + Send + Sync + 'static) ->
     // SAFETY: `work` keeps to the rule at the top of this file, and `_exit` runs no handlers.
     unsafe { command.pre_exec(move || work(&parent).and_then(|()| libc::_exit(0))) };
     // Waiting fails if the host program reaps every child itself, which does as well.
-    let _ = command.spawn()?.wait();
+    if let Ok(status) = command.spawn()?.wait()
+        && !status.success()
+    {
+        return Err(io::Error::other(format!("the process that sets it up ended with {status}")));
+    }
 
     let receive = || {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::Clients;
+use super::missing::Among;
 use super::namespaces::Namespaces;
 use super::{SandboxRules, proxy};
 
@@ -70,7 +71,7 @@ impl Ports {
                     this.open_local_services();
                     this.publish();
                 }
-                clients.iter().for_each(|it| it.missing.set_aside_in_git(&it.capture));
+                clients.iter().for_each(|it| it.set_aside(Among::PartsOfGit));
             })
             .await;
             if self.clients.all().is_empty() {
