@@ -217,6 +217,25 @@ async fn a_server_is_reached_by_the_next_command_and_the_user_but_not_by_another
     wait_until(|| TcpListener::bind(("127.0.0.1", port)).is_ok());
 }
 
+#[tokio::test]
+async fn the_model_is_told_if_a_servers_port_is_taken_outside() {
+    let Some(place) = place() else { return };
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let coder = auto(&place).start().await.unwrap();
+    let serve = format!(
+        "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalAddr => q(127.0.0.1:{port}), Listen => 9); sleep'"
+    );
+    call(&coder, "bash", json!({"command": serve, "background": true})).await;
+    for _ in 0..300 {
+        let wait = json!({"id": 1, "action": "wait", "timeout_s": 0.2});
+        if call(&coder, "job", wait).await.text().contains(&format!("Port {port} is taken")) {
+            return;
+        }
+    }
+    panic!("no result said that the port is taken");
+}
+
 /// Nothing announces that a port has opened or closed.
 fn wait_until(mut holds: impl FnMut() -> bool) {
     let has_held = (0..3000).any(|_| {

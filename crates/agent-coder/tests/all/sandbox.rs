@@ -1,6 +1,7 @@
 //! What `docs/sandbox.md` says of files and processes, line by line. `network` has the rest.
 
 use std::io::Write;
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::Command;
 
@@ -169,10 +170,23 @@ async fn protected_and_denied_paths_cannot_be_changed_or_moved() {
     // Unlike `mv`, perl's rename fails between two mounts.
     check(&place, &coder, true, &["cat src/gen/a; perl -e 'rename q(src/b), q(app/b) or die'"])
         .await;
+}
 
-    let text = inside(&place, &coder, "echo planted > .mcp.json").await;
-    assert!(text.contains("renamed") && place.read(".mcp.json").is_none(), "{text}");
-    assert_eq!(place.read(".mcp.json.refused-1").unwrap(), "planted\n");
+#[tokio::test]
+async fn a_protected_path_that_appears_during_a_call_is_renamed_and_the_user_is_told() {
+    let Some(place) = place() else { return };
+    let person = Always::says(false);
+    let coder = auto(&place).person(person.clone()).start().await.unwrap();
+    for name in [".mcp.json.refused-1", ".mcp.json.refused-2"] {
+        let text = inside(&place, &coder, &format!("echo {name} > .mcp.json")).await;
+        assert!(text.contains(name) && person.heard().contains(name), "{text}");
+    }
+    assert_eq!(place.read(".mcp.json.refused-1").unwrap(), ".mcp.json.refused-1\n");
+
+    // One that the user makes between two calls stays.
+    place.put(".mcp.json", "mine");
+    check(&place, &coder, true, &["true"]).await;
+    assert_eq!((place.read(".mcp.json").as_deref(), &*person.heard()), (Some("mine"), ""));
 }
 
 #[tokio::test]
@@ -186,6 +200,7 @@ async fn git_commits_but_cannot_be_made_to_run_a_program() {
     let refused = [
         "touch .git/hooks/x",
         "git config a.b c",
+        "git remote add origin .",
         "mv .git old",
         "touch moved/x",
         "touch lib/.git/hooks/x",
@@ -195,7 +210,9 @@ async fn git_commits_but_cannot_be_made_to_run_a_program() {
     check(&place, &coder, false, &refused).await;
     inside(&place, &coder, "echo .. > .git/commondir").await;
     assert_eq!(place.read(".git/commondir"), None);
-    let work = format!("git add script.sh; {GIT} commit -qm one; git checkout -qb next; git gc -q");
+    let work = format!(
+        "git add script.sh; {GIT} commit -qm one; git checkout -qb next; git fetch -q . next:copy; git gc -q"
+    );
     check(&place, &coder, true, &[&work]).await;
 }
 
@@ -274,6 +291,23 @@ async fn caches_are_written_to_a_layer_that_lasts_unless_they_are_configured() {
 }
 
 #[tokio::test]
+async fn a_cache_that_takes_no_overlay_is_replaced_and_the_model_is_told() {
+    let Some(mut place) = place() else { return };
+    // The kernel lets no file system be stacked on this one.
+    place.variables.push(("npm_config_cache", "/proc/fs".into()));
+    let coder = auto(&place).start().await.unwrap();
+    let text = inside(&place, &coder, "touch $npm_config_cache/a; echo $npm_config_cache").await;
+    assert!(
+        text.starts_with(place.home.join(".local/share/agent/caches").to_str().unwrap()),
+        "{text}"
+    );
+    assert!(
+        text.contains("[exit status 0]\n[The sandbox cannot put a layer over /proc/fs"),
+        "{text}"
+    );
+}
+
+#[tokio::test]
 async fn with_the_home_folder_writable_the_layer_works_and_the_agents_folders_stay_closed() {
     let Some(_) = place() else { return };
     let place = Place::new(true);
@@ -298,7 +332,7 @@ async fn a_command_has_terminals_of_its_own_and_no_hold_on_other_processes() {
     let Some(mut place) = place() else { return };
     let socket = tempfile::tempdir().unwrap();
     let path = socket.path().join("agent");
-    let _listener = std::os::unix::net::UnixListener::bind(&path).unwrap();
+    let _listener = UnixListener::bind(&path).unwrap();
     place.variables.push(("SSH_AUTH_SOCK", path.display().to_string()));
     let coder = auto(&place).start().await.unwrap();
     check(
@@ -323,9 +357,100 @@ async fn a_command_has_terminals_of_its_own_and_no_hold_on_other_processes() {
 }
 
 #[tokio::test]
+async fn socket_files_are_reached_only_in_the_workspace() {
+    let Some(place) = place() else { return };
+    let release = outside(&place, "uname -r");
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
+    if version < vec![7, 1] {
+        return say_not_run("it needs Linux 7.1");
+    }
+    let temporary = tempfile::tempdir().unwrap();
+    let coder = auto(&place).start().await.unwrap();
+    for (folder, is_reached) in
+        [(&*place.project, true), (&*place.home, false), (temporary.path(), false)]
+    {
+        let path = folder.join("socket");
+        let _listener = UnixListener::bind(&path).unwrap();
+        let connect = format!(
+            "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(shift) or die' {}",
+            path.display()
+        );
+        outside(&place, &connect);
+        check(&place, &coder, is_reached, &[&connect]).await;
+    }
+}
+
+#[tokio::test]
+async fn io_uring_is_refused() {
+    let Some(place) = place() else { return };
+    // 425 is `io_uring_setup`. With these arguments the kernel itself would give another error.
+    let set_up = "perl -e 'syscall(425, 0, 0); exit !$!{EACCES}'";
+    check(&place, &auto(&place).start().await.unwrap(), true, &[set_up]).await;
+}
+
+#[tokio::test]
+async fn a_32_bit_program_is_killed() {
+    let Some(place) = place() else { return };
+    // The smallest program for x86: a file header, one segment, and the system call `exit(0)`.
+    let write = r#"perl -e 'print pack "a16 v2 V5 v6 V8 H*", "\x7fELF\1\1\1",
+        2, 3, 1, 0x8048054, 52, 0, 0, 52, 32, 1, 0, 0, 0,
+        1, 0, 0x8048000, 0x8048000, 93, 93, 5, 0x1000,
+        "b80100000031dbcd80"' > old; chmod +x old"#;
+    outside(&place, write);
+    let run = "./old && echo ran || kill -l $?";
+    if outside(&place, &format!("{run} || true")) != "ran\n" {
+        return say_not_run("this system runs no 32-bit programs for x86");
+    }
+    let text = inside(&place, &auto(&place).start().await.unwrap(), run).await;
+    assert!(text.lines().any(|line| line == "SYS"), "{text}");
+}
+
+#[tokio::test]
+async fn a_refusal_is_explained_and_leaving_the_sandbox_asks() {
+    let Some(place) = place() else { return };
+    let person = Always::says(true);
+    let coder = auto(&place).person(person.clone()).start().await.unwrap();
+    assert!(inside(&place, &coder, "touch ~/new").await.contains("outside_sandbox"));
+    call(&coder, "bash", json!({"command": "bash script.sh", "outside_sandbox": true})).await;
+    assert!(person.heard().contains("outside the sandbox") && place.home.join("new").exists());
+}
+
+#[tokio::test]
+async fn a_job_keeps_the_limits_that_it_started_with() {
+    let Some(place) = place() else { return };
+    outside(&place, "mkfifo go");
+    let coder = auto(&place).deny("read(*.db)".parse().unwrap()).start().await.unwrap();
+    place.put("job.sh", "read < go; cat later.db; touch ~/new; echo > .mcp.json");
+    call(&coder, "bash", json!({"command": "bash job.sh", "background": true})).await;
+    place.put("later.db", "made-up");
+    coder.set_mode(Mode::Bypass);
+    outside(&place, "echo > go");
+    let text = call(&coder, "job", json!({"id": 1, "action": "wait"})).await.text();
+    assert!(text.contains("made-up") && place.read(".mcp.json").is_some(), "{text}");
+    assert!(!place.home.join("new").exists());
+}
+
+#[tokio::test]
+async fn hooks_do_not_run_in_the_sandbox() {
+    let Some(place) = place() else { return };
+    outside(
+        &place,
+        r#"mkdir -p ~/.config/agent
+        echo "hooks.PreToolUse = [{ hooks = [{ command = 'touch ~/ran' }] }]" > ~/.config/agent/config.toml"#,
+    );
+    check(&place, &auto(&place).start().await.unwrap(), true, &["test -e ~/ran"]).await;
+}
+
+#[tokio::test]
 async fn what_the_page_says_is_not_protected_is_not() {
     let Some(place) = place() else { return };
     outside(&place, "echo mine | tee ~/notes ~/a.db > ~/linked; ln ~/linked link");
+    outside(
+        &place,
+        &format!("git init -q; echo mine > old.db; git add old.db; {GIT} commit -qm one"),
+    );
+    outside(&place, "ulimit -t -u -v -f > limits");
+    let shared = tempfile::NamedTempFile::new().unwrap();
     let coder =
         auto(&place).deny("read(*.db)".parse().unwrap()).deny("edit(*.lock)".parse().unwrap());
     let coder = coder.start().await.unwrap();
@@ -334,12 +459,17 @@ async fn what_the_page_says_is_not_protected_is_not() {
         "echo > Makefile",
         "git init -q new; touch new/.git/hooks/x",
         "touch new.lock",
-        "chmod 600 ~/notes",
+        "chmod 600 ~/notes; touch -d yesterday -c -h ~/notes",
+        "git show HEAD:old.db | grep mine",
+        "ulimit -t -u -v -f | cmp limits",
+        &format!("echo changed > {}", shared.path().display()),
         "echo changed > link",
         "ls /proc/1",
     ];
     check(&place, &coder, true, &open).await;
-    assert_eq!(outside(&place, "cat ~/linked"), "changed\n");
+    let both = format!("cat ~/linked {}", shared.path().display());
+    assert_eq!(outside(&place, &both), "changed\nchanged\n");
+    check(&place, &coder, false, &["echo > new.lock"]).await;
 }
 
 /// Where namespaces are allowed, this runs itself again in a user namespace that allows no more.

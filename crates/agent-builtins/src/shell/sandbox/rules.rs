@@ -21,6 +21,9 @@ pub trait SandboxRules: Send + Sync + 'static {
     /// which also drops this future.
     async fn ask(&self, connection: &Connection) -> Result<(), String>;
 
+    /// Tells the user of something that the sandbox did to their files. It must not block.
+    fn warn(&self, text: &str);
+
     /// The folder that keeps what commands write to caches, for all workspaces. Without one, that
     /// lasts only as long as the sandbox.
     fn cache_layers(&self) -> Option<PathBuf>;
