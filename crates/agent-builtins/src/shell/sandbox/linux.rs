@@ -7,8 +7,9 @@ use std::process::Command;
 use std::{io, thread};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, PathBeneath, Compatible, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+    path_beneath_rules,
 };
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
@@ -41,7 +42,11 @@ pub(super) fn probe() -> Result<(), String> {
 }
 
 /// Makes `command` run inside the basic sandbox, or fail to start.
-pub(super) fn confine(command: &mut Command, writable: &Writable, pty: Option<&Pty>) -> io::Result<()> {
+pub(super) fn confine(
+    command: &mut Command,
+    writable: &Writable,
+    pty: Option<&Pty>,
+) -> io::Result<()> {
     restrict(command, writable, pty, None)
 }
 
@@ -100,7 +105,8 @@ fn rules_for(
         None => (CWD, ResolveFlags::NO_SYMLINKS),
     };
     let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let opened = paths.iter().map(move |path| openat2(start, path.as_ref(), flags, Mode::empty(), resolve));
+    let opened =
+        paths.iter().map(move |path| openat2(start, path.as_ref(), flags, Mode::empty(), resolve));
     opened.flatten().map(move |place| Ok(PathBeneath::new(place, access)))
 }
 
@@ -118,7 +124,9 @@ fn empty_ruleset(network: Network) -> Result<RulesetCreated, RulesetError> {
             .set_compatibility(CompatLevel::HardRequirement)
             .handle_access(AccessNet::from_all(REQUIRED))?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessNet::from_all(WANTED))?.scope(Scope::from_all(WANTED))?.create(),
+            .handle_access(AccessNet::from_all(WANTED))?
+            .scope(Scope::from_all(WANTED))?
+            .create(),
     }
 }
 

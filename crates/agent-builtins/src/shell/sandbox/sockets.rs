@@ -32,12 +32,15 @@ pub(super) fn filter(network: Network) -> Result<BpfProgram, BackendError> {
         Network::None => &[][..],
         Network::Own => &[libc::AF_INET, libc::AF_INET6],
     };
-    let conditions = LOCAL_FAMILIES.iter().chain(more).copied().map(is_not).collect::<Result<_, _>>()?;
+    let conditions =
+        LOCAL_FAMILIES.iter().chain(more).copied().map(is_not).collect::<Result<_, _>>()?;
     let is_not_local = SeccompRule::new(conditions)?;
 
     let mut refused = BTreeMap::new();
     // io_uring can create sockets too. No rule means "always".
-    for (call, rules) in [(libc::SYS_socket, vec![is_not_local]), (libc::SYS_io_uring_setup, vec![])] {
+    for (call, rules) in
+        [(libc::SYS_socket, vec![is_not_local]), (libc::SYS_io_uring_setup, vec![])]
+    {
         refused.insert(call | X32_BIT, rules.clone());
         refused.insert(call, rules);
     }

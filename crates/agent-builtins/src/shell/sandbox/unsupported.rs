@@ -26,7 +26,12 @@ impl Namespaced {
         Err(io::Error::other(REASON))
     }
 
-    pub(super) fn admit(&self, _: &mut Command, _: Streams, _: &Capture) -> io::Result<(Option<Pty>, Slot)> {
+    pub(super) fn admit(
+        &self,
+        _: &mut Command,
+        _: Streams,
+        _: &Capture,
+    ) -> io::Result<(Option<Pty>, Slot)> {
         match *self {}
     }
 }

@@ -59,7 +59,9 @@ impl Caches {
         layers: Option<PathBuf>,
         writable: &Writable,
     ) -> io::Result<Self> {
-        let named = |variable| shell.environment.get(variable).map(PathBuf::from).filter(|it| it.is_absolute());
+        let named = |variable| {
+            shell.environment.get(variable).map(PathBuf::from).filter(|it| it.is_absolute())
+        };
         let Some(home) = named("HOME") else { return Ok(Self::default()) };
         let layer = Layer::take(layers, &shell.folder, shell.environment.temporary_folder())?;
         let (mut covered, mut replaced) = (Vec::<PathBuf>::new(), Vec::new());
@@ -83,8 +85,13 @@ impl Caches {
                     continue;
                 }
                 Some(Err(error)) => {
-                    let instead = variable.map_or("it is read-only".into(), |it| format!("${it} names another folder"));
-                    failures.push(format!("[The sandbox cannot put a layer over {}: {error}. So {instead}.]", place.display()));
+                    let instead = variable.map_or("it is read-only".into(), |it| {
+                        format!("${it} names another folder")
+                    });
+                    failures.push(format!(
+                        "[The sandbox cannot put a layer over {}: {error}. So {instead}.]",
+                        place.display()
+                    ));
                 }
                 None => {}
             }
@@ -111,13 +118,19 @@ impl Caches {
 }
 
 /// Writable folders inside the cache are brought back, so that they are written through.
-fn mount_overlay(namespaces: &Namespaces, cache: &Path, layer: &Layer, writable: &Writable) -> io::Result<()> {
+fn mount_overlay(
+    namespaces: &Namespaces,
+    cache: &Path,
+    layer: &Layer,
+    writable: &Writable,
+) -> io::Result<()> {
     let (upper, work_folder) = layer.overlay_folders(cache)?;
     let [lower, upper, work] = [cache, &upper, &work_folder].map(|path| {
         path.to_string_lossy().replace('\\', "\\\\").replace(',', "\\,").replace(':', "\\:")
     });
     // Without `volatile`, leaving would wait until the whole disk is synced.
-    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,index=off,volatile");
+    let options =
+        format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,index=off,volatile");
     let overlay = Step::Overlay { folder: c_path(cache)?, options: CString::new(options)? };
     let mut steps = vec![Step::enter(cache)?, overlay];
     for inner in writable.own.iter().chain(&writable.temporary) {

@@ -87,7 +87,8 @@ impl Client {
     pub(super) fn set_aside(&self, among: Among) {
         for what_happened in self.missing.set_aside(among) {
             self.capture.note(format!("[{what_happened}.]"));
-            self.rules.warn(&format!("{what_happened}. If you made it yourself, give it its name back"));
+            self.rules
+                .warn(&format!("{what_happened}. If you made it yourself, give it its name back"));
         }
     }
 
@@ -98,8 +99,13 @@ impl Client {
             Some(answer) => answer,
             // On its own task, the question stays open while a program gives up and tries again.
             None => {
-                let asking = self.ended.clone().run_until_cancelled_owned(self.clone().ask_once(connection));
-                tokio::spawn(asking).await.ok().flatten().unwrap_or(Err("the command has ended".into()))
+                let asking =
+                    self.ended.clone().run_until_cancelled_owned(self.clone().ask_once(connection));
+                tokio::spawn(asking)
+                    .await
+                    .ok()
+                    .flatten()
+                    .unwrap_or(Err("the command has ended".into()))
             }
         };
         answer

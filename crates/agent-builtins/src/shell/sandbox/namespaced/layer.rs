@@ -27,13 +27,19 @@ pub(super) struct Layer {
 }
 
 impl Layer {
-    pub(super) fn take(layers: Option<PathBuf>, workspace: &Path, temporary: &Path) -> io::Result<Self> {
+    pub(super) fn take(
+        layers: Option<PathBuf>,
+        workspace: &Path,
+        temporary: &Path,
+    ) -> io::Result<Self> {
         let kept = layers.and_then(|layers| {
-            let mut names = (1..=MAX_PER_WORKSPACE).map(|n| format!("{}-{n}", short_name(workspace)));
+            let mut names =
+                (1..=MAX_PER_WORKSPACE).map(|n| format!("{}-{n}", short_name(workspace)));
             names.find_map(|name| Self::lock(&layers.join(name)).ok())
         });
         let Some(layer) = kept else {
-            let path = tempfile::Builder::new().prefix("agent-caches-").tempdir_in(temporary)?.keep();
+            let path =
+                tempfile::Builder::new().prefix("agent-caches-").tempdir_in(temporary)?.keep();
             return Ok(Self { path: path.canonicalize()?, lock: None });
         };
         // Measuring takes too long for a command to wait for.
@@ -78,7 +84,10 @@ impl Drop for Layer {
 }
 
 fn short_name(path: &Path) -> String {
-    Sha256::digest(path.as_os_str().as_bytes())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(path.as_os_str().as_bytes())[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Marks `layer` if it is too large, and deletes the idle layers beside it.
@@ -113,7 +122,9 @@ pub(super) fn open_up(top: &Path) -> io::Result<()> {
     while let Some(folder) = folders.pop() {
         fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
         let entries = fs::read_dir(folder)?.flatten();
-        folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+        folders.extend(
+            entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()),
+        );
     }
     Ok(())
 }

@@ -39,15 +39,24 @@ fn set_aside(path: &Path) -> Option<String> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
         Err(error) => format!("and could not be renamed: {error}"),
     };
-    Some(format!("{} is protected and appeared while a sandboxed command ran, {outcome}", path.display()))
+    Some(format!(
+        "{} is protected and appeared while a sandboxed command ran, {outcome}",
+        path.display()
+    ))
 }
 
 fn rename(path: &Path) -> io::Result<PathBuf> {
-    let names = (1..=MAX_NAMES_TRIED).map(|number| path.with_added_extension(format!("refused-{number}")));
+    let names =
+        (1..=MAX_NAMES_TRIED).map(|number| path.with_added_extension(format!("refused-{number}")));
     let new = names.into_iter().find(|new| new.symlink_metadata().is_err());
     let new = new.ok_or(io::ErrorKind::AlreadyExists)?;
     let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
     let folder = openat2(CWD, path.parent().unwrap_or(path), flags, Mode::empty(), resolve)?;
-    renameat(&folder, path.file_name().unwrap_or_default(), &folder, new.file_name().unwrap_or_default())?;
+    renameat(
+        &folder,
+        path.file_name().unwrap_or_default(),
+        &folder,
+        new.file_name().unwrap_or_default(),
+    )?;
     Ok(new)
 }

@@ -51,7 +51,11 @@ pub(super) struct Namespaced {
 
 impl Namespaced {
     /// This blocks, and needs a tokio runtime.
-    pub(super) fn start(shell: &Shell, rules: &Arc<dyn SandboxRules>, writable: &Writable) -> io::Result<Self> {
+    pub(super) fn start(
+        shell: &Shell,
+        rules: &Arc<dyn SandboxRules>,
+        writable: &Writable,
+    ) -> io::Result<Self> {
         let namespaces = Arc::new(Namespaces::create()?);
         let clients = Arc::new(Clients::new(rules.clone()));
         let mut writable = writable.clone();

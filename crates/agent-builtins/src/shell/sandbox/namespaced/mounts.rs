@@ -80,10 +80,14 @@ impl Step {
 // rustix has no `mount_setattr`.
 #[allow(unsafe_code)]
 fn set_attributes(mount: BorrowedFd<'_>, attributes: u64, flags: libc::c_int) -> io::Result<()> {
-    let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (mount, flags, size) = (mount.as_raw_fd(), flags | libc::AT_EMPTY_PATH, size_of_val(&change));
+    let change =
+        libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (mount, flags, size) =
+        (mount.as_raw_fd(), flags | libc::AT_EMPTY_PATH, size_of_val(&change));
     // SAFETY: both pointers are valid, `size` is that of `change`, and the call only reads them.
-    let result = unsafe { libc::syscall(libc::SYS_mount_setattr, mount, c"".as_ptr(), flags, &change, size) };
+    let result = unsafe {
+        libc::syscall(libc::SYS_mount_setattr, mount, c"".as_ptr(), flags, &change, size)
+    };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
@@ -99,13 +103,18 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(paths: SandboxPaths, writable: &Writable, start_in: Option<&Path>) -> io::Result<Self> {
+    pub(super) fn new(
+        paths: SandboxPaths,
+        writable: &Writable,
+        start_in: Option<&Path>,
+    ) -> io::Result<Self> {
         let roots: BTreeSet<_> = writable.own.iter().chain(&writable.temporary).collect();
         // Landlock sees to the paths that lie apart from all writable folders.
         let is_exposed = |path: &PathBuf| roots.iter().any(|root| path.starts_with(root));
         let holds_own = |path: &PathBuf| writable.own.iter().any(|own| own.starts_with(path));
 
-        let hidden = paths.hidden.iter().map(|path| locate(&path.canonicalize().unwrap_or(path.clone())));
+        let hidden =
+            paths.hidden.iter().map(|path| locate(&path.canonicalize().unwrap_or(path.clone())));
         let hidden: BTreeSet<_> = hidden.filter(|path| path.exists()).collect();
         let read_only = paths.read_only.iter().map(|path| locate(path));
         let (read_only, missing): (BTreeSet<_>, BTreeSet<_>) = read_only
@@ -174,7 +183,11 @@ fn pin_parents<'a>(
     Ok(())
 }
 
-fn hide_folder(steps: &mut Vec<Step>, folder: &Path, shown: &BTreeMap<PathBuf, u64>) -> io::Result<()> {
+fn hide_folder(
+    steps: &mut Vec<Step>,
+    folder: &Path,
+    shown: &BTreeMap<PathBuf, u64>,
+) -> io::Result<()> {
     let is_inside = |path: &Path| path.starts_with(folder) && path != folder && path.is_dir();
     let shown: Vec<_> = shown.iter().filter(|(path, _)| is_inside(path)).collect();
     if !shown.is_empty() {

@@ -70,7 +70,9 @@ pub(in crate::shell::sandbox) fn probe_namespaces() -> Result<(), String> {
 impl Namespaces {
     pub(super) fn create() -> io::Result<Self> {
         // Root goes without a user namespace if it can, since other users' files are closed in one.
-        let needs_user = !capabilities(None)?.effective.contains(CapabilitySet::SYS_ADMIN | CapabilitySet::NET_ADMIN);
+        let needs_user = !capabilities(None)?
+            .effective
+            .contains(CapabilitySet::SYS_ADMIN | CapabilitySet::NET_ADMIN);
         let (user, group) = (geteuid().as_raw(), getegid().as_raw());
         let (user_map, group_map) = (format!("{user} {user} 1"), format!("{group} {group} 1"));
         let mut opened = in_child(move |parent| {
@@ -100,7 +102,8 @@ impl Namespaces {
         let handles = opened.by_ref().take(2 + usize::from(needs_user)).collect();
         let root = opened.next().ok_or(io::ErrorKind::UnexpectedEof)?;
         let mut files = opened.map(File::from);
-        let (socket_tables, socket_counts) = std::iter::from_fn(|| files.next().zip(files.next())).unzip();
+        let (socket_tables, socket_counts) =
+            std::iter::from_fn(|| files.next().zip(files.next())).unzip();
         Ok(Self { handles, root, socket_tables, socket_counts })
     }
 
@@ -168,7 +171,8 @@ struct Parent(UnixDatagram);
 impl Parent {
     fn send(&self, descriptor: OwnedFd) -> io::Result<()> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (descriptors, mut control) = ([descriptor.as_fd()], SendAncillaryBuffer::new(&mut space));
+        let (descriptors, mut control) =
+            ([descriptor.as_fd()], SendAncillaryBuffer::new(&mut space));
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
         sendmsg(&self.0, &[IoSlice::new(&[0])], &mut control, SendFlags::DONTWAIT)?;
         Ok(())
@@ -181,7 +185,9 @@ impl Parent {
 
 /// Does `work` in a forked child, and returns the descriptors that it sent.
 #[allow(unsafe_code)]
-fn in_child(work: impl Fn(&Parent) -> io::Result<()> + Send + Sync + 'static) -> io::Result<Vec<OwnedFd>> {
+fn in_child(
+    work: impl Fn(&Parent) -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Vec<OwnedFd>> {
     let (ours, theirs) = UnixDatagram::pair()?;
     let parent = Parent(theirs);
     // `Command` forks, and brings back an error. The child leaves before any program is run.

@@ -52,11 +52,19 @@ impl Outbound {
             value.unwrap_or_default().to_string_lossy().into_owned()
         };
         let builder = Matcher::builder().all(setting("all_proxy")).no(setting("no_proxy"));
-        Self { user_proxies: builder.http(setting("http_proxy")).https(setting("https_proxy")).build() }
+        Self {
+            user_proxies: builder.http(setting("http_proxy")).https(setting("https_proxy")).build(),
+        }
     }
 
     /// A name is looked up only once it is approved, since a look-up can itself carry data out.
-    pub(super) async fn connect(&self, client: &Arc<Client>, host: &str, port: u16, is_tunnel: bool) -> Result<Route, Failure> {
+    pub(super) async fn connect(
+        &self,
+        client: &Arc<Client>,
+        host: &str,
+        port: u16,
+        is_tunnel: bool,
+    ) -> Result<Route, Failure> {
         let approve = async |host: String, private_name| {
             client.approve(Connection { host, port, private_name }).await.map_err(Failure::Refused)
         };
@@ -129,7 +137,8 @@ async fn through(proxy: Intercept, target: Uri, is_tunnel: bool) -> Result<Route
         }
         Some("http") => {
             let tunnel = Tunnel::new(address, connector);
-            let mut tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+            let mut tunnel =
+                proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
             tunnel.call(target).await?
         }
         Some("socks5" | "socks5h") => {
@@ -161,14 +170,18 @@ mod tests {
 
     #[test]
     fn a_name_does_not_open_its_private_addresses() {
-        let parse = |list: &str| list.split(' ').map(|it| it.parse().unwrap()).collect::<Vec<SocketAddr>>();
+        let parse =
+            |list: &str| list.split(' ').map(|it| it.parse().unwrap()).collect::<Vec<SocketAddr>>();
         for (found, chosen, private_host) in [
             ("10.0.0.1:80 11.0.0.1:80 [::1]:80", "11.0.0.1:80", None),
             ("[::1]:80 127.0.0.1:80", "127.0.0.1:80", Some("127.0.0.1")),
             ("[fd00::1]:80", "[fd00::1]:80", Some("[fd00::1]")),
             ("198.18.0.7:80", "198.18.0.7:80", None),
         ] {
-            assert_eq!(choose(parse(found).into_iter()), (parse(chosen), private_host.map(String::from)));
+            assert_eq!(
+                choose(parse(found).into_iter()),
+                (parse(chosen), private_host.map(String::from))
+            );
         }
     }
 }

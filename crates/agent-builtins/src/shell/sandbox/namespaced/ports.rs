@@ -50,7 +50,11 @@ struct Relays {
 }
 
 impl Ports {
-    pub(super) fn new(namespaces: Arc<Namespaces>, rules: Arc<dyn SandboxRules>, clients: Arc<Clients>) -> Self {
+    pub(super) fn new(
+        namespaces: Arc<Namespaces>,
+        rules: Arc<dyn SandboxRules>,
+        clients: Arc<Clients>,
+    ) -> Self {
         Self { namespaces, rules, clients, relays: Mutex::default() }
     }
 
@@ -92,14 +96,22 @@ impl Ports {
     pub(super) fn open_local_services(&self) {
         let ports = self.rules.local_ports();
         let mut relays = self.relays.lock();
-        let tables = ["/proc/self/net/tcp", "/proc/self/net/tcp6"].into_iter().filter(|_| !ports.is_empty());
+        let tables =
+            ["/proc/self/net/tcp", "/proc/self/net/tcp6"].into_iter().filter(|_| !ports.is_empty());
         let mut running = listeners(&tables.flat_map(File::open).collect::<Vec<_>>());
         running.retain(|port, _| ports.contains(port) && !relays.published.contains_key(port));
         relays.services.retain(|port, relay| running.contains_key(port) && !relay.is_empty());
         for (port, service) in running {
-            let service = if service.ip().is_loopback() { service } else { (Ipv4Addr::LOCALHOST, port).into() };
+            let service = if service.ip().is_loopback() {
+                service
+            } else {
+                (Ipv4Addr::LOCALHOST, port).into()
+            };
             let listen = |address| self.namespaces.listen(address);
-            relays.services.entry(port).or_insert_with(|| relay(port, listen, move || TcpStream::connect(service)));
+            relays
+                .services
+                .entry(port)
+                .or_insert_with(|| relay(port, listen, move || TcpStream::connect(service)));
         }
     }
 
@@ -111,13 +123,16 @@ impl Ports {
         relays.published.retain(|port, _| servers.contains_key(port));
         for (port, server) in servers.into_iter().take(MAX_PUBLISHED) {
             let namespaces = self.namespaces.clone();
-            let open = || relay(port, listen_outside, move || connect_inside(namespaces.clone(), server));
+            let open =
+                || relay(port, listen_outside, move || connect_inside(namespaces.clone(), server));
             match relays.published.entry(port) {
                 Entry::Occupied(entry) if entry.get().is_empty() => *entry.into_mut() = open(),
                 Entry::Occupied(_) => {}
                 Entry::Vacant(entry) => {
                     if entry.insert(open()).is_empty() {
-                        let note = format!("[Port {port} is taken on the user's machine, so they cannot reach a server on it.]");
+                        let note = format!(
+                            "[Port {port} is taken on the user's machine, so they cannot reach a server on it.]"
+                        );
                         self.clients.all().iter().for_each(|it| it.capture.note(note.clone()));
                     }
                 }
@@ -156,7 +171,9 @@ where
         }
     };
     let listeners = LOOPBACKS.into_iter().map_while(|ip| listen((ip, port).into()).ok());
-    listeners.map(|it| AbortOnDropHandle::new(tokio::spawn(accept_each(it, join.clone())))).collect()
+    listeners
+        .map(|it| AbortOnDropHandle::new(tokio::spawn(accept_each(it, join.clone()))))
+        .collect()
 }
 
 /// Serves connections until it is dropped, which ends them too.

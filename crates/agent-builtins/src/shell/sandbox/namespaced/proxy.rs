@@ -46,10 +46,16 @@ type Body = Either<Incoming, String>;
 type Tunnel = Mutex<Option<(OnUpgrade, TcpStream)>>;
 
 /// The variables that lead a command's programs to the proxy.
-pub(super) fn variables(host: Ipv4Addr, environment: &Environment) -> Vec<(&'static str, OsString)> {
+pub(super) fn variables(
+    host: Ipv4Addr,
+    environment: &Environment,
+) -> Vec<(&'static str, OsString)> {
     let port = ADDRESS.port();
-    let mut all = Vec::from(PROXY_VARIABLES.map(|name| (name, format!("http://{host}:{port}").into())));
-    all.extend(["no_proxy", "NO_PROXY"].map(|name| (name, "localhost,127.0.0.1,::1,0.0.0.0".into())));
+    let mut all =
+        Vec::from(PROXY_VARIABLES.map(|name| (name, format!("http://{host}:{port}").into())));
+    all.extend(
+        ["no_proxy", "NO_PROXY"].map(|name| (name, "localhost,127.0.0.1,::1,0.0.0.0".into())),
+    );
     all.push(("NODE_USE_ENV_PROXY", "1".into()));
     for name in ["GRADLE_OPTS", "MAVEN_OPTS"] {
         let mut options = environment.get(name).unwrap_or_default().to_owned();
@@ -90,11 +96,17 @@ async fn serve_client(stream: TcpStream, client: Option<Arc<Client>>, outbound: 
     client.ended.run_until_cancelled(serve).await;
 }
 
-async fn answer(request: Request<Incoming>, client: &Arc<Client>, outbound: &Outbound, tunnel: &Tunnel) -> Result<Response<Body>, Failure> {
+async fn answer(
+    request: Request<Incoming>,
+    client: &Arc<Client>,
+    outbound: &Outbound,
+    tunnel: &Tunnel,
+) -> Result<Response<Body>, Failure> {
     let is_tunnel = request.method() == Method::CONNECT;
     let uri = request.uri();
     let Some(host) = uri.host().filter(|_| is_tunnel || uri.scheme_str() == Some("http")) else {
-        let advice = "This is the sandbox's proxy. It takes CONNECT, and requests for http:// URLs.";
+        let advice =
+            "This is the sandbox's proxy. It takes CONNECT, and requests for http:// URLs.";
         return Ok(plain(StatusCode::BAD_REQUEST, advice.into()));
     };
     let port = uri.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
@@ -115,10 +127,15 @@ async fn pass_on(mut request: Request<Incoming>, route: Route) -> Result<Respons
     headers.remove("proxy-connection");
     headers.remove(PROXY_AUTHORIZATION);
     match route.http_proxy {
-        Some(proxy) => headers.extend(proxy.basic_auth().map(|it| (PROXY_AUTHORIZATION, it.clone()))),
-        None => *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default(),
+        Some(proxy) => {
+            headers.extend(proxy.basic_auth().map(|it| (PROXY_AUTHORIZATION, it.clone())))
+        }
+        None => {
+            *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default()
+        }
     }
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(route.stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(route.stream)).await?;
     // It ends when the response has been read or dropped.
     tokio::spawn(connection);
     Ok(sender.send_request(request).await?.map(Either::Left))
@@ -133,5 +150,7 @@ fn plain(status: StatusCode, text: String) -> Response<Body> {
 
 fn explain(error: &(dyn Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.fold("The sandbox's proxy could not connect".into(), |text, cause| format!("{text}: {cause}"))
+    causes.fold("The sandbox's proxy could not connect".into(), |text, cause| {
+        format!("{text}: {cause}")
+    })
 }
