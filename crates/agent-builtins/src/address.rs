@@ -10,11 +10,16 @@ pub(crate) fn is_private(address: IpAddr) -> bool {
     }
 }
 
-/// As [`is_private`], for an address that a name was resolved to. VPNs and proxies in "fake IP" mode
-/// answer for every name from the benchmarking range, so there the address says nothing of the host.
+/// As [`is_private`], for an address that the sandbox's proxy has resolved an allowed name to. VPNs
+/// and transparent proxies answer for every name from the benchmarking or documentation ranges,
+/// where no real host is, so such an address says nothing of the host.
+#[cfg(any(target_os = "linux", test))]
 pub(crate) fn is_private_answer(address: IpAddr) -> bool {
-    let is_fake = matches!(address, IpAddr::V4(it) if matches!(it.octets(), [198, 18..=19, ..]));
-    is_private(address) && !is_fake
+    let is_stand_in = match address {
+        IpAddr::V4(it) => it.is_documentation() || matches!(it.octets(), [198, 18..=19, ..]),
+        IpAddr::V6(_) => false,
+    };
+    is_private(address) && !is_stand_in
 }
 
 fn is_private_v4(address: Ipv4Addr) -> bool {
@@ -75,10 +80,10 @@ mod tests {
     }
 
     #[test]
-    fn only_the_benchmarking_range_is_public_when_a_name_leads_to_it() {
+    fn only_ranges_without_real_hosts_are_public_when_a_name_leads_to_it() {
         let addresses = ["198.18.0.7", "198.19.255.1", "192.0.2.1", "10.0.0.1", "fc00::1"];
         let answers = addresses.map(|it| is_private_answer(it.parse().unwrap()));
-        assert_eq!(answers, [false, false, true, true, true]);
+        assert_eq!(answers, [false, false, false, true, true]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use url::{Host, Url};
 
 use super::{FetchCheck, Gate, fetchable};
-use crate::address::{is_private, is_private_answer};
+use crate::address::is_private;
 
 /// The most of a body that is read, and again the most that it is unpacked to.
 const MAX_BODY_BYTES: usize = 5 << 20;
@@ -89,7 +89,6 @@ async fn request(url: &Url, gate: &Gate) -> Result<Response, ToolError> {
     let host = url.host_str().unwrap_or_default();
     let addresses =
         resolve(url).await.map_err(|error| format!("Cannot find {host}: {error}. {NO_PROXY}"))?;
-    let is_private = if url.domain().is_some() { is_private_answer } else { is_private };
     if let Some(private) = addresses.iter().map(SocketAddr::ip).find(|&ip| is_private(ip))
         && !gate(url.as_str(), FetchCheck::PrivateAddress)
     {
