@@ -12,21 +12,29 @@ use agent_loop::providers::Demo;
 use agent_loop::{RunOptions, VendorTool};
 use agent_session::approval::{Mode, Permissions, Policy};
 use agent_session::checkpoint::{Checkpoints, announce_edits};
+use agent_session::command_hooks::CommandHooks;
 use agent_session::commands::Commands;
+use agent_session::definitions::Definitions;
 use agent_session::mcp::{Mcp, Servers};
 use agent_session::skills::{self, Skills};
+use agent_session::sub_agent::Task;
 use agent_session::{Context, JobNotices, Receipts, Session, SessionBuilder, SessionError};
 
 use crate::builder::{ModelChoice, Opening, Storage};
 use crate::filtered::SetAsideFiltered;
+use crate::mcp_host::McpHost;
 use crate::modes::WithAutoTip;
 use crate::notices::{AddedFolders, SandboxNotice};
+use crate::notifying::Notifying;
 use crate::processes::Processes;
 use crate::redact_keys::RedactSavedKeys;
 use crate::tools::{self, ToolChoice};
 use crate::unsaved::SaveAndReload;
 use crate::vendor_notices::VendorNotices;
-use crate::{Coder, CoderBuilder, CoderError, SavedSessions, login, sandbox, settings, status};
+use crate::{
+    Coder, CoderBuilder, CoderError, SavedSessions, login, sandbox, settings, status,
+    sub_agent_model,
+};
 
 /// How long a failing provider is waited for, unless the settings count retries.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
@@ -49,6 +57,7 @@ pub(crate) async fn start(mut recipe: CoderBuilder) -> Result<Coder, CoderError>
     for folder in &mut recipe.added_folders {
         *folder = settings::real_folder(folder)?;
     }
+    recipe.added_folders.extend(config.added_folders());
     let data_folder = match &recipe.storage {
         Storage::FromConfig => config.user_folders().map(|folders| folders.data()),
         Storage::In(folder) => Some(folder.as_path()),
@@ -63,12 +72,12 @@ impl Assembly {
         let (config, folder) = (&self.config, self.config.folder());
         self.warn(config.warnings());
         let choice = ToolChoice::new(config, &self.recipe)?;
-        let skills = self.skills();
+        let (skills, definitions) = (self.skills(), self.definitions());
 
         let variables = config.child_environment().into_iter().chain(self.recipe.variables.clone());
         let writable = [config.cache_folders(), self.recipe.added_folders.clone()].concat();
         let shell = Shell::new(folder, variables).with_writable_folders(writable);
-        let permissions = self.permissions(&shell, &skills);
+        let (permissions, hooks) = self.permissions_and_hooks(&shell, &skills);
         let (saved, person) = (self.saved.as_ref(), self.recipe.person.clone());
         let shell = shell.with_namespaces(sandbox::Rules::new(&permissions, config, saved, person));
         let policy = permissions.policy().clone();
@@ -79,20 +88,22 @@ impl Assembly {
         let workspace =
             self.recipe.buffers.clone().into_iter().fold(workspace, Workspace::with_buffers);
 
-        let mut tools = tools::built_in(&workspace, &shell, permissions.policy())?;
+        let task = self.task(&definitions);
+        let mut tools = tools::built_in(&workspace, &shell, permissions.policy(), task)?;
         tools.extend(&skills.tools())?;
         self.recipe.tools.iter().try_for_each(|tool| tools.add(tool.clone()))?;
         let tools = choice.offer(&tools);
-        let context = self.context();
+        let policy = permissions.policy().clone();
+        let context = self.context().hiding(move |path| policy.hides(path));
         let context = if choice.offers("skill") { skills.add_to(context) } else { context };
 
-        let (servers, commands) = (self.start_servers(), Commands::new());
+        let (servers, commands) = (self.start_servers(&shell, hooks.clone()), Commands::new());
         let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
         let receipts = Receipts::new(folder);
         // The model is chosen once the session is open, since a resumed one has a say in that.
         let session = Session::builder(Demo::new())
             .options(RunOptions::new().hook(receipts.clone()))
-            .options(self.run_options(tools, &permissions, &shell, mcp))
+            .options(self.run_options(tools, &permissions, hooks.as_ref(), &shell, mcp))
             .prompt_context(context)
             .on_reset(move || workspace.forget_reads());
         let session = self.open(self.with_checkpoints(session, &shell)).await?;
@@ -112,9 +123,12 @@ impl Assembly {
         commands.add(skills::init_command(folder));
         commands.add(skills::remember_command(folder));
         skills.add_commands(&commands);
+        self.warn(definitions.add_commands(&commands));
 
+        let person = self.recipe.person.clone();
+        let processes = Processes::new(session.clone(), shell.clone(), servers, hooks, person);
         Ok(Coder {
-            processes: Some(Arc::new(Processes::new(session.clone(), shell.clone(), servers))),
+            processes: Some(Arc::new(processes)),
             first_mode: permissions.policy().mode(),
             session,
             commands,
@@ -136,6 +150,7 @@ impl Assembly {
         &self,
         tools: RunOptions,
         permissions: &Permissions,
+        hooks: Option<&CommandHooks>,
         shell: &Shell,
         mcp: Mcp,
     ) -> RunOptions {
@@ -148,8 +163,8 @@ impl Assembly {
             Some(retries) => options.max_retries(retries),
             None => options.wait_out_outages(OUTAGE_LIMIT),
         };
-        if let Some(hooks) = self.config.command_hooks() {
-            options = options.hook(hooks.with_permissions(permissions.clone()));
+        if let Some(hooks) = hooks {
+            options = hooks.add_to(options);
         }
         if self.config.get(|it| &it.web_search) == Some(true) {
             options = options.tool(VendorTool::WebSearch);
@@ -166,7 +181,12 @@ impl Assembly {
         self.recipe.buffers.clone().map(SaveAndReload).into_iter().fold(options, RunOptions::hook)
     }
 
-    fn permissions(&self, shell: &Shell, skills: &Skills) -> Permissions {
+    /// The two know of each other: hooks can approve a call, and a question runs hooks.
+    fn permissions_and_hooks(
+        &self,
+        shell: &Shell,
+        skills: &Skills,
+    ) -> (Permissions, Option<CommandHooks>) {
         let (config, shell, person) =
             (self.config.clone(), shell.clone(), self.recipe.person.clone());
         let policy = self.policy(&shell, skills);
@@ -180,10 +200,19 @@ impl Assembly {
         };
         sandbox_follows(policy.mode());
         let approver = WithAutoTip::new(self.recipe.person.clone(), policy.clone());
-        Permissions::new(policy)
+        let permissions = Permissions::new(policy)
             .with_mode_listener(sandbox_follows)
-            .with_saver(move |rule| config.save_rule(rule).map_err(io::Error::other))
-            .with_approver(approver)
+            .with_saver(move |rule| config.save_rule(rule).map_err(io::Error::other));
+        let hooks = self.command_hooks().map(|hooks| hooks.with_permissions(permissions.clone()));
+        (permissions.with_approver(Notifying { approver, hooks: hooks.clone() }), hooks)
+    }
+
+    fn command_hooks(&self) -> Option<CommandHooks> {
+        let hooks = self.config.command_hooks()?;
+        Some(match self.saved.clone() {
+            Some(saved) => hooks.with_transcripts(move |id| saved.log_path(id)),
+            None => hooks,
+        })
     }
 
     fn policy(&self, shell: &Shell, skills: &Skills) -> Policy {
@@ -211,6 +240,27 @@ impl Assembly {
         skills
     }
 
+    fn definitions(&self) -> Definitions {
+        if !self.recipe.has_project_context {
+            return Definitions::default();
+        }
+        let definitions = Definitions::load(self.config.definition_folders());
+        self.warn(definitions.warnings());
+        definitions
+    }
+
+    /// A program that brings its own provider has no other models to choose from.
+    fn task(&self, definitions: &Definitions) -> Task {
+        let task = Task::new().with_agents(definitions.agents());
+        if matches!(self.recipe.model, ModelChoice::Own(_)) {
+            return task;
+        }
+        let (config, person) = (self.config.clone(), self.recipe.person.clone());
+        task.with_models(move |wanted, parent| {
+            sub_agent_model::find(config.clone(), person.clone(), wanted, parent)
+        })
+    }
+
     fn context(&self) -> Context {
         match self.recipe.has_project_context {
             true => self.config.context(),
@@ -218,11 +268,21 @@ impl Assembly {
         }
     }
 
-    fn start_servers(&self) -> Servers {
+    fn start_servers(&self, shell: &Shell, hooks: Option<CommandHooks>) -> Servers {
         let config = &self.config;
         let lookup = |name: &str| config.environment().get(name);
         let servers = config.mcp_servers().into_iter().chain(self.recipe.mcp_servers.clone());
-        Servers::start(servers, config.folder(), config.child_environment(), lookup)
+        let host = McpHost {
+            roots: [config.folder().into()]
+                .into_iter()
+                .chain(self.recipe.added_folders.clone())
+                .collect(),
+            token_folder: config.user_folders().map(|folders| folders.keys().join("mcp.d")),
+            shell: shell.clone(),
+            person: self.recipe.person.clone(),
+            hooks,
+        };
+        Servers::start_with(host, servers, config.folder(), config.child_environment(), lookup)
     }
 
     fn with_checkpoints(&self, session: SessionBuilder, shell: &Shell) -> SessionBuilder {

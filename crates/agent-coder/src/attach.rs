@@ -1,4 +1,4 @@
-//! `@path` in a typed message attaches a text file, a picture or a PDF.
+//! `@path` in a typed message attaches a text file, a picture or a PDF. So does dropping a picture.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use agent_builtins::{read_picture, read_text};
 use agent_loop::{Content, Document, Image, Input};
 
-use crate::{Coder, CommandError};
+use crate::{Coder, CommandError, dropped};
 
 /// How much of a text file is attached. The model can read the rest.
 const MAX_TEXT_BYTES: usize = 100_000;
@@ -64,18 +64,22 @@ impl Coder {
     pub(crate) fn attach(&self, typed: &str) -> Prompt {
         let (mut prompt, mut seen) =
             (Prompt { input: typed.into(), notes: Vec::new() }, Vec::new());
-        let file = |name| Some((name, self.mentioned_path(name).filter(|path| path.is_file())?));
-        for (name, path) in mentions(typed).filter_map(|it| possible_paths(it).find_map(file)) {
-            if seen.contains(&name) {
+        let file = |name: &str| {
+            Some((name.to_owned(), self.mentioned_path(name).filter(|path| path.is_file())?))
+        };
+        let mentioned = mentions(typed).filter_map(|it| possible_paths(it).find_map(file));
+        let dropped = dropped::pictures(typed).into_iter().filter_map(|it| file(it.to_str()?));
+        for (name, path) in mentioned.chain(dropped) {
+            if seen.contains(&path) {
                 continue;
             }
             if seen.len() == MAX_ATTACHMENTS {
                 prompt.notes.push(too_many());
                 break;
             }
-            seen.push(name);
+            seen.push(path.clone());
             let loaded = self.check_is_allowed(&path).and_then(|()| self.load(&path));
-            prompt.notes.push(match add(&mut prompt.input, name, loaded) {
+            prompt.notes.push(match add(&mut prompt.input, &name, loaded) {
                 Added::Whole => format!("attached {name}"),
                 Added::WithNote(note) => note,
             });

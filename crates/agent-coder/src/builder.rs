@@ -124,7 +124,7 @@ impl CoderBuilder {
         Self { person: Arc::new(person), ..self }
     }
 
-    /// Leaves the state of git, rules files and skills out of what the model is told.
+    /// Leaves out the state of git, rules files, skills, and defined commands and sub-agents.
     pub fn without_project_context(self) -> Self {
         Self { has_project_context: false, ..self }
     }

@@ -36,6 +36,12 @@ pub trait Person: Send + Sync + 'static {
         None
     }
 
+    /// Shows `details` and asks for a line of text, such as a field of an MCP server's form. It is
+    /// empty if the person declines, and `None` if nobody can be asked.
+    async fn text(&self, _question: &str, _details: &str) -> Option<String> {
+        None
+    }
+
     /// Tells of a problem outside any turn, such as a settings file that was skipped. It must not
     /// block. By default it is a `tracing` warning.
     fn warn(&self, text: &str) {

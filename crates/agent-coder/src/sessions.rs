@@ -1,7 +1,7 @@
 //! Finding, opening and deleting saved sessions.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_config::{Environment, Folders};
@@ -41,6 +41,10 @@ impl SavedSessions {
         let folders = Folders::find(&real, &Environment::new([("AGENT_HOME", data_folder)]))?;
         let store = Arc::new(FileStore::new(folders.sessions()));
         Ok(Self { owner: real.display().to_string(), folders, store })
+    }
+
+    pub(crate) fn log_path(&self, id: &SessionId) -> PathBuf {
+        self.store.path_of(id)
     }
 
     /// Those of the working folder, the latest first.

@@ -9,6 +9,7 @@ use agent_loop::{Agent, Budget, Outcome, Provider, RunOptions, StopReason};
 use agent_permissions::Policy;
 use agent_session::SessionError;
 use agent_session::commands::{Action, Command};
+use agent_session::definitions::Definitions;
 
 use crate::{CoderError, sandbox};
 
@@ -40,7 +41,14 @@ pub async fn doctor(
     is_demo: bool,
     mut show: impl FnMut(String),
 ) -> Result<(), CoderError> {
-    show([config.describe(&config.policy().build()), sandbox::status_row()].join("\n"));
+    let policy = config.policy().build();
+    show([config.describe(&policy), sandbox::status_row()].join("\n"));
+    for line in config.context().hiding(move |path| policy.hides(path)).describe_rules() {
+        show(format!("rules     {line}"));
+    }
+    for line in Definitions::load(config.definition_folders()).describe() {
+        show(format!("defined   {line}"));
+    }
 
     let models = Models::new(config.clone(), None);
     let real = if is_demo { None } else { Some(models.first().await?) };

@@ -76,6 +76,7 @@ pub(crate) fn built_in(
     workspace: &Workspace,
     shell: &Shell,
     policy: &Policy,
+    task: Task,
 ) -> Result<Toolset, ToolsetError> {
     let (policy, shared) = (policy.clone(), workspace.clone());
     let mut tools = file_tools(workspace)?;
@@ -87,7 +88,7 @@ pub(crate) fn built_in(
     }))?;
     // A file must be read before it is overwritten, and a sub-agent's reads count only for it.
     let own_tools = move || file_tools(&shared.with_own_reads()).unwrap_or_default();
-    tools.add(Task::new().with_own_tools(own_tools))?;
+    tools.add(task.with_own_tools(own_tools))?;
     tools.add(agent_session::recall())?;
     tools.add(agent_builtins::echo())?;
     Ok(tools)

@@ -5,17 +5,21 @@ use agent_loop::providers::HttpProvider;
 use agent_permissions::Policy;
 
 use crate::remembered::Remembered;
-use crate::{Config, Folders, Models};
+use crate::{Config, Folders, Models, Settings};
 
 impl Config {
     /// The folders, files, limits and extensions in force. `policy` gives the mode and the rules,
     /// which may have changed since the start.
     pub fn describe(&self, policy: &Policy) -> String {
-        let rules =
+        let mut rules =
             format!("{} allow, {} deny", policy.allow_rules().len(), policy.deny_rules().len());
+        if let count @ 1.. = policy.ask_rules().len() {
+            rules += &format!(", {count} ask");
+        }
         let servers: Vec<_> = self.mcp_servers().into_iter().map(|(name, _)| name).collect();
         let mut rows = vec![("folder", self.folder().display().to_string())];
         rows.extend(self.file_lines().into_iter().map(|line| ("settings", line)));
+        rows.extend(self.unread().into_iter().map(|line| ("not read", line)));
         rows.extend([
             ("data", self.folders().data().display().to_string()),
             ("mode", format!("{} (rules: {rules})", policy.mode())),
@@ -28,7 +32,7 @@ impl Config {
             ("mcp", servers.join(", ")),
             (
                 "hooks",
-                if self.hooks().is_empty() {
+                if self.command_hooks().is_none() {
                     String::new()
                 } else {
                     self.hooks().describe().len().to_string()
@@ -41,13 +45,25 @@ impl Config {
     fn file_lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if let Some(own) = self.user_folders().map(Folders::config_file)
-            && self.files.first().is_none_or(|first| first.path != own)
+            && self.files.iter().all(|file| file.path != own)
         {
             lines.push(format!("{} (absent)", own.display()));
         }
-        for layer in &self.files {
-            let note = if layer.is_skipped { " (not trusted)" } else { "" };
-            lines.push(format!("{}{note}", layer.path.display()));
+        for parts in self.files.chunk_by(|a, b| a.path == b.path) {
+            let note = if parts.iter().any(|it| it.is_skipped) { " (not trusted)" } else { "" };
+            let taken: Vec<_> = parts.iter().flat_map(|it| taken(&it.settings)).collect();
+            let unused: Vec<_> = parts.iter().flat_map(|it| it.notes.unused.clone()).collect();
+            let lists = [("taken", taken), ("not taken", unused)]
+                .into_iter()
+                .filter(|(_, it)| !it.is_empty());
+            let mut file = vec![format!("{}{note}", parts[0].path.display())];
+            file.extend(lists.map(|(name, list)| format!("{name}: {}", list.join(", "))));
+            file.extend(
+                parts.iter().flat_map(|it| {
+                    [it.settings.hooks.warnings(), it.notes.warnings.clone()].concat()
+                }),
+            );
+            lines.push(file.join("\n            "));
         }
         let remembered = self.user_folders().map(|it| Remembered::path(it, self.folder()));
         if let Some(remembered) = remembered.filter(|path| path.exists()) {
@@ -94,6 +110,25 @@ impl Models {
             ("prices", prices),
         ])
     }
+}
+
+/// The rules and extensions that one file gives, in short.
+fn taken(settings: &Settings) -> Vec<String> {
+    let counts = [
+        (settings.allow.len(), "allow"),
+        (settings.ask.len(), "ask"),
+        (settings.deny.len(), "deny"),
+        (settings.added_folders.len(), "additional folder(s)"),
+        (settings.hooks.describe().len(), "hook(s)"),
+        (settings.mcp_servers.len(), "MCP server(s)"),
+        (settings.disabled_servers.len(), "disabled MCP server(s)"),
+    ];
+    let counted = counts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"));
+    let mode = settings.permission_mode.map(|mode| format!("the mode {mode}"));
+    counted.chain(mode).chain(settings.disable_hooks.map(|_| "disableAllHooks".into())).collect()
 }
 
 /// A row with no value is left out.

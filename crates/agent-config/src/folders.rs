@@ -11,6 +11,7 @@ pub struct Folders {
     home: Option<PathBuf>,
     config: PathBuf,
     data: PathBuf,
+    claude: Option<PathBuf>,
 }
 
 impl Folders {
@@ -30,12 +31,15 @@ impl Folders {
         };
         let config = choose("XDG_CONFIG_HOME", ".config")?;
         let data = choose("XDG_DATA_HOME", ".local/share")?;
-        Ok(Self { home, config, data })
+        let claude = absolute("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+        let claude = claude.or(home.as_ref().map(|home| home.join(".claude")));
+        Ok(Self { home, config, data, claude })
     }
 
     /// Empty paths, which nothing may open: the stand-in for a `Config` that has no user.
     pub(crate) fn none() -> &'static Self {
-        static NONE: Folders = Folders { home: None, config: PathBuf::new(), data: PathBuf::new() };
+        static NONE: Folders =
+            Folders { home: None, config: PathBuf::new(), data: PathBuf::new(), claude: None };
         &NONE
     }
 
@@ -78,6 +82,11 @@ impl Folders {
     /// The file for tracing, while a live prompt has the terminal.
     pub fn log_file(&self) -> PathBuf {
         self.data.join("agent.log")
+    }
+
+    /// Where the user keeps their files for Claude Code.
+    pub(crate) fn claude(&self) -> Option<&Path> {
+        self.claude.as_deref()
     }
 
     pub(crate) fn home(&self) -> Option<&Path> {

@@ -20,6 +20,7 @@
 //! Nothing here prints, or reads the process's own environment or working folder.
 
 mod amount;
+mod claude;
 mod config;
 mod describe;
 mod environment;
@@ -32,6 +33,7 @@ mod layer;
 mod listing;
 mod models;
 mod project;
+mod project_file;
 mod remembered;
 mod rows;
 mod saved_keys;

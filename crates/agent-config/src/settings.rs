@@ -62,6 +62,11 @@ pub struct Settings {
     pub allow: Vec<Rule>,
     /// Calls that never run. The rules of all sources add up.
     pub deny: Vec<Rule>,
+    /// Calls that are asked about in every mode. The rules of all sources add up.
+    pub ask: Vec<Rule>,
+    /// Whether Claude Code's settings files are read. By default they are. Only the user's own
+    /// file and the flags can set this.
+    pub claude_settings: Option<bool>,
     /// Whether files are saved for `/undo`. By default they are.
     pub checkpoints: Option<bool>,
     pub(crate) sandbox: Sandbox,
@@ -69,6 +74,13 @@ pub struct Settings {
     pub(crate) models: BTreeMap<String, ModelRow>,
     pub(crate) mcp_servers: BTreeMap<String, ServerConfig>,
     pub(crate) hooks: HookConfig,
+    // Only Claude Code's files set the rest.
+    #[serde(skip)]
+    pub(crate) added_folders: Vec<PathBuf>,
+    #[serde(skip)]
+    pub(crate) disable_hooks: Option<bool>,
+    #[serde(skip)]
+    pub(crate) disabled_servers: Vec<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use agent_tools::Toolset;
+use agent_tools::{Toolset, cap_text};
 use serde_json::Value;
 
 use crate::link::Link;
 use crate::tool::RemoteTool;
 use crate::{McpError, Prompt, resources};
 
-const MAX_TOOLS: usize = 256;
+const MAX_TOOLS: usize = 1000;
+const MAX_INSTRUCTION_BYTES: usize = 4096;
 const MAX_PROMPTS: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
     pub(crate) tools: Toolset,
     pub(crate) prompts: Vec<Prompt>,
+    pub(crate) instructions: String,
     /// What was left out, and why.
     pub(crate) problems: Vec<McpError>,
     /// What [`Link::changes`] was when this was read.
@@ -24,8 +26,11 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) async fn read(link: &Arc<Link>) -> Result<Self, McpError> {
-        let offers = link.connect().await?.capabilities();
-        let mut catalog = Self { changes: link.changes(), ..Self::default() };
+        let connection = link.connect().await?;
+        let (offers, said) = (connection.capabilities(), connection.instructions());
+        let said = said.unwrap_or_default().replace('\0', "");
+        let instructions = cap_text(said.trim(), MAX_INSTRUCTION_BYTES).into();
+        let mut catalog = Self { instructions, changes: link.changes(), ..Self::default() };
         // A server that declares no capabilities most likely has tools, and forgot to say so.
         if offers.tools.is_some() || offers.prompts.is_none() && offers.resources.is_none() {
             let listed = link.list("tools/list", "tools").await?;
@@ -54,14 +59,21 @@ impl Catalog {
         }
         // A server that lists in another order after a restart must not change the request.
         listed.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
-        for entry in &listed {
-            let added = RemoteTool::new(link, entry)
-                .and_then(|tool| self.tools.add(tool).map_err(|_| "it is listed twice".into()));
-            if let Err(why) = added {
-                let what =
-                    format!("the tool {:.100} is left out: {why}", entry["name"].to_string());
-                self.problems.push(link.error(&what));
+        // Each addition copies a set, so a large one is put together from small ones.
+        for entries in listed.chunk_by(|a, b| a["name"] == b["name"]).collect::<Vec<_>>().chunks(32)
+        {
+            let mut tools = Toolset::new();
+            for entry in entries.iter().copied().flatten() {
+                let added = RemoteTool::new(link, entry)
+                    .and_then(|tool| tools.add(tool).map_err(|_| "it is listed twice".into()));
+                if let Err(why) = added {
+                    let what =
+                        format!("the tool {:.100} is left out: {why}", entry["name"].to_string());
+                    self.problems.push(link.error(&what));
+                }
             }
+            self.problems
+                .extend(self.tools.extend(&tools).err().map(|it| link.error(&it.to_string())));
         }
     }
 }

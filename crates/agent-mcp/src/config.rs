@@ -25,6 +25,16 @@ struct Entry {
     cwd: Option<String>,
     url: Option<String>,
     headers: Option<BTreeMap<String, Value>>,
+    oauth: Option<OAuthClient>,
+}
+
+/// A client that the user registered by hand, for a server that does not register clients itself.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OAuthClient {
+    pub(crate) client_id: Option<String>,
+    pub(crate) client_secret: Option<String>,
+    pub(crate) callback_port: Option<u16>,
 }
 
 pub(crate) enum Target {
@@ -42,6 +52,9 @@ pub(crate) struct Program {
 pub(crate) struct Endpoint {
     pub(crate) url: String,
     pub(crate) headers: Vec<(String, String)>,
+    /// Whether it speaks the older transport, with one event stream for all replies.
+    pub(crate) is_sse: bool,
+    pub(crate) oauth: OAuthClient,
 }
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -89,15 +102,17 @@ impl ServerConfig {
                     folder: folder.join(expand(&entry.cwd.unwrap_or_default(), lookup)?),
                 }))
             }
-            (None | Some("http" | "streamable-http" | "streamableHttp"), None, Some(url)) => {
+            (kind @ (None | Some("http" | "streamable-http" | "streamableHttp" | "sse")), None, Some(url)) => {
                 let (url, headers) = (expand(&url, lookup)?, pairs(entry.headers)?);
-                Ok(Target::Endpoint(Endpoint { url, headers }))
+                let is_sse = kind.map_or(url.ends_with("/sse"), |kind| kind == "sse");
+                let mut oauth = entry.oauth.unwrap_or_default();
+                for text in [&mut oauth.client_id, &mut oauth.client_secret].into_iter().flatten() {
+                    *text = expand(text, lookup)?;
+                }
+                Ok(Target::Endpoint(Endpoint { url, headers, is_sse, oauth }))
             }
-            (Some("sse"), ..) => Err("the old `sse` transport is not supported; use the type \
-                `http` with the server's streamable URL, which mostly ends in /mcp"
-                .into()),
             _ => {
-                Err("its entry needs either a `command` (type `stdio`) or a `url` (type `http`)"
+                Err("its entry needs either a `command` (type `stdio`) or a `url` (type `http` or `sse`)"
                     .into())
             }
         }

@@ -3,39 +3,33 @@
 //! Requests and results are plain JSON here, so that one malformed item does not fail a whole list.
 
 use std::future::pending;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use agent_tools::{ToolContext, cap_text};
 use parking_lot::Mutex;
-use rmcp::model::{
-    ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, Implementation,
-    ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
-};
-use rmcp::service::{
-    ClientInitializeError, NotificationContext, PeerRequestOptions, RequestHandle, RunningService,
-};
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use rmcp::model::{ClientRequest, CustomRequest, ProgressNotificationParam, ServerCapabilities};
+use rmcp::service::{ClientInitializeError, PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::{Peer, RoleClient, ServiceError, ServiceExt};
 use serde_json::Value;
 use tokio::sync::broadcast;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::config::Target;
+use crate::handler::Handler;
+use crate::http::HttpClient;
 use crate::stdio::Process;
 use crate::{http, with_causes};
 
 /// Long enough for a package runner to download the server first.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(90);
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
-/// Older reports of progress are dropped if this many wait to be shown.
-const MAX_QUEUED_PROGRESS: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 pub(crate) struct Connection {
     peer: Peer<RoleClient>,
-    service: Mutex<Option<RunningService<RoleClient, NotificationHandler>>>,
-    progress: broadcast::Sender<ProgressNotificationParam>,
+    service: Mutex<Option<RunningService<RoleClient, Handler>>>,
+    handler: Handler,
     remote: Remote,
 }
 
@@ -47,25 +41,35 @@ pub(crate) enum Failure {
 }
 
 impl Connection {
-    /// `changes` is raised whenever the server says that its tools or prompts have changed.
-    pub(crate) async fn open(target: &Target, changes: Arc<AtomicU64>) -> Result<Self, String> {
-        let progress = broadcast::Sender::new(MAX_QUEUED_PROGRESS);
-        let handler = NotificationHandler { progress: progress.clone(), changes };
+    pub(crate) async fn open(target: &Target, handler: Handler) -> Result<Self, String> {
         let (remote, service) = match target {
             Target::Program(program) => {
                 let (process, pipes) = Process::start(program)?;
                 let remote = Remote::Process(Box::new(process));
-                let service = remote.handshake(handler.serve(pipes)).await?;
+                let service = remote.handshake(handler.clone().serve(pipes)).await?;
                 (remote, service)
             }
             Target::Endpoint(endpoint) => {
-                let transport = http::transport(endpoint).await?;
-                let remote = Remote::Url(endpoint.url.clone());
-                let service = remote.handshake(handler.serve(transport)).await?;
+                let mut remote = Remote::Url { url: endpoint.url.clone(), _relay: JoinSet::new() };
+                let client = HttpClient::new(endpoint, &*handler.host).await?;
+                let service = if endpoint.is_sse {
+                    let (pipes, _relay) = match http::sse::open(client).await {
+                        Ok(opened) => opened,
+                        Err(why) => return Err(remote.explain(why).await),
+                    };
+                    remote = Remote::Url { url: endpoint.url.clone(), _relay };
+                    remote.handshake(handler.clone().serve(pipes)).await?
+                } else {
+                    remote.handshake(handler.clone().serve(http::transport(client))).await?
+                };
                 (remote, service)
             }
         };
-        Ok(Self { peer: service.peer().clone(), service: Some(service).into(), progress, remote })
+        Ok(Self { peer: service.peer().clone(), service: Some(service).into(), handler, remote })
+    }
+
+    pub(crate) fn instructions(&self) -> Option<String> {
+        self.peer.peer_info()?.instructions.clone()
     }
 
     pub(crate) fn capabilities(&self) -> ServerCapabilities {
@@ -116,10 +120,10 @@ impl Connection {
         params: Value,
         progress_to: Option<&ToolContext>,
     ) -> Result<Value, ServiceError> {
-        let mut reports = self.progress.subscribe();
+        let mut reports = self.handler.progress.subscribe();
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let sent = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
-        let mut unanswered = CancelOnDrop(None);
+        let mut unanswered = CancelOnDrop(None, &self.handler.abandoned);
         let handle = unanswered.0.insert(sent.await?);
         let answer = loop {
             tokio::select! {
@@ -153,7 +157,7 @@ impl Connection {
 /// What is at the other end.
 enum Remote {
     Process(Box<Process>),
-    Url(String),
+    Url { url: String, _relay: JoinSet<()> },
 }
 
 impl Remote {
@@ -165,7 +169,7 @@ impl Remote {
             initialized = timeout(HANDSHAKE_TIMEOUT, initializing) => match initialized {
                 Ok(Ok(service)) => return Ok(service),
                 Ok(Err(error)) if error.is_authorization_required() => {
-                    "it wants credentials; give them in `headers`".into()
+                    http::WANTS_CREDENTIALS.into()
                 }
                 Ok(Err(ClientInitializeError::TransportError { error, .. })) => with_causes(error.error),
                 Ok(Err(error)) => error.to_string(),
@@ -179,7 +183,7 @@ impl Remote {
     async fn exited(&self) {
         match self {
             Self::Process(process) => process.exited().await,
-            Self::Url(_) => pending().await,
+            Self::Url { .. } => pending().await,
         }
     }
 
@@ -187,7 +191,7 @@ impl Remote {
         let capped = |text: String| cap_text(&text, MAX_MESSAGE_BYTES).into_owned();
         match self {
             Self::Process(process) => process.explain(capped(error_text)).await,
-            Self::Url(url) => capped(http::without_secrets(error_text, url)),
+            Self::Url { url, .. } => capped(http::without_secrets(error_text, url)),
         }
     }
 }
@@ -198,43 +202,14 @@ fn progress_line(report: &ProgressNotificationParam) -> String {
     format!("{}{total} {message}", report.progress).trim_end().to_owned() + "\n"
 }
 
-struct CancelOnDrop(Option<RequestHandle<RoleClient>>);
+struct CancelOnDrop<'a>(Option<RequestHandle<RoleClient>>, &'a broadcast::Sender<()>);
 
-impl Drop for CancelOnDrop {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let (Some(request), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
         {
+            let _ = self.1.send(());
             runtime.spawn(timeout(CLOSE_TIMEOUT, request.cancel(None)));
         }
-    }
-}
-
-/// Handles a server's notifications. It declares no capabilities, so the server sends no requests.
-struct NotificationHandler {
-    progress: broadcast::Sender<ProgressNotificationParam>,
-    changes: Arc<AtomicU64>,
-}
-
-impl ClientHandler for NotificationHandler {
-    fn get_info(&self) -> ClientConfig {
-        let client = Implementation::new("agent-loop", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(ClientCapabilities::default(), client)
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
-    }
-
-    async fn on_progress(
-        &self,
-        report: ProgressNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        let _ = self.progress.send(report);
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
-    }
-
-    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
     }
 }

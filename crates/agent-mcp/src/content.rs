@@ -2,11 +2,12 @@
 
 use agent_builtins::read_picture;
 use agent_protocol::{Content, Image};
+use agent_tools::MAX_OUTPUT_BYTES;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::{items_of, text_of};
+use crate::{Host, items_of, text_of};
 
 /// The content of a tool's result.
 pub(crate) fn of_result(result: &Value) -> Vec<Content> {
@@ -18,6 +19,15 @@ pub(crate) fn of_result(result: &Value) -> Vec<Content> {
     content.retain(|part| part.as_text() != Some(""));
     if content.is_empty() {
         content.push(Content::text("(no output)"));
+    }
+    content
+}
+
+/// The cap on a tool's output keeps both ends of a long text, and so the note that this adds.
+pub(crate) fn with_overflow_saved(mut content: Vec<Content>, host: &dyn Host) -> Vec<Content> {
+    let texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
+    if texts.iter().map(|text| text.len()).sum::<usize>() > MAX_OUTPUT_BYTES {
+        content.extend(host.save_output(&texts.join("\n")).map(Content::text));
     }
     content
 }

@@ -17,15 +17,19 @@
 //!
 //! From the top down: [`Servers`] holds each `server`. That has a `catalog` of its tools and
 //! prompts, and a `link`, which opens a `connection` over `stdio` or `http` and reopens it when it
-//! is lost.
+//! is lost. What a server asks of us goes through the `handler` to the [`Host`].
 
 mod catalog;
 mod config;
 mod connection;
 mod content;
+mod elicitation;
+mod handler;
+mod host;
 mod http;
 mod link;
 mod name;
+mod oauth;
 mod prompt;
 mod repair;
 mod resources;
@@ -36,6 +40,7 @@ mod stdio;
 mod tool;
 
 pub use config::ServerConfig;
+pub use host::Host;
 pub use prompt::{Prompt, PromptArgument};
 pub use server::{ServerState, ServerStatus};
 pub use servers::Servers;

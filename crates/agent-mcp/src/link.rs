@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use agent_tools::ToolContext;
@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Target;
+use crate::config::{Endpoint, Target};
 use crate::connection::{Connection, Failure};
-use crate::{McpError, items_of};
+use crate::handler::Handler;
+use crate::{Host, McpError, items_of};
 
 /// For each request but a tool call, which has the time-out of all tools.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,19 +31,19 @@ pub(crate) struct Link {
     current: Mutex<Result<Arc<Connection>, Option<String>>>,
     /// Held while connecting, so that two calls do not start two processes.
     connecting: tokio::sync::Mutex<()>,
-    changes: Arc<AtomicU64>,
+    handler: Handler,
     warnings: Mutex<Vec<String>>,
     stopped: CancellationToken,
 }
 
 impl Link {
-    pub(crate) fn new(name: String, target: Result<Target, String>) -> Self {
+    pub(crate) fn new(name: String, target: Result<Target, String>, host: Arc<dyn Host>) -> Self {
         Self {
+            handler: Handler::new(name.clone(), host),
             name,
             target,
             current: Mutex::new(Err(None)),
             connecting: ().into(),
-            changes: Arc::default(),
             warnings: Mutex::default(),
             stopped: CancellationToken::new(),
         }
@@ -50,7 +51,18 @@ impl Link {
 
     /// A count that rises whenever what the server offers may have changed.
     pub(crate) fn changes(&self) -> u64 {
-        self.changes.load(Ordering::Relaxed)
+        self.handler.changes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn host(&self) -> &dyn Host {
+        &*self.handler.host
+    }
+
+    pub(crate) fn endpoint(&self) -> Result<&Endpoint, McpError> {
+        match self.target.as_ref().map_err(|why| self.error(why))? {
+            Target::Endpoint(endpoint) => Ok(endpoint),
+            Target::Program(_) => Err(self.error("it is a program, which needs no sign-in")),
+        }
     }
 
     pub(crate) fn error(&self, what: &str) -> McpError {
@@ -97,11 +109,11 @@ impl Link {
         if let Ok(connection) = self.live_connection().await {
             return Ok(connection);
         }
-        let opening = async { Connection::open(self.target.as_ref()?, self.changes.clone()).await };
+        let opening = async { Connection::open(self.target.as_ref()?, self.handler.clone()).await };
         let opened = self.stopped.run_until_cancelled(opening).await;
         let opened = opened.unwrap_or_else(|| Err("it was stopped".into())).map(Arc::new);
         *self.current.lock() = opened.clone().map_err(Some);
-        self.changes.fetch_add(1, Ordering::Relaxed);
+        self.handler.changes.fetch_add(1, Ordering::Relaxed);
         opened.map_err(|why| self.error(&format!("it did not start: {why}")))
     }
 

@@ -66,6 +66,9 @@ async fn read(link: Arc<Link>, uri: String) -> Result<Vec<Content>, ToolError> {
     let result = link.call_with_timeout("resources/read", json!({ "uri": uri })).await?;
     match items_of(&result["contents"]) {
         [] => Ok(vec![Content::text("The resource is empty.")]),
-        contents => Ok(contents.iter().map(content::of_resource).collect()),
+        contents => {
+            let content = contents.iter().map(content::of_resource).collect();
+            Ok(content::with_overflow_saved(content, link.host()))
+        }
     }
 }

@@ -23,6 +23,8 @@ pub struct ServerStatus {
     pub prompts: Vec<String>,
     /// What it offers that cannot be used, and why.
     pub problems: Vec<String>,
+    /// What it wants the model to know about using it. It may be empty.
+    pub instructions: String,
 }
 
 /// Whether a server is up.
@@ -101,6 +103,7 @@ impl Server {
             tools: catalog.tools.specs().iter().map(|spec| spec.name.clone()).collect(),
             prompts: catalog.prompts.iter().map(|prompt| prompt.name.clone()).collect(),
             problems: problems.map(McpError::to_string).collect(),
+            instructions: catalog.instructions.clone(),
             state,
         }
     }

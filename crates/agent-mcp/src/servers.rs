@@ -10,9 +10,10 @@ use agent_tools::Toolset;
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 
+use crate::host::NoHost;
 use crate::link::Link;
 use crate::server::Server;
-use crate::{McpError, Prompt, ServerConfig, ServerStatus};
+use crate::{Host, McpError, Prompt, ServerConfig, ServerStatus, http, oauth};
 
 /// A set of servers, in the order of their names. The default is none. Clones are handles to the
 /// same set, whose processes are killed when the last handle, tool and prompt is dropped.
@@ -38,6 +39,18 @@ impl Servers {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Self {
+        Self::start_with(NoHost, configs, folder, variables, lookup)
+    }
+
+    /// As [`Self::start`], with a `host` that gives servers their roots, tokens and answers.
+    pub fn start_with(
+        host: impl Host,
+        configs: impl IntoIterator<Item = (impl Into<String>, ServerConfig)>,
+        folder: impl AsRef<Path>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let host: Arc<dyn Host> = Arc::new(host);
         let configs: BTreeMap<String, _> =
             configs.into_iter().map(|(name, it)| (name.into(), it)).collect();
         let variables: Vec<_> =
@@ -45,7 +58,7 @@ impl Servers {
         let (mut servers, mut starting) = (Vec::new(), JoinSet::new());
         for (name, config) in configs.into_iter().filter(|(_, config)| !config.is_disabled()) {
             let target = config.target(folder.as_ref(), &variables, &lookup);
-            let server = Arc::new(Server::new(Link::new(name, target)));
+            let server = Arc::new(Server::new(Link::new(name, target, host.clone())));
             starting.spawn(server.clone().start());
             servers.push(server);
         }
@@ -101,10 +114,33 @@ impl Servers {
 
     /// Ends the server of this name if it runs, and starts it again.
     pub async fn restart(&self, name: &str) -> Result<(), McpError> {
-        let server = self.each().find(|server| server.link.name == name);
-        let server = server.ok_or_else(|| McpError(format!("there is no MCP server `{name}`")))?;
+        let server = self.named(name)?;
         server.link.disconnect().await;
         server.read_catalog().await
+    }
+
+    /// Has the user sign in to the server of this name with OAuth, and then restarts it.
+    pub async fn sign_in(&self, name: &str) -> Result<(), McpError> {
+        let link = &self.named(name)?.link;
+        let endpoint = link.endpoint()?;
+        let failed = |why| link.error(&http::without_secrets(why, &endpoint.url));
+        oauth::sign_in(endpoint, link.host()).await.map_err(failed)?;
+        // What it said of missing credentials no longer holds.
+        link.take_warnings();
+        self.restart(name).await
+    }
+
+    /// Disconnects from the server of this name, and deletes its saved tokens.
+    pub async fn sign_out(&self, name: &str) -> Result<(), McpError> {
+        let link = &self.named(name)?.link;
+        let endpoint = link.endpoint()?;
+        link.disconnect().await;
+        oauth::sign_out(endpoint, link.host()).await.map_err(|why| link.error(&why))
+    }
+
+    fn named(&self, name: &str) -> Result<&Arc<Server>, McpError> {
+        let server = self.each().find(|server| server.link.name == name);
+        server.ok_or_else(|| McpError(format!("there is no MCP server `{name}`")))
     }
 
     /// Stops them all for good: it closes their connections, and kills what still runs a second or

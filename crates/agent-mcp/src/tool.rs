@@ -47,7 +47,7 @@ impl Tool for RemoteTool {
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let params = json!({ "name": self.remote_name, "arguments": arguments });
         let result = self.link.call("tools/call", params, Some(&cx)).await?;
-        let content = content::of_result(&result);
+        let content = content::with_overflow_saved(content::of_result(&result), self.link.host());
         if result["isError"] == true {
             let texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
             return Err(texts.join("\n").into());

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use url::Url;
 
 use crate::guarded::{self, GuardedPaths, Index};
-use crate::judge::Judge;
+use crate::judge::{Judge, with_ask_rules};
 use crate::pattern::{AllowOrDeny, LOOPBACK_HOSTS};
 use crate::places::{Places, resolve};
 use crate::rule::Kind;
@@ -32,7 +32,13 @@ impl Policy {
             readable: Vec::new(),
             private: Vec::new(),
         };
-        PolicyBuilder { places, mode: Mode::default(), allow: Vec::new(), deny: Vec::new() }
+        PolicyBuilder {
+            places,
+            mode: Mode::default(),
+            allow: Vec::new(),
+            deny: Vec::new(),
+            ask: Vec::new(),
+        }
     }
 
     /// Whether a call of `tool` with these effects may run.
@@ -40,15 +46,22 @@ impl Policy {
     /// It looks at the disk, and for a command that searches a folder it walks that folder, so
     /// async code should judge commands on a blocking thread.
     pub fn judge(&self, tool: &str, effects: &Effects) -> Ruling {
-        Judge::new(&self.settings(), tool).judge(effects)
+        let settings = self.settings();
+        with_ask_rules(Judge::new(&settings, tool).judge(effects), &settings, tool, effects)
     }
 
-    /// Whether to leave this file out of search results, because a rule denies it or it usually
-    /// holds secrets. It makes no system call: give it an absolute path with links resolved.
+    /// Whether to leave this file out of search results, because a rule denies it or asks about it,
+    /// or it usually holds secrets.
+    ///
+    /// It makes no system call: give it an absolute path with links resolved.
     pub fn hides(&self, path: &Path) -> bool {
         let settings = self.settings();
-        settings.places.is_in_private_folder(path)
-            || settings.denies_reading(path).is_some()
+        let asks = |list: &RuleList| {
+            list.for_path(Kind::Read, path, &settings.places.workspace).next().is_some()
+        };
+        settings.denies_reading(path).is_some()
+            || settings.ask.iter().any(asks)
+            || settings.places.is_in_private_folder(path)
             || settings.mode != Mode::Bypass && settings.is_unallowed_secret(path)
     }
 
@@ -151,6 +164,11 @@ impl Policy {
         self.settings().deny.rules().cloned().collect()
     }
 
+    /// The ask rules, oldest first.
+    pub fn ask_rules(&self) -> Vec<Rule> {
+        self.settings().ask.iter().flat_map(RuleList::rules).cloned().collect()
+    }
+
     fn settings(&self) -> Arc<Settings> {
         self.0.read().clone()
     }
@@ -171,6 +189,7 @@ pub struct PolicyBuilder {
     mode: Mode,
     allow: Vec<Rule>,
     deny: Vec<Rule>,
+    ask: Vec<Rule>,
 }
 
 impl PolicyBuilder {
@@ -223,11 +242,29 @@ impl PolicyBuilder {
         self
     }
 
+    /// Adds rules whose calls need a person's approval in every mode, whatever allows them.
+    pub fn ask(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        self.ask.extend(rules);
+        self
+    }
+
     /// Makes the policy.
     pub fn build(self) -> Policy {
         let (allow, deny) = (RuleList::new(AllowOrDeny::Allow), RuleList::new(AllowOrDeny::Deny));
-        let settings =
-            Settings { places: self.places, mode: self.mode, allow, deny, index: Index::default() };
+        let alone = |rule| {
+            let mut list = deny.clone();
+            list.add(rule, &self.places);
+            list
+        };
+        let ask = self.ask.into_iter().map(alone).collect();
+        let settings = Settings {
+            places: self.places,
+            mode: self.mode,
+            ask,
+            allow,
+            deny,
+            index: Index::default(),
+        };
         let policy = Policy(Arc::new(RwLock::new(Arc::new(settings))));
         self.allow.into_iter().for_each(|rule| policy.allow(rule));
         self.deny.into_iter().for_each(|rule| policy.deny(rule));

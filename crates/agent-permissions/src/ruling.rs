@@ -21,7 +21,7 @@ pub enum Ruling {
         reason: String,
         /// The narrow rules that together would allow it. It is empty if no rule can.
         rules: Vec<Rule>,
-        /// Whether it changes a protected path, which only a person may approve.
+        /// Whether only a person may approve it: it changes a protected path, or an ask rule names it.
         is_protected: bool,
     },
     /// It may not run, whoever agrees.

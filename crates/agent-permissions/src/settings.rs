@@ -16,6 +16,8 @@ pub(crate) struct Settings {
     pub(crate) mode: Mode,
     pub(crate) allow: RuleList,
     pub(crate) deny: RuleList,
+    /// One list for each ask rule, so that a question can name the rule that caused it.
+    pub(crate) ask: Vec<RuleList>,
     pub(crate) index: Index,
 }
 

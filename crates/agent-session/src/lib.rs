@@ -32,6 +32,7 @@ mod compaction;
 mod default_commands;
 mod error;
 mod journal;
+mod observer;
 mod plugin;
 mod recorder;
 mod session;
@@ -43,7 +44,7 @@ pub use coding::mcp;
 #[cfg(feature = "coding")]
 pub use coding::{ChangedFile, EndedCommand, Receipt, Receipts};
 #[cfg(feature = "coding")]
-pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skills};
+pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, definitions, skills};
 pub use compaction::{WindowUse, recall};
 pub use error::SessionError;
 pub use session::Session;

@@ -51,6 +51,13 @@ impl Person for Terminal {
         }
     }
 
+    async fn text(&self, question: &str, details: &str) -> Option<String> {
+        match self.ask(Question::text(question, details)).await? {
+            Answer::Text(text) => Some(text),
+            _ => Some(String::new()),
+        }
+    }
+
     fn warn(&self, text: &str) {
         Terminal::warn(self, text);
     }

@@ -8,7 +8,7 @@ use agent_session::approval::{Approval, ApprovalRequest, Approver, Subject};
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::text::{Line, Style, describe, safe};
+use crate::text::{DiffColours, Line, Style, safe};
 
 /// How many requests may wait. An asker past that waits for room, and a warning is written at once.
 pub(crate) const WAITING_REQUESTS: usize = 256;
@@ -33,6 +33,7 @@ pub(crate) enum Kind {
         always: Option<String>,
     },
     YesOrNo,
+    Text,
     Choice(Vec<String>),
     /// A line that is not shown as it is typed.
     Secret,
@@ -43,6 +44,7 @@ pub(crate) enum Answer {
     Yes,
     Always,
     No(String),
+    Text(String),
     Choice(usize),
     Secret(String),
 }
@@ -58,6 +60,10 @@ impl Question {
         Self { preview, title: title.into(), kind: Kind::YesOrNo }
     }
 
+    pub(crate) fn text(title: &str, preview: &str) -> Self {
+        Self { kind: Kind::Text, ..Self::yes_or_no(title, preview) }
+    }
+
     pub(crate) fn choice(title: &str, choices: &[String]) -> Self {
         Self { preview: Vec::new(), title: title.into(), kind: Kind::Choice(choices.to_vec()) }
     }
@@ -68,15 +74,19 @@ impl Question {
 
     pub(crate) fn approval(request: &ApprovalRequest) -> Self {
         let arguments = request.call.arguments.to_string();
-        let (text, line): (&str, fn(&str) -> Line) = match &request.subject {
-            Subject::Diff(diff) => (diff, describe::diff_line),
-            Subject::Command(command) => (command, |line| Line::new(line, Style::BOLD)),
-            Subject::Other(text) => (text, |line| Line::new(line, Style::PLAIN)),
-            _ => (&arguments, |line| Line::new(line, Style::PLAIN)),
+        let (text, style) = match &request.subject {
+            Subject::Command(command) => (command, Style::BOLD),
+            Subject::Diff(text) | Subject::Other(text) => (text, Style::PLAIN),
+            _ => (&arguments, Style::PLAIN),
         };
+        let mut diff = matches!(request.subject, Subject::Diff(_))
+            .then(|| DiffColours::new(request.facts.paths.first().map(|path| &**path)));
         // The bar shows where the subject begins and ends, whatever it holds.
-        let barred =
-            |text| Line::new("│ ", Style::DIM).and_line(&line(&safe::show_invisible(text)));
+        let barred = |text| {
+            let text = safe::show_invisible(text);
+            let line = diff.as_mut().map_or_else(|| Line::new(&text, style), |it| it.line(&text));
+            Line::new("│ ", Style::DIM).and_line(&line)
+        };
         let rules: Vec<String> = request.rules.iter().map(ToString::to_string).collect();
         let tip = request.tip.iter().map(|tip| Line::new(&safe::show_invisible(tip), Style::DIM));
         Self {
@@ -102,7 +112,7 @@ impl Question {
                 let no = option("n", "no; a reason may follow");
                 [option("y", "yes, this once")].into_iter().chain(always).chain([no]).collect()
             }
-            Kind::Secret => Vec::new(),
+            Kind::Text | Kind::Secret => Vec::new(),
             Kind::YesOrNo => vec![option("y", "yes"), option("n", "no")],
             Kind::Choice(choices) => {
                 (1..).zip(choices).map(|(number, it)| option(&number.to_string(), it)).collect()
@@ -117,6 +127,7 @@ impl Question {
         match (&self.kind, word.to_lowercase().as_str(), rest.trim()) {
             (Kind::Secret, ..) if line.is_empty() => Some(Answer::NO),
             (Kind::Secret, ..) => Some(Answer::Secret(line.into())),
+            (Kind::Text, ..) => Some(Answer::Text(line.into())),
             (_, "n" | "no", reason) => Some(Answer::No(reason.into())),
             (Kind::Choice(_) | Kind::YesOrNo, "", "") => Some(Answer::NO),
             (Kind::Choice(choices), number, "") => {
@@ -134,6 +145,7 @@ impl Question {
         match self.kind {
             Kind::Approval { always: Some(_), .. } => "y/a/n",
             Kind::Approval { always: None, .. } | Kind::YesOrNo => "y/n",
+            Kind::Text => "text",
             Kind::Choice(_) => "number",
             Kind::Secret => "hidden",
         }
@@ -166,7 +178,7 @@ impl From<Answer> for Approval {
             Answer::Yes => Self::Once,
             Answer::Always => Self::Always,
             Answer::No(reason) => Self::No(reason),
-            Answer::Choice(_) | Answer::Secret(_) => Self::No(String::new()),
+            Answer::Choice(_) | Answer::Text(_) | Answer::Secret(_) => Self::No(String::new()),
         }
     }
 }

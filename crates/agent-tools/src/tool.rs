@@ -7,7 +7,7 @@ use agent_protocol::{CallFacts, ToolSpec};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Effects, ToolContext, ToolError, ToolOutput};
+use crate::{Effects, ToolContext, ToolError, ToolOutput, Toolset};
 
 /// Something that the model can call. [`tool`](crate::tool()) makes one from a closure.
 #[async_trait]
@@ -39,6 +39,12 @@ pub trait Tool: Send + Sync + 'static {
     fn timing(&self) -> Timing {
         Timing::default()
     }
+
+    /// Tools that are reached through this one, and left out of the request. The model calls one by
+    /// giving this tool its `name` and `arguments`, and hooks see that as a call of the one named.
+    fn on_demand_tools(&self) -> Option<Toolset> {
+        None
+    }
 }
 
 #[async_trait]
@@ -65,6 +71,10 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
 
     fn timing(&self) -> Timing {
         (**self).timing()
+    }
+
+    fn on_demand_tools(&self) -> Option<Toolset> {
+        (**self).on_demand_tools()
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use agent_protocol::{CallFacts, ResultStatus, ToolCall, ToolResult, ToolSpec};
+use serde_json::Value;
 
 use crate::{PreparedCall, Tool, repair};
 
@@ -103,6 +104,9 @@ impl Toolset {
     /// The first half of [`Self::prepare`]. The loop runs its hooks between the two.
     #[doc(hidden)]
     pub fn repair(&self, call: &ToolCall) -> ToolCall {
+        if let Some((on_demand, call)) = self.route_to_on_demand(call) {
+            return on_demand.repair(&call);
+        }
         let mut call = call.clone();
         let Some(spec) = self.meant_by(&call.name).map(|at| &self.all_specs[at]) else {
             return call;
@@ -119,6 +123,11 @@ impl Toolset {
     /// The second half of [`Self::prepare`].
     #[doc(hidden)]
     pub fn prepare_repaired(&self, call: &ToolCall) -> Result<PreparedCall, ToolResult> {
+        if let Some((on_demand, routed)) = self.route_to_on_demand(call)
+            && routed.name == call.name
+        {
+            return on_demand.prepare_repaired(call);
+        }
         let refuse =
             |text: String| ToolResult::from_text(call.id.clone(), ResultStatus::Error, text);
         let at = self.position(&call.name).ok_or_else(|| refuse(self.no_such_tool(&call.name)))?;
@@ -142,6 +151,31 @@ impl Toolset {
     #[doc(hidden)]
     pub fn is_polled(&self, name: &str) -> bool {
         self.meant_by(name).is_some_and(|at| self.tools[at].timing().polled)
+    }
+
+    /// The [on-demand tools](Tool::on_demand_tools) that can be called through these.
+    #[doc(hidden)]
+    pub fn on_demand(&self) -> Self {
+        self.tools.iter().find_map(|tool| tool.on_demand_tools()).unwrap_or_default()
+    }
+
+    /// The [on-demand tools](Tool::on_demand_tools) that `call` is for, and the call as they take it.
+    fn route_to_on_demand(&self, call: &ToolCall) -> Option<(Self, ToolCall)> {
+        let (on_demand, call) = match self.position(&call.name) {
+            // Models also call such a tool by its own name.
+            None => (self.on_demand(), call.clone()),
+            Some(at) => {
+                let on_demand = self.tools[at].on_demand_tools()?;
+                let (id, name) = (call.id.clone(), call.arguments["name"].as_str()?);
+                let call = match &call.arguments["arguments"] {
+                    Value::String(json) => ToolCall::parse(id, name, json),
+                    Value::Null => ToolCall::parse(id, name, "{}"),
+                    other => ToolCall::parse(id, name, &other.to_string()),
+                };
+                (on_demand, call)
+            }
+        };
+        on_demand.position(&call.name).map(|_| (on_demand, call))
     }
 
     fn meant_by(&self, name: &str) -> Option<usize> {

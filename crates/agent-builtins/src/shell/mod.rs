@@ -30,7 +30,7 @@ use capture::Capture;
 use environment::Environment;
 pub use job::job;
 use jobs::Jobs;
-use output_file::OutputFolder;
+use output_file::{OutputFile, OutputFolder};
 pub(crate) use printable::shown_by_terminal;
 use running::{Launch, Running, Streams};
 use sandbox::{Confinement, Sandbox};
@@ -117,6 +117,14 @@ impl Shell {
     /// Where output that is too long for a result is saved. It is created when first needed.
     pub fn output_folder(&self) -> &Path {
         self.outputs.path()
+    }
+
+    /// Saves another tool's long output as a command's is, and returns the note that says where.
+    pub fn save_output(&self, text: &str) -> Option<String> {
+        let mut file = OutputFile::with_threshold(0, self.outputs.clone());
+        // In pieces, as a command's output comes: the first is written whatever its size.
+        text.as_bytes().chunks(64 * 1024).for_each(|piece| file.push(piece));
+        file.location_note()
     }
 
     /// A message for the model about each job whose end it has not yet been told of.

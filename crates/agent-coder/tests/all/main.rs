@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod additions;
+mod carried_over;
 mod lines;
+mod mcp;
 mod models;
 mod modes;
 #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@ use agent_loop::providers::Preset;
 
 use super::Config;
 use crate::file::File;
-use crate::layer::Layer;
+use crate::layer::{Layer, Notes};
 use crate::project::{self, Project};
 use crate::remembered::Remembered;
 use crate::{ConfigError, Environment, Folders, Settings, Trust, TrustRequest};
@@ -52,10 +52,18 @@ impl Loading {
             && let Some(file) = File::read(&folders.config_file())?
         {
             let (base, settings) = (folder.into(), file.toml()?);
-            user_file = Some(Layer { path: file.path, base, settings, is_skipped: false });
+            user_file = Some(Layer {
+                path: file.path,
+                base,
+                settings,
+                is_skipped: false,
+                notes: Notes::default(),
+            });
         }
-        let mode = user_file.as_ref().and_then(|it| it.settings.permission_mode);
-        let project = Project::read(folder, folders.clone(), mode.unwrap_or_default())?;
+        let mut own = user_file.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
+        own.claude_settings = flags.claude_settings.or(own.claude_settings);
+        let claude = folders.as_ref().and_then(Folders::claude);
+        let project = Project::read(folder, folders.clone(), claude, &own)?;
         Ok(Self { folder: folder.into(), environment, folders, flags, user_file, project })
     }
 
@@ -69,19 +77,20 @@ impl Loading {
     #[doc(hidden)]
     pub fn finish(self, answer: Option<Trust>) -> Result<Config, ConfigError> {
         let Self { folder, environment, folders, flags, user_file, project } = self;
-        let (mut files, mut warnings) = (Vec::from_iter(user_file), Vec::new());
-        files.extend(project.layers(answer.unwrap_or(Trust::Refused), &mut warnings)?);
+        let mut warnings = Vec::new();
+        let (claude, project) = project.layers(answer.unwrap_or(Trust::Refused), &mut warnings)?;
+        let files: Vec<_> = claude.into_iter().chain(user_file).chain(project).collect();
 
         let mut presets = Preset::builtin();
-        for Layer { path, settings, .. } in &files {
+        for Layer { path, settings, notes, .. } in &files {
             for (name, row) in &settings.providers {
                 row.add_to(&mut presets, name)
                     .map_err(|why| ConfigError::in_file(path, None, why))?;
             }
-            let unused = settings.hooks.warnings().into_iter();
+            let unused = settings.hooks.warnings().into_iter().chain(notes.warnings.clone());
             warnings.extend(unused.map(|warning| format!("{}: {warning}", path.display())));
         }
-        Ok(Config {
+        let mut config = Config {
             saved_rules: Remembered::load(folders.as_ref(), &folder)?.allow,
             root: project::root_of(&folder).into(),
             folder,
@@ -91,6 +100,8 @@ impl Loading {
             flags,
             presets,
             warnings,
-        })
+        };
+        config.warnings.extend(config.guards_without_effect());
+        Ok(config)
     }
 }

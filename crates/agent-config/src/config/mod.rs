@@ -1,5 +1,6 @@
 //! All the sources together, and the settings that follow from them.
 
+mod carried_over;
 mod loading;
 
 use std::ffi::OsString;
@@ -117,6 +118,8 @@ impl Config {
             .today(move || environment.today());
         let user_rules = self.user_folders().map(|folders| folders.config().join("AGENTS.md"));
         context = set(context, user_rules, Context::user_rules);
+        context = set(context, self.folders().claude(), Context::user_claude_folder);
+        context = set(context, self.folders().home(), Context::home);
         context = set(context, self.get(|it| &it.system_prompt), Context::base);
         set(context, self.get(|it| &it.append_system_prompt), Context::append)
     }
@@ -173,12 +176,14 @@ impl Config {
         };
         let own = self.user_folders().into_iter().flat_map(|it| [it.config(), it.data()]);
         let policy = own
+            .chain(self.folders().claude())
             .fold(Policy::builder(&self.folder), PolicyBuilder::protect)
             .mode(self.get(|it| &it.permission_mode).unwrap_or_default())
             .allow(rules(|it| &it.allow).chain(self.saved_rules.clone()))
             .deny(rules(|it| &it.deny))
-            .protect(self.root.join(".claude"))
-            .protect(".claude");
+            .ask(rules(|it| &it.ask));
+        let claude_folders = project::upward(&self.folder, &self.root).map(|it| it.join(".claude"));
+        let policy = claude_folders.fold(policy, PolicyBuilder::protect);
         let policy = set(policy, self.user_folders().map(Folders::keys), PolicyBuilder::private);
         set(policy, self.folders().home(), PolicyBuilder::home)
     }
@@ -202,16 +207,23 @@ impl Config {
 
     /// The MCP servers by name. Where a name comes twice, the later wins.
     pub fn mcp_servers(&self) -> Vec<(String, ServerConfig)> {
-        let all = self.files.iter().flat_map(|Layer { base, settings, .. }| {
-            let servers = settings.mcp_servers.clone().into_iter();
-            servers.map(|(name, server)| (name, server.starting_in(base)))
+        let all = self.files.iter().flat_map(|Layer { path, base, settings, .. }| {
+            let is_disabled = |name| {
+                path.ends_with(".mcp.json")
+                    && self.sources().any(|it| it.disabled_servers.contains(name))
+            };
+            let servers = settings.mcp_servers.iter().filter(move |(name, _)| !is_disabled(*name));
+            servers.map(|(name, server)| (name.clone(), server.clone().starting_in(base)))
         });
         all.collect()
     }
 
-    /// The command hooks of all files, the user's first, if there are any. They run in the folder
-    /// of the strongest file that has some.
+    /// The command hooks of all files, the user's first, if there are any. A project's run in
+    /// the folder of their file, and the user's in that of the strongest file that has some.
     pub fn command_hooks(&self) -> Option<CommandHooks> {
+        if self.get(|it| &it.disable_hooks) == Some(true) {
+            return None;
+        }
         let strongest = self.files.iter().rfind(|layer| !layer.settings.hooks.is_empty())?;
         let hooks = CommandHooks::new(self.hooks(), &self.folder, self.child_environment());
         Some(hooks.in_project(&strongest.base))

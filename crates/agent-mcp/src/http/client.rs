@@ -1,4 +1,4 @@
-//! Wraps rmcp's HTTP client, to keep the replies that it would drop.
+//! Wraps rmcp's HTTP client, to send the user's token and to keep the replies that it would drop.
 //!
 //! After a restart, servers made with the TypeScript SDK answer an old session with status 400 and
 //! an error that has no request id. rmcp drops that, and the call would wait until its time-out.
@@ -15,14 +15,38 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::Sse;
 
+use crate::oauth::Tokens;
 use crate::{repair, with_causes};
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
-type HttpResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+pub(super) type HttpResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
-pub(crate) struct HttpClient(pub(super) reqwest::Client);
+pub(crate) struct HttpClient {
+    pub(super) inner: reqwest::Client,
+    pub(super) url: reqwest::Url,
+    pub(super) headers: Headers,
+    pub(super) tokens: Option<Arc<Tokens>>,
+}
+
+impl HttpClient {
+    /// Sends with the user's token, if they have signed in. A request that is refused for its token
+    /// was not carried out, so it is sent once more with a new one.
+    pub(super) async fn authorized<T, F: Future<Output = HttpResult<T>>>(
+        &self,
+        send: impl Fn(Option<String>) -> F,
+    ) -> HttpResult<T> {
+        let Some(tokens) = &self.tokens else { return send(None).await };
+        let failed = |why| StreamableHttpError::Io(std::io::Error::other(why));
+        let token = tokens.current().await.map_err(failed)?;
+        match send(Some(token.clone())).await {
+            Err(StreamableHttpError::AuthRequired(_)) => {}
+            other => return other,
+        }
+        send(Some(tokens.replace(&token).await.map_err(failed)?)).await
+    }
+}
 
 // These methods of the inner client keep to rmcp's default limits on size.
 impl StreamableHttpClient for HttpClient {
@@ -33,11 +57,20 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> HttpResult<StreamableHttpPostResponse> {
         let is_request = matches!(message, JsonRpcMessage::Request(_));
-        let failure = match self.0.post_message(uri, message, session, token, headers).await {
+        let sending = self.authorized(|token| {
+            self.inner.post_message(
+                uri.clone(),
+                message.clone(),
+                session.clone(),
+                token,
+                headers.clone(),
+            )
+        });
+        let failure = match sending.await {
             Ok(StreamableHttpPostResponse::Json(JsonRpcMessage::Error(reply), _))
                 if is_request
                     && (reply.id.is_none() || reply.error.message.contains("session ID")) =>
@@ -60,10 +93,13 @@ impl StreamableHttpClient for HttpClient {
         &self,
         uri: Arc<str>,
         session: Arc<str>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> HttpResult<()> {
-        self.0.delete_session(uri, session, token, headers).await
+        self.authorized(|token| {
+            self.inner.delete_session(uri.clone(), session.clone(), token, headers.clone())
+        })
+        .await
     }
 
     async fn get_stream(
@@ -71,10 +107,19 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         session: Option<Arc<str>>,
         last_event: Option<String>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> HttpResult<Events> {
-        self.0.get_stream(uri, session, last_event, token, headers).await.map(repaired)
+        let opening = self.authorized(|token| {
+            self.inner.get_stream(
+                uri.clone(),
+                session.clone(),
+                last_event.clone(),
+                token,
+                headers.clone(),
+            )
+        });
+        opening.await.map(repaired)
     }
 }
 

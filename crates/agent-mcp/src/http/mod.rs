@@ -1,20 +1,24 @@
-//! A server that is reached over streamable HTTP.
+//! A server that is reached over HTTP.
 
 mod client;
+pub(crate) mod sse;
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, StatusCode, Url};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
-use self::client::HttpClient;
+pub(crate) use self::client::HttpClient;
+use crate::Host;
 use crate::config::Endpoint;
+use crate::oauth::Tokens;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
@@ -22,27 +26,44 @@ const MAX_REDIRECTS: usize = 5;
 const MAX_RESUMPTIONS: usize = 3;
 const FIRST_RESUMPTION_WAIT: Duration = Duration::from_millis(100);
 
-pub(crate) async fn transport(
-    endpoint: &Endpoint,
-) -> Result<StreamableHttpClientTransport<HttpClient>, String> {
-    let url =
-        Url::parse(&endpoint.url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    let url = url.ok_or("its `url` is not an http:// or https:// address")?;
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-    for (name, value) in &endpoint.headers {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
-        let (name, mut value) = header.ok_or_else(|| format!("its header {name:?} is invalid"))?;
-        value.set_sensitive(true);
-        config.custom_headers.insert(name, value);
-    }
+pub(crate) const WANTS_CREDENTIALS: &str =
+    "it wants credentials; sign in with /mcp login NAME, or give them in `headers`";
+
+pub(crate) fn transport(client: HttpClient) -> StreamableHttpClientTransport<HttpClient> {
+    let mut config = StreamableHttpClientTransportConfig::with_uri(client.url.as_str());
+    config.custom_headers.clone_from(&client.headers);
     let mut backoff = ExponentialBackoff::default();
     (backoff.max_times, backoff.base_duration) = (Some(MAX_RESUMPTIONS), FIRST_RESUMPTION_WAIT);
     config.retry_config = Arc::new(backoff);
+    StreamableHttpClientTransport::with_client(client, config)
+}
 
-    // Loading the system's certificates blocks for tens of milliseconds.
-    let client = tokio::task::spawn_blocking(move || client_for(&url)).await;
-    let client = client.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
-    Ok(StreamableHttpClientTransport::with_client(HttpClient(client), config))
+impl HttpClient {
+    pub(crate) async fn new(endpoint: &Endpoint, host: &dyn Host) -> Result<Self, String> {
+        let url =
+            Url::parse(&endpoint.url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.ok_or("its `url` is not an http:// or https:// address")?;
+        let mut headers = HashMap::new();
+        for (name, value) in &endpoint.headers {
+            let header =
+                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+            let (name, mut value) =
+                header.ok_or_else(|| format!("its header {name:?} is invalid"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let tokens = match headers.contains_key(&AUTHORIZATION) {
+            true => Ok(None),
+            false => Tokens::load(endpoint, host).await,
+        };
+        let tokens = tokens.map_err(|why| without_secrets(why, &endpoint.url))?.map(Arc::new);
+
+        // Loading the system's certificates blocks for tens of milliseconds.
+        let address = url.clone();
+        let inner = tokio::task::spawn_blocking(move || client_for(&address)).await;
+        let inner = inner.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+        Ok(Self { inner, url, headers, tokens })
+    }
 }
 
 fn client_for(url: &Url) -> reqwest::Result<Client> {

@@ -96,7 +96,7 @@ async fn a_bad_entry_fails_alone_and_says_why() {
         ),
         ("empty", json!({}), "needs either a `command`"),
         ("shape", json!({ "command": "sh", "args": "-c" }), "args: invalid type"),
-        ("sse", json!({ "type": "sse", "url": "http://127.0.0.1/sse" }), "not supported"),
+        ("sse", json!({ "type": "sse", "command": "sh" }), "either a `command`"),
         ("unset", json!({ "command": "${UNSET}" }), "UNSET is not set"),
         ("url", json!({ "url": "ftp://127.0.0.1" }), "not an http"),
     ];

@@ -6,6 +6,8 @@ mod content;
 mod http;
 mod lifecycle;
 mod server;
+mod sign_in;
+mod sse;
 
 use std::path::Path;
 

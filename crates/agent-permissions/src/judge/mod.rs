@@ -1,5 +1,6 @@
 //! Weighs each effect of one call against the mode and the rules.
 
+mod ask_rules;
 mod commands;
 mod files;
 
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use agent_tools::{Effect, Effects};
 use url::Url;
 
+pub(crate) use self::ask_rules::with_ask_rules;
 use crate::rule::Kind;
 use crate::ruling::{Findings, Suggestion};
 use crate::search::MAX_WALKED_ENTRIES;

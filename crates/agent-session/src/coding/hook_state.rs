@@ -17,6 +17,12 @@ pub(super) struct HookState<T> {
 
 struct ByKey<T>(HashMap<u64, T>);
 
+impl<T> Clone for HookState<T> {
+    fn clone(&self) -> Self {
+        Self { key: self.key, value: PhantomData }
+    }
+}
+
 impl<T> Default for HookState<T> {
     fn default() -> Self {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(0);

@@ -6,14 +6,17 @@
 pub mod approval;
 pub mod checkpoint;
 pub mod command_hooks;
+pub mod definitions;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod skills;
 
 mod account;
 mod context;
+mod front_matter;
 mod hook_state;
 mod jobs;
+mod markdown_files;
 mod plugins;
 
 pub use account::{ChangedFile, EndedCommand, Receipt, Receipts};

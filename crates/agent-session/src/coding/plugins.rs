@@ -39,7 +39,7 @@ struct PromptWriter(Context);
 
 impl Plugin for PromptWriter {
     fn add_hook(&self, options: RunOptions, _: &Journal) -> RunOptions {
-        options.hook(self.0.clone())
+        self.0.add_hooks(options)
     }
 }
 

@@ -53,7 +53,7 @@ impl Hook for Compactor {
                         focus,
                     )
                     .await;
-                let rebase = draft.finish("compacted on request");
+                let rebase = draft.finish("compacted on request", Some(focus)).await;
                 if rebase.is_none() && !turn.cancellation().is_cancelled() {
                     turn.notify("there is nothing to compact").await;
                 }
@@ -94,7 +94,7 @@ impl Hook for Compactor {
             if draft.edits.is_empty() {
                 draft.summarise_everything().await;
             }
-            if let Some(rebase) = draft.finish("compacted after an overflow") {
+            if let Some(rebase) = draft.finish("compacted after an overflow", None).await {
                 return Ok(Some(Recovery::rebased(rebase)));
             }
         }
@@ -159,7 +159,7 @@ async fn compact_if_full(turn: &Turn, window: u64) -> Option<Rebase> {
     if fixed + draft.size() > draft.window && draft.latest_output_size() > window / 2 {
         draft.drop_latest_output();
     }
-    draft.finish("compacted because the window was nearly full")
+    draft.finish("compacted because the window was nearly full", None).await
 }
 
 /// A compaction that is being worked out, on a copy of the history. Its sizes are estimates.
@@ -277,9 +277,13 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn finish(self, why: &str) -> Option<Rebase> {
+    /// `focus` is set if the user asked for this compaction.
+    async fn finish(self, why: &str, focus: Option<&str>) -> Option<Rebase> {
         if self.edits.is_empty() || self.turn.cancellation().is_cancelled() {
             return None;
+        }
+        if let Some(observer) = crate::observer::of(self.turn) {
+            observer.before_compaction(self.turn, focus).await;
         }
         let (before, after) = (estimate::of_messages(self.turn.history().messages()), self.size());
         let mut rebase =

@@ -118,7 +118,9 @@ fn change_rows(files: &[FileChange], width: usize) -> Vec<Line> {
         if files.len() > 1 {
             lines.push(Line::new(&file.path.to_string_lossy(), Style::BOLD));
         }
-        lines.extend(file.diff.iter().flat_map(|diff| diff.text.lines()).map(describe::diff_line));
+        lines.extend(
+            file.diff.iter().flat_map(|diff| describe::diff_lines(&diff.text, Some(&file.path))),
+        );
         hidden += file.diff.as_ref().map_or(0, lines_not_kept);
     }
     hidden += lines.len().saturating_sub(DIFF_LINES);

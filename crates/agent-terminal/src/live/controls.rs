@@ -21,7 +21,7 @@ pub(super) const KEYS: &str = "\
 Enter        Send; during a turn, steer it
 Tab          Complete; during a turn, queue a follow-up
 Shift+Tab    Change the mode
-Ctrl+J       New line (or Alt+Enter, or \\ then Enter)
+Shift+Enter  New line (or Ctrl+J, Alt+Enter, or \\ then Enter)
 Esc          Stop the turn
 Ctrl+C       Stop the turn, or clear the draft, or leave
 Ctrl+D       Leave
@@ -68,15 +68,26 @@ impl Live {
                 self.dialog = None;
             }
             Key::Ctrl('z' | 'l') => return Some(key),
-            // The question has just appeared, so this neither answers it nor sends the draft.
-            Key::Enter | Key::Tab if dialog.opens_at().is_some() => dialog.postpone(),
-            _ if dialog.opens_at().is_some() => {
+            Key::Tab
+                if dialog.draft_has_keys
+                    && dialog.opens_at().is_none()
+                    && !self.draft.offers_completions() =>
+            {
+                dialog.draft_has_keys = false;
+            }
+            _ if !dialog.takes_keys() => {
                 dialog.postpone();
-                return Some(key);
+                // Whether Enter was meant to send the draft or to answer, it must do neither.
+                let unused = self.draft.press(key);
+                dialog.draft_has_keys = !self.draft.text().is_empty();
+                return unused.filter(|key| *key == Key::OversizePaste);
             }
             _ => match dialog.press(&key) {
                 Pressed::Nothing => {}
-                Pressed::NoAnswer(text) => drop(self.draft.press(Key::Paste(text))),
+                Pressed::NoAnswer(text) => {
+                    dialog.draft_has_keys = !text.is_empty();
+                    self.draft.press(Key::Paste(text));
+                }
                 Pressed::Answered(answer) => {
                     if let Some(rules) = dialog.always().filter(|_| answer == Answer::Always) {
                         self.transcript.note(&format!("always allowed: {rules}"), Style::DIM);
@@ -193,7 +204,8 @@ impl Live {
                 let (preview, width) = (std::mem::take(&mut question.preview), Size::now().width);
                 let rows = preview.iter().map(|line| line.width().div_ceil(width).max(1)).sum();
                 self.transcript.preview_for(call, preview);
-                self.dialog = Some(Dialog::new(question, reply, rows));
+                let dialog = self.dialog.insert(Dialog::new(question, reply, rows));
+                dialog.draft_has_keys = !self.draft.text().is_empty();
             }
         }
     }

@@ -26,6 +26,8 @@ pub(super) struct Dialog {
     preview_rows: usize,
     was_misanswered: bool,
     was_postponed: bool,
+    /// The user is writing a draft, which keeps the keys however long they pause, until Tab.
+    pub(super) draft_has_keys: bool,
 }
 
 /// What a key led to.
@@ -54,6 +56,7 @@ impl Dialog {
             preview_rows,
             was_misanswered: false,
             was_postponed: false,
+            draft_has_keys: false,
         }
     }
 
@@ -67,6 +70,10 @@ impl Dialog {
             Kind::Approval { always, .. } => always.as_deref(),
             _ => None,
         }
+    }
+
+    pub(super) fn takes_keys(&self) -> bool {
+        !self.draft_has_keys && self.opens_at().is_none()
     }
 
     /// When it begins to take keys, if it does not yet.
@@ -125,9 +132,10 @@ impl Dialog {
                 self.selected,
                 SHOWN_CHOICES.min(size.height / 2).max(1),
             ));
+            rows.extend(self.keys_hint(size));
             return rows;
         }
-        let style = if self.opens_at().is_some() { Style::DIM } else { Style::PLAIN };
+        let style = if self.takes_keys() { Style::PLAIN } else { Style::DIM };
         for (key, meaning) in self.question.options() {
             let lead = Line::new(&format!(" {key} "), style | Style::BOLD);
             rows.extend(Line::new(&meaning, style).wrapped_with_indent(&lead, size.width));
@@ -137,11 +145,17 @@ impl Dialog {
         if self.preview_rows > 0 && self.preview_rows + rows.len() + 3 > size.height {
             rows.extend(Line::new("Scroll up to see all of it.", Style::RED).wrapped(size.width));
         }
-        if self.was_postponed && self.opens_at().is_some() {
-            let hint = Line::new("Keys go to your draft. Pause to answer.", Style::MAGENTA);
-            rows.extend(hint.wrapped(size.width));
-        }
+        rows.extend(self.keys_hint(size));
         rows
+    }
+
+    fn keys_hint(&self, size: Size) -> Vec<Line> {
+        let hint = match self.opens_at() {
+            None if self.draft_has_keys => "Keys go to your draft. Tab answers.",
+            Some(_) if self.was_postponed => "Keys go to your draft. Pause to answer.",
+            _ => return Vec::new(),
+        };
+        Line::new(hint, Style::MAGENTA).wrapped(size.width)
     }
 
     /// The line on which the answer is typed, and a hint.

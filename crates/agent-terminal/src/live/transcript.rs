@@ -159,7 +159,7 @@ impl Transcript {
     }
 
     pub(super) fn diff(&mut self, diff: &str) {
-        self.add(Section::Notes, diff.lines().map(describe::diff_line).collect());
+        self.add(Section::Notes, describe::diff_lines(diff, None));
     }
 
     pub(super) fn whole_result(&mut self, result: &ToolResult) {

@@ -13,8 +13,7 @@ impl Live {
         match &mut self.dialog {
             Some(dialog) => {
                 frame.rows.extend(dialog.rows(size));
-                let takes_keys = dialog.opens_at().is_none();
-                frame.append(if takes_keys {
+                frame.append(if dialog.takes_keys() {
                     dialog.field_frame(size)
                 } else {
                     self.draft.frame(size)

@@ -1,6 +1,7 @@
 //! The terminal on stdin: which job has it, its size and its modes.
 
 use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Signal, kill_current_process_group};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
@@ -9,6 +10,9 @@ use super::Sink;
 use super::signals::sigaction;
 
 const ENABLE_BRACKETED_PASTE: &[u8] = b"\x1b[?2004h";
+/// Asks for Shift+Enter to be told from Enter: in xterm's way, which tmux speaks too, and in kitty's.
+const ENABLE_MODIFIED_KEYS: &[u8] = b"\x1b[>4;2m\x1b[>5u";
+const DISABLE_MODIFIED_KEYS: &[u8] = b"\x1b[<u\x1b[>4;0m";
 /// Turns off bracketed paste, synchronised output and styles, and shows the cursor.
 const RESET_MODES: &[u8] = b"\x1b[?2004l\x1b[?2026l\x1b[0m\x1b[?25h";
 
@@ -59,11 +63,17 @@ impl Drop for NoEcho {
 pub(crate) struct RawMode {
     before: Termios,
     screen: Sink,
+    /// Kitty keeps a stack of requests, so each is undone exactly once.
+    has_modified_keys: AtomicBool,
 }
 
 impl RawMode {
     pub(crate) fn enter(screen: Sink) -> io::Result<Self> {
-        let mode = Self { before: termios::tcgetattr(io::stdin())?, screen };
+        let mode = Self {
+            before: termios::tcgetattr(io::stdin())?,
+            screen,
+            has_modified_keys: false.into(),
+        };
         mode.apply()?;
         Ok(mode)
     }
@@ -75,7 +85,10 @@ impl RawMode {
         // Output is left alone, so that a stray line from a library still starts at the margin.
         raw.output_modes = self.before.output_modes;
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        self.screen.write_now(ENABLE_BRACKETED_PASTE)
+        if self.has_modified_keys.swap(true, Ordering::Relaxed) {
+            self.screen.write_now(DISABLE_MODIFIED_KEYS)?;
+        }
+        self.screen.write_now(&[ENABLE_MODIFIED_KEYS, ENABLE_BRACKETED_PASTE].concat())
     }
 
     /// Whether the terminal is still in raw mode. If not, a shell has had the terminal.
@@ -90,7 +103,9 @@ impl RawMode {
             return;
         }
         if self.screen.has_room() {
-            let _ = self.screen.write_now(RESET_MODES);
+            let has_modified_keys = self.has_modified_keys.swap(false, Ordering::Relaxed);
+            let keys = if has_modified_keys { DISABLE_MODIFIED_KEYS } else { &[] };
+            let _ = self.screen.write_now(&[keys, RESET_MODES].concat());
         }
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.before);
     }

@@ -1,5 +1,6 @@
 //! The words for calls, retries and endings, which the plain and the live side share.
 
+use std::path::Path;
 use std::time::Duration;
 
 use agent_loop::{
@@ -132,15 +133,10 @@ pub(crate) fn call_time(time: Duration) -> String {
     if time.as_secs() == 0 { format!("{}ms", time.as_millis()) } else { seconds(time) }
 }
 
-/// One line of a unified diff, in the colour of its kind.
-pub(crate) fn diff_line(line: &str) -> Line {
-    let style = match line.as_bytes() {
-        [b'+', ..] => Style::GREEN,
-        [b'-', ..] => Style::RED,
-        [b'@' | b'\\', ..] => Style::DIM,
-        _ => Style::PLAIN,
-    };
-    Line::new(line, style)
+/// The lines of a unified diff, coloured. `path` names its file, if it has no headings.
+pub(crate) fn diff_lines(diff: &str, path: Option<&Path>) -> Vec<Line> {
+    let mut colours = super::DiffColours::new(path);
+    diff.lines().map(|line| colours.line(line)).collect()
 }
 
 pub(crate) fn plain_lines(text: &str) -> impl Iterator<Item = Line> {
@@ -156,7 +152,7 @@ pub(crate) fn whole_result(result: &ToolResult) -> Vec<Line> {
     for file in details.iter().flat_map(|details| &details.files) {
         let Some(diff) = &file.diff else { continue };
         lines.push(Line::new(&file.path.to_string_lossy(), Style::BOLD));
-        lines.extend(diff.text.lines().map(diff_line));
+        lines.extend(diff_lines(&diff.text, Some(&file.path)));
         if diff.lines > diff.text.lines().count() {
             lines.push(Line::new("… /diff shows the rest", Style::DIM));
         }

@@ -116,15 +116,28 @@ fn a_signal_restores_the_terminal_and_keeps_what_was_said() {
     assert_eq!(pty.text().matches("half said").count(), 1);
 }
 
+fn tab_to_the_question(pty: &mut Pty) {
+    pty.wait_for("Tab answers");
+    pty.press("\t");
+    pty.wait_for_row("[y/a/n]");
+}
+
 #[test]
 fn an_approval_shows_all_and_takes_no_key_meant_for_the_draft() {
     let mut pty = Pty::live(80, &[]);
     let file = pty.folder.path().join("new.txt");
     pty.say("change", "+seen<U+200B>line");
     pty.press("y\r");
-    pty.wait_for_row("[y/a/n]");
+    // However long the user pauses, the draft keeps the keys until Tab.
+    pty.wait_for("Tab answers");
+    pty.press("\x15y\r\x1b[C!");
+    pty.wait_for_row("> y!");
+    pty.press("\x7f");
+    pty.wait_for_row("> y");
+    tab_to_the_question(&mut pty);
     assert!(!file.exists() && pty.written.contains(&0x07));
-    pty.say("yes and", "Type one of");
+    pty.say("yes and", "> yyes and");
+    tab_to_the_question(&mut pty);
     pty.say("n too soon", "the user said no: too soon.");
     assert!(!file.exists());
     wait_until_idle(&mut pty, 1);

@@ -1,6 +1,7 @@
 //! Which commands run on which events: the value of `hooks` in Claude Code's settings.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use regex::Regex;
@@ -13,7 +14,24 @@ pub(super) const ON_PROMPT: &str = "UserPromptSubmit";
 pub(super) const BEFORE_TOOL: &str = "PreToolUse";
 pub(super) const AFTER_TOOL: &str = "PostToolUse";
 pub(super) const ON_STOP: &str = "Stop";
-const EVENTS: [&str; 4] = [ON_PROMPT, BEFORE_TOOL, AFTER_TOOL, ON_STOP];
+pub(super) const AFTER_FAILURE: &str = "PostToolUseFailure";
+pub(super) const ON_SUB_AGENT_STOP: &str = "SubagentStop";
+pub(super) const ON_SESSION_START: &str = "SessionStart";
+pub(super) const ON_SESSION_END: &str = "SessionEnd";
+pub(super) const BEFORE_COMPACTION: &str = "PreCompact";
+pub(super) const ON_WAITING: &str = "Notification";
+const EVENTS: [&str; 10] = [
+    ON_PROMPT,
+    BEFORE_TOOL,
+    AFTER_TOOL,
+    ON_STOP,
+    AFTER_FAILURE,
+    ON_SUB_AGENT_STOP,
+    ON_SESSION_START,
+    ON_SESSION_END,
+    BEFORE_COMPACTION,
+    ON_WAITING,
+];
 
 /// Commands by event. Get one by deserialising; a bad matcher or time-out is an error there.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -27,7 +45,7 @@ struct RawConfig(BTreeMap<String, Vec<Group>>);
 impl TryFrom<RawConfig> for HookConfig {
     type Error = String;
 
-    /// The matchers of other events are never used, and need not be regular expressions.
+    /// A bad matcher on another event is only a warning, since it switches off no guard.
     fn try_from(RawConfig(events): RawConfig) -> Result<Self, String> {
         let groups =
             [BEFORE_TOOL, AFTER_TOOL].into_iter().filter_map(|it| events.get(it)).flatten();
@@ -58,6 +76,8 @@ enum Handler {
 pub(super) struct Script {
     pub(super) command: String,
     pub(super) timeout: Duration,
+    /// The project that it belongs to, if that is known.
+    pub(super) project: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -92,6 +112,7 @@ impl TryFrom<RawHandler> for Handler {
         Ok(Self::Script(Script {
             command: raw.command.ok_or("a hook needs a `command`")?,
             timeout,
+            project: None,
         }))
     }
 }
@@ -135,6 +156,17 @@ impl HookConfig {
         }
     }
 
+    /// Makes these commands run in `project`, whichever others they are later joined with.
+    #[must_use]
+    pub fn in_project(mut self, project: &Path) -> Self {
+        for handler in self.0.values_mut().flatten().flat_map(|group| &mut group.hooks) {
+            if let Handler::Script(script) = handler {
+                script.project = Some(project.into());
+            }
+        }
+        self
+    }
+
     /// Whether it holds no hook at all.
     pub fn is_empty(&self) -> bool {
         self.handlers().next().is_none()
@@ -164,6 +196,14 @@ impl HookConfig {
         };
         let mut lines: Vec<String> = self.handlers().filter_map(line).collect();
         lines.dedup();
+        let with_matchers =
+            self.0.iter().filter(|(event, _)| ![ON_PROMPT, ON_STOP].contains(&event.as_str()));
+        for (event, groups) in with_matchers.filter(|(event, _)| EVENTS.contains(&event.as_str())) {
+            let matchers = groups.iter().filter_map(|group| group.matcher.as_ref());
+            lines.extend(matchers.filter(|it| matches!(it.pattern, Some(Err(_)))).map(|it| {
+                format!("a {event} hook is skipped: the matcher `{}` is invalid", it.text)
+            }));
+        }
         lines
     }
 
@@ -173,12 +213,10 @@ impl HookConfig {
         })
     }
 
-    /// The distinct commands for `event`. With no tool names, matchers are ignored.
-    pub(super) fn scripts(&self, event: &str, tool_names: &[&str]) -> Vec<&Script> {
+    /// The distinct commands for `event`. Matchers are tried on `names`, or ignored if there are none.
+    pub(super) fn scripts(&self, event: &str, names: &[&str]) -> Vec<&Script> {
         let applies = |group: &&Group| match &group.matcher {
-            Some(matcher) if !tool_names.is_empty() => {
-                tool_names.iter().any(|it| matcher.matches(it))
-            }
+            Some(matcher) if !names.is_empty() => names.iter().any(|it| matcher.matches(it)),
             _ => true,
         };
         let mut scripts: Vec<&Script> = Vec::new();
@@ -186,7 +224,10 @@ impl HookConfig {
             self.0.get(event).into_iter().flatten().filter(applies).flat_map(|it| &it.hooks)
         {
             if let Handler::Script(script) = handler
-                && scripts.iter().all(|known| known.command != script.command)
+                && scripts.iter().all(|known| {
+                    known.command != script.command
+                        || known.project.is_some() && known.project != script.project
+                })
             {
                 scripts.push(script);
             }

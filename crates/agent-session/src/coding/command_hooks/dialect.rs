@@ -36,6 +36,7 @@ fn renamed_fields(tool: &str) -> &'static [(&'static str, &'static str)] {
         "read" | "write" | "edit" => &[("path", "file_path")],
         "bash" => &[("timeout_s", "timeout"), ("background", "run_in_background")],
         "grep" => &[("ignore_case", "-i"), ("context", "-C")],
+        "task" => &[("agent", "subagent_type")],
         "skill" => &[("name", "skill"), ("arguments", "args")],
         _ => &[],
     }
@@ -45,6 +46,7 @@ fn renamed_fields(tool: &str) -> &'static [(&'static str, &'static str)] {
 pub(super) fn matcher_names(ours: &str) -> Vec<&str> {
     match ours {
         "apply_patch" => vec![ours, "edit", "Edit", "write", "Write"],
+        "task" => vec![ours, "Task", "Agent"],
         _ => vec![ours, tool_name(ours)],
     }
 }
@@ -127,4 +129,21 @@ pub(super) fn tool_response(call: &ToolCall, input: &Value, result: &ToolResult)
         }
         _ => json!({ "success": true, "output": result.text() }),
     }
+}
+
+/// The text of an `updatedToolOutput`, which is text itself, or has the shape of a tool's response.
+pub(super) fn output_text(output: &Value) -> String {
+    let parts: Vec<&Value> = match output {
+        Value::String(text) => return text.clone(),
+        Value::Array(blocks) => blocks.iter().collect(),
+        _ => {
+            let places = ["/stdout", "/stderr", "/output", "/text", "/content", "/file/content"];
+            places.into_iter().filter_map(|place| output.pointer(place)).collect()
+        }
+    };
+    if parts.is_empty() {
+        return output.to_string();
+    }
+    let texts = parts.into_iter().map(output_text).filter(|text| !text.is_empty());
+    texts.collect::<Vec<_>>().join("\n")
 }

@@ -1,4 +1,5 @@
-//! The user's own shell commands, run on a prompt, around each tool call and when the model stops.
+//! The user's own shell commands, run on a prompt, around each tool call, when the model stops,
+//! and at the larger events of a session.
 //!
 //! They follow Claude Code's convention: JSON on stdin, exit status 2 to object, and JSON on stdout
 //! for more. The one large difference is that a `PreToolUse` command which fails denies the call.
@@ -17,18 +18,21 @@
 mod config;
 mod dialect;
 mod reply;
+mod session_events;
 
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_builtins::process;
 use agent_loop::{
-    Caller, Content, Effect, Effects, Entry, Hook, HookError, Input, Message, PreparedCall, Source,
-    ToolCall, ToolResult, Turn, Verdict,
+    Caller, Content, Effect, Effects, Entry, Hook, HookError, Input, Message, PreparedCall,
+    ResultStatus, RunOptions, Source, StopReason, ToolCall, ToolResult, Toolset, Turn, Verdict,
+    cap_text,
 };
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -36,11 +40,14 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 pub use self::config::HookConfig;
-use self::config::{AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, Script};
+use self::config::{AFTER_FAILURE, AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, Script};
 use self::reply::Replies;
+use self::session_events::SessionState;
 use super::hook_state::HookState;
 use crate::approval::{Mark, Permissions};
 use crate::journal::Journal;
+use crate::observer::Observer;
+use crate::store::SessionId;
 
 /// Enough for an `updatedInput` that repeats a large file.
 const MAX_OUTPUT_BYTES: usize = 4 * 1024 * 1024;
@@ -50,14 +57,19 @@ const MAX_STOP_BLOCKS: usize = 8;
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 const STOP_TOPIC: &str = "stop_hook";
 
+type PathOfSession = dyn Fn(&SessionId) -> PathBuf + Send + Sync;
+
 /// The hook that runs the commands. Add it before [`Permissions`], so that nobody is asked about a
-/// call that a command denies.
+/// call that a command denies. Clones are handles to the same one.
+#[derive(Clone)]
 pub struct CommandHooks {
     config: HookConfig,
     folder: PathBuf,
     project: Option<PathBuf>,
     variables: Vec<(OsString, OsString)>,
     permissions: Option<Permissions>,
+    transcripts: Option<Arc<PathOfSession>>,
+    session: Arc<SessionState>,
     judgement: HookState<Judgement>,
 }
 
@@ -84,6 +96,8 @@ impl CommandHooks {
             project: None,
             variables: variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect(),
             permissions: None,
+            transcripts: None,
+            session: Arc::default(),
             judgement: HookState::default(),
         }
     }
@@ -101,27 +115,38 @@ impl CommandHooks {
         Self { permissions: Some(permissions), ..self }
     }
 
-    /// Runs the commands of an event side by side, once for each set of `fields`, and shows the
-    /// user their messages.
+    /// Says where a session's log is, for `transcript_path`. Without this, that is `/dev/null`.
+    #[must_use]
+    pub fn with_transcripts(
+        self,
+        path_of: impl Fn(&SessionId) -> PathBuf + Send + Sync + 'static,
+    ) -> Self {
+        Self { transcripts: Some(Arc::new(path_of)), ..self }
+    }
+
+    /// Adds this as a hook, and also has it hear of compactions and of sub-agents that stop.
+    pub fn add_to(&self, options: RunOptions) -> RunOptions {
+        options.hook(self.clone()).context::<Arc<dyn Observer>>(Arc::new(self.clone()))
+    }
+
+    /// Runs the commands of an event that match one of `names`, once for each set of `fields`, and
+    /// shows the user their messages.
     async fn run(
         &self,
         turn: &Turn,
         event: &str,
-        tool: Option<&str>,
+        names: &[&str],
         fields: impl FnOnce() -> Vec<Value>,
     ) -> Replies {
-        let names = tool.map(dialect::matcher_names).unwrap_or_default();
-        let (scripts, mut replies) = (self.config.scripts(event, &names), Replies::default());
+        let (scripts, mut replies) = (self.config.scripts(event, names), Replies::default());
         if scripts.is_empty() {
             return replies;
         }
+        let session = turn.get::<Journal>().map(Journal::id);
         for fields in fields() {
-            let input = self.input(turn, event, fields);
-            let runs = scripts.iter().map(|it| {
-                process::run(self.command(it), input.as_bytes(), it.timeout, MAX_OUTPUT_BYTES)
-            });
-            let ended = announce_if_slow(turn, event, join_all(runs)).await;
-            scripts.iter().zip(ended).for_each(|(script, ended)| replies.add(script, ended));
+            let input = self.input(session.as_ref(), event, fields);
+            announce_if_slow(turn, event, self.run_side_by_side(&scripts, input, &mut replies))
+                .await;
         }
         for text in replies.messages.iter().chain(&replies.failures) {
             turn.notify(text).await;
@@ -129,12 +154,19 @@ impl CommandHooks {
         replies
     }
 
+    async fn run_side_by_side(&self, scripts: &[&Script], input: String, replies: &mut Replies) {
+        let runs = scripts.iter().map(|it| {
+            process::run(self.command(it), input.as_bytes(), it.timeout, MAX_OUTPUT_BYTES)
+        });
+        let ended = join_all(runs).await;
+        scripts.iter().zip(ended).for_each(|(script, ended)| replies.add(script, ended));
+    }
+
     /// What a command reads on stdin: the event's own fields, and those that all events share.
-    fn input(&self, turn: &Turn, event: &str, mut input: Value) -> String {
+    fn input(&self, session: Option<&SessionId>, event: &str, mut input: Value) -> String {
         input["hook_event_name"] = event.into();
-        input["session_id"] = turn.get::<Journal>().map_or(json!(""), |it| json!(it.id()));
-        // Our log is not in Claude Code's format, so a script that reads it finds it empty.
-        input["transcript_path"] = "/dev/null".into();
+        input["session_id"] = session.map_or("", SessionId::as_str).into();
+        input["transcript_path"] = self.transcript_of(session);
         if input["cwd"].is_null() {
             input["cwd"] = self.folder.to_string_lossy().into();
         }
@@ -143,13 +175,46 @@ impl CommandHooks {
         format!("{input}\n")
     }
 
+    fn transcript_of(&self, session: Option<&SessionId>) -> Value {
+        let path = self.transcripts.as_ref().zip(session).map(|(path_of, id)| path_of(id));
+        path.unwrap_or("/dev/null".into()).to_string_lossy().into()
+    }
+
     fn command(&self, script: &Script) -> Command {
         let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         let mut command = Command::new(shell);
-        let project = self.project.as_ref().unwrap_or(&self.folder);
+        let project = script.project.as_ref().or(self.project.as_ref()).unwrap_or(&self.folder);
         command.arg("-c").arg(&script.command).current_dir(project);
         command.envs(self.variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", project);
         command
+    }
+
+    /// Runs the `Stop` or `SubagentStop` commands. An entry sends the model back to work.
+    async fn check_answer(
+        &self,
+        turn: &Turn,
+        event: &str,
+        names: &[&str],
+        mut fields: Value,
+    ) -> Result<Vec<Entry>, HookError> {
+        let blocked = stop_blocks_so_far(turn);
+        fields["stop_hook_active"] = (blocked > 0).into();
+        let replies = self.run(turn, event, names, || vec![fields]).await;
+        if let Some(reason) = replies.halt {
+            turn.notify(reason).await;
+            return Ok(Vec::new());
+        }
+        if replies.blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reason = replies.blocks.join("\n");
+        if blocked >= MAX_STOP_BLOCKS {
+            return Err(
+                format!("a {event} hook still objects after {blocked} tries: {reason}").into()
+            );
+        }
+        turn.notify(format!("a {event} hook sends the model back: {reason}")).await;
+        Ok(vec![Message::notice(STOP_TOPIC, from_a_hook(&reason)).into()])
     }
 
     /// The fields that describe `call`: one set for each file that it names.
@@ -175,8 +240,11 @@ impl CommandHooks {
 
     /// Runs the `PreToolUse` commands, and passes their `allow` or `ask` on to the permissions.
     async fn judge(&self, turn: &Turn, call: &ToolCall) -> Result<Judgement, HookError> {
-        let replies =
-            self.run(turn, BEFORE_TOOL, Some(&call.name), || self.call_fields(turn, call)).await;
+        let replies = self
+            .run(turn, BEFORE_TOOL, &dialect::matcher_names(&call.name), || {
+                self.call_fields(turn, call)
+            })
+            .await;
         check_halt(&replies)?;
         let objections = [replies.blocks, replies.failures].concat();
         if !objections.is_empty() {
@@ -211,9 +279,18 @@ impl CommandHooks {
 
 #[async_trait]
 impl Hook for CommandHooks {
+    async fn on_start(&self, turn: &Turn) -> Result<Toolset, HookError> {
+        self.begin_turn(turn).await?;
+        Ok(Toolset::new())
+    }
+
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        self.session_context(turn).await
+    }
+
     async fn on_input(&self, turn: &Turn, input: &Input) -> Result<Vec<Entry>, HookError> {
         let replies =
-            self.run(turn, ON_PROMPT, None, || vec![json!({ "prompt": input.text() })]).await;
+            self.run(turn, ON_PROMPT, &[], || vec![json!({ "prompt": input.text() })]).await;
         check_halt(&replies)?;
         if !replies.blocks.is_empty() {
             return Err(format!("a hook blocked the prompt: {}", replies.blocks.join("\n")).into());
@@ -252,18 +329,28 @@ impl Hook for CommandHooks {
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), HookError> {
-        let mut replies = Replies::default();
-        if !result.is_error() {
-            let running = self.run(turn, AFTER_TOOL, Some(&call.name), || {
-                let mut all = self.call_fields(turn, call);
-                for fields in &mut all {
+        let event = if result.is_error() { AFTER_FAILURE } else { AFTER_TOOL };
+        let names = dialect::matcher_names(&call.name);
+        let running = self.run(turn, event, &names, || {
+            let mut all = self.call_fields(turn, call);
+            for fields in &mut all {
+                if result.is_error() {
+                    fields["error"] = result.text().into();
+                    fields["is_interrupt"] = (result.status == ResultStatus::Interrupted).into();
+                } else {
                     fields["tool_response"] =
                         dialect::tool_response(call, &fields["tool_input"], result);
                 }
-                all
-            });
-            // An abort does not cancel `after_tool`, so cancel the commands here.
-            replies = turn.cancellation().run_until_cancelled(running).await.unwrap_or_default();
+            }
+            all
+        });
+        // An abort does not cancel `after_tool`, so cancel the commands here.
+        let replies = turn.cancellation().run_until_cancelled(running).await.unwrap_or_default();
+        if let Some(output) = &replies.updated_output {
+            let text = Some(dialect::output_text(output)).filter(|text| !text.trim().is_empty());
+            let text =
+                cap_text(text.as_deref().unwrap_or("(no output)"), agent_loop::MAX_OUTPUT_BYTES);
+            result.content = [Content::text(text)].into();
         }
         let earlier = self.judgement.take(turn, &call.id).map(|it| it.context).unwrap_or_default();
         let notes = [&earlier[..], &replies.blocks, &replies.context].concat();
@@ -275,23 +362,12 @@ impl Hook for CommandHooks {
     }
 
     async fn on_stop(&self, turn: &Turn, answer: &str) -> Result<Vec<Entry>, HookError> {
-        let blocked = stop_blocks_so_far(turn);
-        let fields =
-            || vec![json!({ "stop_hook_active": blocked > 0, "last_assistant_message": answer })];
-        let replies = self.run(turn, ON_STOP, None, fields).await;
-        if let Some(reason) = replies.halt {
-            turn.notify(reason).await;
-            return Ok(Vec::new());
-        }
-        if replies.blocks.is_empty() {
-            return Ok(Vec::new());
-        }
-        let reason = replies.blocks.join("\n");
-        if blocked >= MAX_STOP_BLOCKS {
-            return Err(format!("a Stop hook still objects after {blocked} tries: {reason}").into());
-        }
-        turn.notify(format!("a Stop hook sends the model back: {reason}")).await;
-        Ok(vec![Message::notice(STOP_TOPIC, from_a_hook(&reason)).into()])
+        self.check_answer(turn, ON_STOP, &[], json!({ "last_assistant_message": answer })).await
+    }
+
+    async fn on_end(&self, _: &Turn, _: StopReason) -> Result<(), HookError> {
+        self.notify_when_idle();
+        Ok(())
     }
 }
 

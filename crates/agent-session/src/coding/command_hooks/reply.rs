@@ -29,6 +29,8 @@ pub(super) struct Replies {
     pub(super) ask: Option<String>,
     pub(super) allow: bool,
     pub(super) updated_input: Option<Map<String, Value>>,
+    /// What the model reads in place of a tool's output.
+    pub(super) updated_output: Option<Value>,
     /// For the model.
     pub(super) context: Vec<String>,
     /// Output that was not JSON.
@@ -55,6 +57,8 @@ struct SpecificOutput {
     permission_decision: Option<Decision>,
     permission_decision_reason: Option<String>,
     updated_input: Option<Map<String, Value>>,
+    #[serde(alias = "updatedMCPToolOutput")]
+    updated_tool_output: Option<Value>,
     additional_context: Option<String>,
 }
 
@@ -119,6 +123,7 @@ impl Replies {
             None => {}
         }
         self.updated_input = specific.updated_input.or(self.updated_input.take());
+        self.updated_output = specific.updated_tool_output.or(self.updated_output.take());
         let text = |text: Option<String>| text.as_deref().map(capped).filter(|it| !it.is_empty());
         self.context.extend(text(specific.additional_context));
         self.messages.extend(text(output.system_message));

@@ -3,7 +3,9 @@
 //! The system prompt is written once, when a session starts. At each later turn the sections are
 //! gathered again, and one that changed is sent as a new message, so that requests only grow.
 
+mod folder_rules;
 mod git;
+mod imports;
 mod rules;
 
 use std::ffi::OsString;
@@ -11,10 +13,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agent_loop::{Entry, History, Hook, HookError, Input, Message, Rebase, Source, Turn};
+use agent_loop::{
+    Entry, History, Hook, HookError, Input, Message, Rebase, RunOptions, Source, Turn,
+};
 use async_trait::async_trait;
 
+use self::folder_rules::FolderRules;
 use crate::compaction::STANDING_TOPIC;
+use crate::sub_agent::ChildOptions;
 
 const BASE_PROMPT: &str = "You are a coding agent, working in the user's project through tools. \
 Look before you answer: search and read instead of guessing. Make the smallest change that does \
@@ -33,7 +39,7 @@ pub struct Context {
     base: Option<String>,
     appended: Option<String>,
     project: bool,
-    user_rules: Option<PathBuf>,
+    rules: rules::Sources,
     git_environment: Arc<[(OsString, OsString)]>,
     today: Arc<dyn Fn() -> String + Send + Sync>,
     extra: Vec<(String, Arc<TextFn>)>,
@@ -45,12 +51,13 @@ type Section = (String, Option<String>);
 impl Context {
     /// The context of an agent that works in `folder`, an absolute path.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
         Self {
-            folder: folder.into(),
+            rules: rules::Sources { folder: folder.clone(), ..rules::Sources::default() },
+            folder,
             base: None,
             appended: None,
             project: true,
-            user_rules: None,
             git_environment: Arc::default(),
             today: Arc::new(|| jiff::Timestamp::now().strftime("%Y-%m-%d").to_string()),
             extra: Vec::new(),
@@ -73,8 +80,39 @@ impl Context {
     }
 
     /// Reads the user's own rules from this file, ahead of the project's.
-    pub fn user_rules(self, path: impl Into<PathBuf>) -> Self {
-        Self { user_rules: Some(path.into()), ..self }
+    pub fn user_rules(mut self, path: impl Into<PathBuf>) -> Self {
+        self.rules.user_file = Some(path.into());
+        self
+    }
+
+    /// Reads more of the user's own rules from `CLAUDE.md` and `rules/` in this folder.
+    pub fn user_claude_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.rules.claude_folder = Some(folder.into());
+        self
+    }
+
+    /// Says what `~` means in an import.
+    pub fn home(mut self, home: impl Into<PathBuf>) -> Self {
+        self.rules.home = Some(home.into());
+        self
+    }
+
+    /// Keeps rules files from importing the paths for which `is_hidden` is true.
+    pub fn hiding(mut self, is_hidden: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        self.rules.is_hidden = Some(Arc::new(is_hidden));
+        self
+    }
+
+    /// A line for each rules file that holds from the start, and for each that was skipped. This
+    /// blocks while it reads them.
+    pub fn describe_rules(&self) -> Vec<String> {
+        let rules = self.rules.read(&[]);
+        rules
+            .files
+            .iter()
+            .map(|(path, _)| path.display().to_string())
+            .chain(rules.warnings)
+            .collect()
     }
 
     /// Sets the variables that `git` runs with, such as `PATH` and `HOME`. By default it has none.
@@ -100,6 +138,16 @@ impl Context {
         self
     }
 
+    /// Adds the hooks that keep the model, and any sub-agent, told.
+    pub(super) fn add_hooks(&self, options: RunOptions) -> RunOptions {
+        let options = options.hook(self.clone());
+        if !self.project {
+            return options;
+        }
+        let folder_rules = RunOptions::new().hook(FolderRules(self.rules.clone()));
+        options.context(ChildOptions(folder_rules.clone())).and(folder_rules)
+    }
+
     async fn gather(&self) -> (Vec<Section>, Vec<String>) {
         let environment = format!(
             "Folder: {}\nPlatform: {}\nDate: {}",
@@ -110,15 +158,18 @@ impl Context {
         let (mut git, mut rules) = (None, rules::Rules::default());
         if self.project {
             let root = repository_root(&self.folder);
-            let reading =
-                rules::gather(self.user_rules.clone(), root.unwrap_or(&self.folder), &self.folder);
+            let reading = self.rules.gather(Vec::new());
             let asking = async {
                 root?;
                 git::state(&self.folder, &self.git_environment).await
             };
             (git, rules) = tokio::join!(asking, reading);
         }
-        let own = [("environment", Some(environment)), ("git", git), ("rules", rules.text)];
+        let quote = |(path, text): &(PathBuf, String)| format!("\n\n## {}\n{text}", path.display());
+        let quoted: String = rules.files.iter().map(quote).collect();
+        let text = (!quoted.is_empty())
+            .then(|| format!("Follow these rules. Where they differ, a later file wins.{quoted}"));
+        let own = [("environment", Some(environment)), ("git", git), ("rules", text)];
         let own = own.into_iter().map(|(name, text)| (name.to_owned(), text));
         let extra = self.extra.iter().map(|(name, text)| (name.clone(), text()));
         (own.chain(extra).collect(), rules.warnings)

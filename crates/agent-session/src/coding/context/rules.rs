@@ -1,75 +1,217 @@
-//! The rules files: the user's own, then the project's from its root down to the working folder.
+//! The rules files: the user's own, then the project's from its root down, with what they import.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_builtins::read_text;
+use ignore::gitignore::GitignoreBuilder;
 
-const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+use super::{imports, repository_root};
+use crate::coding::front_matter;
+use crate::coding::markdown_files::{self, is_markdown};
+
 const MAX_FILE_BYTES: usize = 32 * 1024;
 const MAX_TOTAL_BYTES: usize = 96 * 1024;
+/// How many imports may lie between a rules file and a file that is read for it.
+const MAX_IMPORT_DEPTH: usize = 5;
 const TIME_LIMIT: Duration = Duration::from_secs(2);
+
+type PathTest = dyn Fn(&Path) -> bool + Send + Sync;
+
+/// Where the rules files of one working folder are.
+#[derive(Clone, Default)]
+pub(super) struct Sources {
+    pub(super) folder: PathBuf,
+    pub(super) user_file: Option<PathBuf>,
+    /// The user's own `.claude`.
+    pub(super) claude_folder: Option<PathBuf>,
+    pub(super) home: Option<PathBuf>,
+    pub(super) is_hidden: Option<Arc<PathTest>>,
+}
 
 #[derive(Default)]
 pub(super) struct Rules {
-    pub(super) text: Option<String>,
+    /// Each path with its text. Where they differ, a later one wins.
+    pub(super) files: Vec<(PathBuf, String)>,
     pub(super) warnings: Vec<String>,
 }
 
-pub(super) async fn gather(user_rules: Option<PathBuf>, root: &Path, folder: &Path) -> Rules {
-    let (root, folder) = (root.to_owned(), folder.to_owned());
-    let reading = tokio::task::spawn_blocking(move || read_all(user_rules, &root, &folder));
-    match tokio::time::timeout(TIME_LIMIT, reading).await {
-        Ok(Ok(rules)) => rules,
-        _ => Rules {
-            text: None,
-            warnings: vec![format!("the rules files could not be read in {TIME_LIMIT:?}")],
-        },
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    User,
+    Project,
 }
 
-fn read_all(user_rules: Option<PathBuf>, root: &Path, folder: &Path) -> Rules {
-    let mut warnings = Vec::new();
-    // The user's own and the nearest matter most, so they have first claim on the space.
-    let nearest_first = folder.ancestors().take_while(|folder| folder.starts_with(root));
-    let project_files =
-        nearest_first.flat_map(|folder| FILE_NAMES.iter().rev().map(|name| folder.join(name)));
-    let mut files: Vec<(PathBuf, String)> = Vec::new();
-    let mut room = MAX_TOTAL_BYTES;
-    for path in user_rules.iter().cloned().chain(project_files) {
-        if Some(&path) != user_rules.as_ref() && is_unsafe_link(&path, root) {
-            warnings.push(format!(
-                "{} was skipped: it links outside the project, and not to a .md file",
-                path.display()
-            ));
-        } else if let Some(text) = read_one(&path, room.min(MAX_FILE_BYTES), &mut warnings)
-            && files.iter().all(|(_, seen)| *seen != text)
-        {
-            room = room.saturating_sub(text.len());
-            files.push((path, text));
+impl Sources {
+    pub(super) fn root(&self) -> &Path {
+        repository_root(&self.folder).unwrap_or(&self.folder)
+    }
+
+    /// As [`Self::read`], off the runtime's threads and within a time limit.
+    pub(super) async fn gather(&self, touched: Vec<PathBuf>) -> Rules {
+        let sources = self.clone();
+        let reading = tokio::task::spawn_blocking(move || sources.read(&touched));
+        match tokio::time::timeout(TIME_LIMIT, reading).await {
+            Ok(Ok(rules)) => rules,
+            _ => Rules {
+                files: Vec::new(),
+                warnings: vec![format!("the rules files could not be read in {TIME_LIMIT:?}")],
+            },
         }
     }
-    let own = usize::from(files.first().is_some_and(|(path, _)| Some(path) == user_rules.as_ref()));
-    files[own..].reverse();
 
-    let quoted: String =
-        files.iter().map(|(path, text)| format!("\n\n## {}\n{text}", path.display())).collect();
-    let text = (!files.is_empty())
-        .then(|| format!("Follow these rules. Where they differ, a later file wins.{quoted}"));
-    Rules { text, warnings }
+    /// With no path `touched`, the rules that hold from the start. Otherwise those that the paths
+    /// add: of the folders that they are in, and those whose `paths` field matches one.
+    pub(super) fn read(&self, touched: &[PathBuf]) -> Rules {
+        let root = self.root();
+        let mut reader =
+            Reader { sources: self, root, touched, room: MAX_TOTAL_BYTES, rules: Rules::default() };
+        // The user's own and the nearest matter most, so they have first claim on the space.
+        let mut own = Vec::from_iter(self.user_file.clone());
+        if let Some(claude) = &self.claude_folder {
+            own.push(claude.join("CLAUDE.md"));
+            own.extend(markdown_files::under(&claude.join("rules"), &mut reader.rules.warnings));
+        }
+        own.iter().for_each(|path| reader.add(path, root, Owner::User));
+        let own_count = reader.rules.files.len();
+
+        let above = touched.iter().chain([&self.folder]).flat_map(|path| path.ancestors());
+        let mut folders: Vec<&Path> = above.filter(|folder| folder.starts_with(root)).collect();
+        folders.sort();
+        folders.dedup();
+        for folder in folders.into_iter().rev() {
+            for path in files_of(folder, &mut reader.rules.warnings).iter().rev() {
+                let count = reader.rules.files.len();
+                reader.add(path, folder, Owner::Project);
+                // All are turned round below, and a file's imports must then still follow it.
+                reader.rules.files[count..].reverse();
+            }
+        }
+        reader.rules.files[own_count..].reverse();
+        reader.rules
+    }
 }
 
-/// Whether `path` links outside the project, to something other than Markdown.
-///
-/// A cloned repository could otherwise link its rules to a key file, and have that sent.
-fn is_unsafe_link(path: &Path, root: &Path) -> bool {
-    let (true, Ok(target), Ok(root)) =
-        (path.is_symlink(), path.canonicalize(), root.canonicalize())
-    else {
-        return false;
-    };
-    !target.starts_with(root) && target.extension().is_none_or(|extension| extension != "md")
+/// The rules files that a folder may have, the weakest first.
+fn files_of(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut files =
+        ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"].map(|it| folder.join(it)).to_vec();
+    files.extend(markdown_files::under(&folder.join(".claude/rules"), warnings));
+    files.push(folder.join("CLAUDE.local.md"));
+    files
+}
+
+struct Reader<'a> {
+    sources: &'a Sources,
+    root: &'a Path,
+    touched: &'a [PathBuf],
+    room: usize,
+    rules: Rules,
+}
+
+impl Reader<'_> {
+    /// Adds a rules file of `folder`, if it is due.
+    fn add(&mut self, path: &Path, folder: &Path, owner: Owner) {
+        let holds_from_start = self.sources.folder.starts_with(folder);
+        let may_have_paths = path.ancestors().any(|above| above.ends_with(".claude/rules"));
+        if holds_from_start && !may_have_paths && !self.touched.is_empty() {
+            return;
+        }
+        if owner == Owner::Project && self.is_unsafe_link(path) {
+            return self.skip(path, "it links outside the project, and not to a .md file");
+        }
+        let Some(text) = self.text_of(path) else { return };
+        let (fields, body) =
+            front_matter::split(&text).ok().filter(|_| may_have_paths).unwrap_or(("", &text));
+        let is_due = match front_matter::list(fields, "paths").filter(|it| !it.is_empty()) {
+            Some(patterns) => self.touches(&patterns, folder),
+            None => holds_from_start == self.touched.is_empty(),
+        };
+        if is_due {
+            self.keep(path, body.trim(), owner, 0);
+        }
+    }
+
+    /// A pattern that is not valid counts as matched, so that its rules are not lost.
+    fn touches(&self, patterns: &[String], folder: &Path) -> bool {
+        let mut builder = GitignoreBuilder::new(folder);
+        let added = patterns
+            .iter()
+            .try_for_each(|it| builder.add_line(None, it.trim_start_matches("./")).map(drop));
+        let matcher = added.and_then(|()| builder.build());
+        let mut inside = self.touched.iter().filter_map(|path| path.strip_prefix(folder).ok());
+        inside.any(|path| {
+            matcher
+                .as_ref()
+                .map_or(true, |it| it.matched_path_or_any_parents(path, false).is_ignore())
+        })
+    }
+
+    fn keep(&mut self, path: &Path, text: &str, owner: Owner, depth: usize) {
+        if text.is_empty()
+            || self.rules.files.iter().any(|(seen, same)| seen == path || same == text)
+        {
+            return;
+        }
+        self.room = self.room.saturating_sub(text.len());
+        self.rules.files.push((path.into(), text.into()));
+        for name in imports::named_in(text) {
+            let wanted = match (name.strip_prefix("~/"), &self.sources.home) {
+                (Some(rest), Some(home)) => home.join(rest),
+                _ => path.with_file_name(&name),
+            };
+            match wanted.canonicalize().ok().filter(|real| real.is_file()) {
+                Some(real) => self.import(&real, owner, depth + 1),
+                None if is_markdown(&wanted) => {
+                    self.skip(
+                        &wanted,
+                        &format!("{} imports it, but it is not there", path.display()),
+                    );
+                }
+                // Most such words name a person or a package.
+                None => {}
+            }
+        }
+    }
+
+    fn import(&mut self, real: &Path, owner: Owner, depth: usize) {
+        let is_inside = self.root.canonicalize().is_ok_and(|root| real.starts_with(root));
+        if owner == Owner::Project && !is_inside {
+            self.skip(real, "a project's rules cannot import from outside the project");
+        } else if real.iter().any(|name| name == ".git") || self.is_hidden(real) {
+            self.skip(real, "it is imported, but a rule denies reading it or it may hold secrets");
+        } else if depth > MAX_IMPORT_DEPTH {
+            self.skip(real, &format!("imports are followed to a depth of {MAX_IMPORT_DEPTH}"));
+        } else if let Some(text) = self.text_of(real) {
+            self.keep(real, &text, owner, depth);
+        }
+    }
+
+    fn is_hidden(&self, real: &Path) -> bool {
+        self.sources.is_hidden.as_ref().is_some_and(|is_hidden| is_hidden(real))
+    }
+
+    /// Whether `path` links to something other than Markdown that is outside the project or hidden.
+    ///
+    /// A cloned repository could otherwise link its rules to a key file, and have that sent.
+    fn is_unsafe_link(&self, path: &Path) -> bool {
+        let (true, Ok(target), Ok(root)) =
+            (path.is_symlink(), path.canonicalize(), self.root.canonicalize())
+        else {
+            return false;
+        };
+        !is_markdown(&target) && (!target.starts_with(root) || self.is_hidden(&target))
+    }
+
+    fn text_of(&mut self, path: &Path) -> Option<String> {
+        read_one(path, self.room.min(MAX_FILE_BYTES), &mut self.rules.warnings)
+    }
+
+    fn skip(&mut self, path: &Path, why: &str) {
+        self.rules.warnings.push(format!("{} was skipped: {why}", path.display()));
+    }
 }
 
 fn read_one(path: &Path, limit: usize, warnings: &mut Vec<String>) -> Option<String> {

@@ -8,9 +8,11 @@ use crate::excerpt;
 
 pub(super) fn install(commands: &Commands, startup: &StartupWait) {
     let shown = startup.clone();
-    commands.add(Command::new("mcp [restart NAME]", "Show the MCP servers", move |it| {
-        show(shown.clone(), it.arguments, it.commands)
-    }));
+    commands.add(Command::new(
+        "mcp [restart NAME]",
+        "Show the MCP servers; also login NAME and logout NAME",
+        move |it| show(shown.clone(), it.arguments, it.commands),
+    ));
     // A prompt can be typed before its server has said that it exists.
     let startup = startup.clone();
     commands.on_unknown_name(move |name, commands| {
@@ -33,10 +35,12 @@ async fn show(
     if servers.is_empty() {
         return Ok(Action::Show("No MCP server is set up. Name them in .mcp.json.".into()));
     }
-    match arguments.strip_prefix("restart ") {
-        Some(name) => servers.restart(name.trim()).await?,
+    match arguments.split_once(' ').map(|(action, name)| (action, name.trim())) {
+        Some(("restart", name)) => servers.restart(name).await?,
+        Some(("login", name)) => servers.sign_in(name).await?,
+        Some(("logout", name)) => servers.sign_out(name).await?,
         None if arguments.is_empty() => startup.wait_for_servers().await,
-        None => return Err("use /mcp, or /mcp restart NAME".into()),
+        _ => return Err("use /mcp, /mcp restart NAME, /mcp login NAME or /mcp logout NAME".into()),
     }
     add_prompts(&commands, servers);
     let described: Vec<String> = servers.status().await.iter().map(describe).collect();

@@ -1,14 +1,15 @@
 //! Joins MCP [`Servers`] to the loop and to the slash commands.
 
 mod commands;
+mod on_demand;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use agent_loop::{Hook, HookError, StopReason, Toolset, Turn};
-pub use agent_mcp::{ServerConfig, ServerState, Servers};
+use agent_loop::{Entry, Hook, HookError, Message, Source, StopReason, Toolset, Turn};
+pub use agent_mcp::{Host, ServerConfig, ServerState, Servers};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
@@ -20,13 +21,16 @@ use crate::commands::Commands;
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 /// How long a later turn waits for a server that has announced other tools.
 const REFRESH_WAIT: Duration = Duration::from_secs(2);
+/// Compaction keeps the latest notice of each topic that starts with `context:`.
+const TOPIC: &str = "context:mcp";
+const NOTHING_TO_TELL: &str = "What you were told of MCP servers no longer holds.";
 
-/// The hook that offers the servers' tools to each turn. A server that comes up late joins at the
-/// next turn, which the loop logs as a rebase.
+/// The hook that offers the servers' tools to each turn. Those that do not fit in a request, and
+/// those of a server that comes up during the turn, are listed in a message and used on demand.
 pub struct Mcp {
     startup: StartupWait,
     commands: Commands,
-    keep: Box<dyn Fn(&str) -> bool + Send + Sync>,
+    keep: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     has_warned_still_starting: AtomicBool,
     _adding_prompts: JoinSet<()>,
 }
@@ -65,7 +69,7 @@ impl Mcp {
         Self {
             startup,
             commands: commands.clone(),
-            keep: Box::new(|_| true),
+            keep: Arc::new(|_| true),
             has_warned_still_starting: AtomicBool::new(false),
             _adding_prompts: adding_prompts,
         }
@@ -74,7 +78,12 @@ impl Mcp {
     /// Offers only the tools whose names `keep` accepts.
     #[must_use]
     pub fn only(self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        Self { keep: Box::new(keep), ..self }
+        Self { keep: Arc::new(keep), ..self }
+    }
+
+    fn current(&self) -> on_demand::Current {
+        let (servers, keep) = (self.startup.servers.clone(), self.keep.clone());
+        Arc::new(move || servers.tools().filter(|spec| keep(&spec.name)))
     }
 
     async fn pass_on_warnings(&self, turn: &Turn) {
@@ -88,7 +97,7 @@ impl Mcp {
             if status.state == ServerState::Starting {
                 let name = status.name;
                 turn.notify(format!(
-                    "MCP server `{name}` has not started in {FIRST_WAIT:?}; its tools will join a later turn"
+                    "MCP server `{name}` has not started in {FIRST_WAIT:?}; its tools join when it has"
                 ))
                 .await;
             }
@@ -111,9 +120,30 @@ impl Hook for Mcp {
             self.warn_still_starting(turn).await;
         }
         commands::add_prompts(&self.commands, servers);
-        let tools = servers.tools().filter(|spec| (self.keep)(&spec.name));
+        let (status, current) = (servers.status().await, self.current());
+        let all = current();
+        let mut tools = on_demand::offered(&all, &status);
+        let more_may_come = status.iter().any(|server| server.state == ServerState::Starting);
+        if more_may_come || tools.specs().len() < all.specs().len() {
+            on_demand::add_tools(&mut tools, &current)?;
+        }
         self.pass_on_warnings(turn).await;
         Ok(tools)
+    }
+
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        let (servers, history) = (&self.startup.servers, turn.history());
+        if servers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let status = servers.status().await;
+        let overview = on_demand::overview(&self.current()(), &status, history.tools());
+        let now = if overview.is_empty() { NOTHING_TO_TELL } else { &overview };
+        let is_ours =
+            |it: &&Message| matches!(it.source(), Source::Notice { topic, .. } if topic == TOPIC);
+        let last_told = history.messages().iter().rfind(is_ours).map(Message::text);
+        let is_known = last_told.as_deref().unwrap_or(NOTHING_TO_TELL) == now;
+        Ok(if is_known { Vec::new() } else { vec![Message::notice(TOPIC, now).into()] })
     }
 
     async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {

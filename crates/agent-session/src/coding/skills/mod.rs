@@ -15,7 +15,7 @@
 //!     .options(RunOptions::new().tools(&skills.tools()));
 //! ```
 
-mod front_matter;
+mod fields;
 mod rules_file;
 mod skill;
 
@@ -29,6 +29,7 @@ use serde::Deserialize;
 
 pub use self::rules_file::{init_command, remember_command};
 use self::skill::Skill;
+pub(super) use self::skill::is_name;
 use crate::commands::{Action, Command, Commands};
 use crate::{Context, excerpt};
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use agent_builtins::read_text;
 
-use super::front_matter::{self, FrontMatter};
+use super::fields::FrontMatter;
+use crate::coding::front_matter;
 
 /// The front matter must end within this much of the file.
 const MAX_HEAD_BYTES: usize = 32 * 1024;
@@ -91,7 +92,7 @@ impl Skill {
 }
 
 /// Whether it can be typed after a slash.
-fn is_name(name: &str) -> bool {
+pub(in crate::coding) fn is_name(name: &str) -> bool {
     (1..=MAX_NAME_CHARS).contains(&name.chars().count())
         && name.chars().all(|it| it.is_alphanumeric() || "-_.:".contains(it))
 }

@@ -282,12 +282,12 @@ async fn continue_false_ends_the_turn() {
 fn a_config_says_what_runs_what_does_not_and_what_is_wrong() {
     let parse = serde_json::from_value::<HookConfig>;
     let mut config = parse(on("Stop", "make test")).unwrap();
-    config.extend(parse(on("SessionStart", "true")).unwrap());
+    config.extend(parse(on("Setup", "true")).unwrap());
     config.extend(
         parse(json!({ "Stop": [{ "hooks": [{ "type": "prompt", "prompt": "?" }] }] })).unwrap(),
     );
     assert_eq!(config.describe(), ["Stop: make test"]);
-    assert_has(&config.warnings()[0], "`SessionStart` hooks are skipped");
+    assert_has(&config.warnings()[0], "`Setup` hooks are skipped");
     assert_has(&config.warnings()[1], "the type `prompt`");
 
     for (group, why) in [

@@ -1,7 +1,7 @@
 //! MCP servers in a session: the first wait, late joiners, `/mcp` and prompts.
 
-use agent_loop::RunOptions;
 use agent_loop::providers::{Scripted, Step};
+use agent_loop::{RunOptions, tool};
 use agent_session::Session;
 use agent_session::commands::Commands;
 use agent_session::mcp::{Mcp, ServerConfig, Servers};
@@ -34,6 +34,28 @@ fn start(folder: &TempDir, model: &Scripted) -> (Session, Commands, Servers) {
 }
 
 #[tokio::test]
+async fn a_late_server_joins_the_turn_that_is_under_way_and_the_tools_stay_the_same() {
+    let folder = TempDir::new().unwrap();
+    let model = Scripted::new([Step::call("wait", json!({})), Step::say("ok")]);
+    let (session, _, servers) = start(&folder, &model);
+    let go = folder.path().join("go");
+    let wait = tool("wait", "", move |_: serde_json::Map<String, serde_json::Value>, _| {
+        let (servers, go) = (servers.clone(), go.clone());
+        async move {
+            tokio::time::resume();
+            std::fs::write(go, "")?;
+            servers.wait().await;
+            Ok("up")
+        }
+    });
+    tokio::time::pause();
+    session.run_turn_with("go", RunOptions::new().tool(wait)).unwrap().await;
+    let [before, after] = &model.requests()[..] else { panic!() };
+    assert_eq!(tool_names(before), tool_names(after));
+    assert_has(&after.messages().last().unwrap().text(), "`call_tool`: mcp__own__ping");
+}
+
+#[tokio::test]
 async fn a_late_server_is_named_and_joins_a_later_turn_as_a_rebase() {
     let (folder, model) = (TempDir::new().unwrap(), Scripted::from_fn(|_| Step::say("ok")));
     let (session, commands, servers) = start(&folder, &model);
@@ -46,7 +68,7 @@ async fn a_late_server_is_named_and_joins_a_later_turn_as_a_rebase() {
     std::fs::write(folder.path().join("go"), "").unwrap();
     servers.wait().await;
     say(&session, "three").await;
-    assert_eq!(tool_names(&model.requests()[1]), [""; 0]);
+    assert_eq!(tool_names(&model.requests()[1]), ["find_tools", "call_tool"]);
     assert_eq!(tool_names(&model.requests()[2]), ["mcp__own__ping"]);
     assert_has(&format!("{:?}", session.log()), "the tools changed");
 }

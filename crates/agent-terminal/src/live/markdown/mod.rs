@@ -9,7 +9,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use crate::text::{Line, Style};
+use crate::text::{CodeColours, DiffColours, Line, Style};
 
 /// A line of prose longer than this is rendered early, at the next space or Chinese punctuation
 /// mark that is outside all emphasis, code and links.
@@ -27,6 +27,9 @@ pub(super) struct Markdown {
     /// Set once the start of the open line has been rendered early.
     wrap_state: Option<WrapState>,
     fence: Option<Fence>,
+    /// For the lines of the open fence.
+    code: CodeColours,
+    diff: Option<DiffColours>,
     table: Vec<String>,
     table_bytes: usize,
     /// In a list, an indented line belongs to an item and is not code.
@@ -137,6 +140,10 @@ impl Markdown {
             self.has_pending_blank = self.has_output;
         } else if let Some(fence) = Fence::opened_by(&source) {
             self.fence = Some(fence);
+            let mut words = text.trim_start_matches(fence.mark).trim_start().split([' ', ',', ':']);
+            let language = words.next().unwrap_or_default();
+            self.diff = ["diff", "patch"].contains(&language).then(|| DiffColours::new(None));
+            self.code = CodeColours::new(language);
             self.add(Line::new(text, Style::DIM));
         } else if is_rule(text) {
             self.add(Line::new(&"─".repeat(width.min(MAX_RULE_WIDTH)), Style::DIM));
@@ -164,7 +171,9 @@ impl Markdown {
             self.fence = None;
             self.add(Line::new(text, Style::DIM));
         } else {
-            self.add(Line::new(&source[indent.min(fence.indent)..], Style::PLAIN));
+            let code = &source[indent.min(fence.indent)..];
+            let line = self.diff.as_mut().map_or_else(|| self.code.line(code), |it| it.line(code));
+            self.add(line);
         }
     }
 

@@ -101,7 +101,7 @@ impl Field {
             Key::Paste(text) => self.replace_from(cursor, text),
             Key::NewLine => self.replace_from(cursor, "\n"),
             Key::Ctrl('y') => self.replace_from(cursor, &self.cut.clone()),
-            Key::Backspace => self.replace_from(self.left(), ""),
+            Key::Backspace => self.replace_from(self.backspace_start(), ""),
             Key::Delete | Key::Ctrl('d') => self.text.replace_range(cursor..self.right(), ""),
             Key::DeleteWordLeft => self.cut_out(self.word_left()..cursor),
             Key::DeleteWordRight => self.cut_out(cursor..self.word_right()),
@@ -183,6 +183,15 @@ impl Field {
 
     fn left(&self) -> usize {
         self.cursor - self.before_cursor().graphemes(true).next_back().map_or(0, str::len)
+    }
+
+    /// In the scripts from Devanagari to Myanmar, Thai among them, and in Khmer, each mark is typed
+    /// by itself, and so is deleted by itself.
+    fn backspace_start(&self) -> usize {
+        match self.before_cursor().char_indices().next_back() {
+            Some((at, '\u{900}'..='\u{109f}' | '\u{1780}'..='\u{17ff}')) => at,
+            _ => self.left(),
+        }
     }
 
     fn right(&self) -> usize {

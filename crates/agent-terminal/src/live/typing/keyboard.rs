@@ -215,6 +215,12 @@ fn control(letter: char) -> Key {
 }
 
 fn escape_sequence(parameters: &[u8], last: u8) -> Token {
+    if let Some(bytes) = super::modified_keys::classic_form(parameters, last) {
+        return match &bytes[..] {
+            [ESC] => Token::Key(Key::Esc),
+            bytes => next_token(bytes).map_or(Token::Unknown, |(token, _)| token),
+        };
+    }
     let is_modified = parameters.contains(&b';');
     Token::Key(match (parameters, last) {
         (_, b'A') => Key::Up,
@@ -229,8 +235,6 @@ fn escape_sequence(parameters: &[u8], last: u8) -> Token {
         (b"3", b'~') => Key::Delete,
         (b"3;3" | b"3;5", b'~') => Key::DeleteWordRight,
         (b"", b'M') => Key::Enter,
-        // Shift+Enter, from the terminals that can tell it from Enter.
-        (b"13;2", b'u') | (b"27;2;13", b'~') => Key::NewLine,
         (b"200", b'~') => return Token::PasteStart,
         _ => return Token::Unknown,
     })
@@ -273,6 +277,34 @@ mod tests {
             keys(["\x1b\x1b[D\x1b\x1bOC\x1b\x1b[A"]),
             [Key::WordLeft, Key::WordRight, Key::Up]
         );
+    }
+
+    #[test]
+    fn keys_mean_the_same_once_the_terminal_reports_modifiers() {
+        let cases = [
+            ("\x1b[13;2u", "\n"),
+            ("\x1b[27;2;13~", "\n"),
+            ("\x1b[13;129u", "\r"),
+            ("\x1b[57414u", "\r"),
+            ("\x1b[99;5u", "\x03"),
+            ("\x1b[27;5;99~", "\x03"),
+            ("\x1b[1089::99;5u", "\x03"),
+            ("\x1b[45:95;6u", "\x1f"),
+            ("\x1b[98;3u", "\x1bb"),
+            ("\x1b[127;3u", "\x1b\x7f"),
+            ("\x1b[9;2u", "\x1b[Z"),
+            ("\x1b[27;2;65~", "A"),
+            ("\x1b[1;129D", "\x1b[D"),
+            ("\x1b[3;129~", "\x1b[3~"),
+        ];
+        for (reported, classic) in cases {
+            assert_eq!(
+                (keys([reported]), keys([classic]).len()),
+                (keys([classic]), 1),
+                "{reported:?}"
+            );
+        }
+        assert_eq!(keys(["\x1b[27u\x1b[99;9u"]), [Key::Esc]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use agent_coder::{Coder, Commands, may_mention_after};
 
+use super::project_files::ProjectFiles;
 use crate::text::{Line, Style};
 
 /// How many entries of a folder are looked at.
@@ -25,15 +26,22 @@ struct Item {
 }
 
 impl Menu {
-    /// The completions for the text before the cursor, if there are any.
-    pub(super) fn for_text(text: &str, coder: &Coder) -> Option<Self> {
+    /// The completions for the text before the cursor, if there are any. `files` is filled in when
+    /// a mention first needs it, and emptied when the cursor has left the mention.
+    pub(super) fn for_text(
+        text: &str,
+        coder: &Coder,
+        files: &mut Option<ProjectFiles>,
+    ) -> Option<Self> {
         let (start, items) = match text.strip_prefix('/') {
             Some(name) if !name.contains(char::is_whitespace) => {
                 (0, command_items(name, coder.commands()))
             }
             _ => {
-                let (start, typed) = unfinished_mention(text)?;
-                (start, path_items(typed, coder))
+                let mention = unfinished_mention(text);
+                files.take_if(|_| mention.is_none_or(|(_, typed)| typed.is_empty()));
+                let (start, typed) = mention?;
+                (start, path_items(typed, coder, files))
             }
         };
         (!items.is_empty()).then_some(Self { start, items, selected: 0, has_been_navigated: false })
@@ -82,7 +90,7 @@ fn command_items(typed: &str, commands: &Commands) -> Vec<Item> {
     matching.sort_by(|a, b| a.name().cmp(b.name()));
     let item = |command: &agent_session::commands::Command| Item {
         completion: format!("/{} ", command.name()),
-        label: Line::new(&format!("/{:<12} ", command.name()), Style::PLAIN)
+        label: Line::new(&format!("/{:<12} ", command.usage()), Style::PLAIN)
             .and(command.summary(), Style::DIM),
     };
     matching.iter().map(item).collect()
@@ -100,8 +108,28 @@ fn unfinished_mention(text: &str) -> Option<(usize, &str)> {
     }
 }
 
+/// The entries of the folder that is typed, and then the matches anywhere in the project.
+fn path_items(typed: &str, coder: &Coder, files: &mut Option<ProjectFiles>) -> Vec<Item> {
+    let mut paths = folder_entries(typed, coder);
+    let lists_folder = typed.is_empty() || typed.ends_with('/') && !paths.is_empty();
+    if !lists_folder
+        && !typed.starts_with(['/', '~', '.'])
+        && let Some(folder) = coder.mentioned_path("")
+    {
+        let mut more = files.get_or_insert_with(|| ProjectFiles::list(&folder)).matching(typed);
+        more.retain(|path| !paths.contains(path));
+        paths.extend(more);
+    }
+    let item = |path: String| {
+        let quote = if path.contains(char::is_whitespace) { "\"" } else { "" };
+        let end = if path.ends_with('/') { String::new() } else { format!("{quote} ") };
+        Item { completion: format!("@{quote}{path}{end}"), label: Line::new(&path, Style::PLAIN) }
+    };
+    paths.into_iter().map(item).collect()
+}
+
 /// The entries whose names contain what is typed. Those that start with it come first.
-fn path_items(typed: &str, coder: &Coder) -> Vec<Item> {
+fn folder_entries(typed: &str, coder: &Coder) -> Vec<String> {
     let (parent, part) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
     let part = part.to_lowercase();
     let listing = coder.mentioned_path(parent).and_then(|folder| folder.read_dir().ok());
@@ -118,11 +146,6 @@ fn path_items(typed: &str, coder: &Coder) -> Vec<Item> {
         }
     }
     found.sort();
-    let item = |(_, name, is_folder)| {
-        let path = format!("{parent}{name}{}", if is_folder { "/" } else { "" });
-        let quote = if path.contains(char::is_whitespace) { "\"" } else { "" };
-        let end = if is_folder { String::new() } else { format!("{quote} ") };
-        Item { completion: format!("@{quote}{path}{end}"), label: Line::new(&path, Style::PLAIN) }
-    };
-    found.into_iter().map(item).collect()
+    let path = |(_, name, is_folder)| format!("{parent}{name}{}", if is_folder { "/" } else { "" });
+    found.into_iter().map(path).collect()
 }

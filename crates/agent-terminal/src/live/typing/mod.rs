@@ -5,6 +5,8 @@ mod field;
 mod history;
 mod keyboard;
 mod menu;
+mod modified_keys;
+mod project_files;
 
 use std::collections::HashMap;
 
@@ -15,6 +17,7 @@ use self::history::History;
 pub(super) use self::keyboard::{Key, Keyboard};
 use self::menu::Menu;
 pub(super) use self::menu::{list_rows, wrapping_step};
+use self::project_files::ProjectFiles;
 use super::screen::{Frame, Size};
 use crate::App;
 use crate::text::{Line, Style};
@@ -25,6 +28,7 @@ pub(super) struct Draft {
     /// Set once the user has gone into the history.
     history_view: Option<HistoryView>,
     menu: Option<Menu>,
+    files: Option<ProjectFiles>,
     coder: Coder,
     follows_ctrl_x: bool,
 }
@@ -45,6 +49,7 @@ impl Draft {
             history: History::load(app.history_file.clone()),
             history_view: None,
             menu: None,
+            files: None,
             coder: app.coder.clone(),
             follows_ctrl_x: false,
         }
@@ -52,6 +57,10 @@ impl Draft {
 
     pub(super) fn text(&self) -> &str {
         self.field.text()
+    }
+
+    pub(super) fn offers_completions(&self) -> bool {
+        self.menu.is_some()
     }
 
     /// Puts in other text, and returns the old.
@@ -119,7 +128,7 @@ impl Draft {
 
     fn open_menu(&mut self) {
         let typed = self.field.before_cursor();
-        self.menu = Menu::for_text(typed, &self.coder);
+        self.menu = Menu::for_text(typed, &self.coder, &mut self.files);
     }
 
     fn press_in_menu(&mut self, key: &Key) -> bool {

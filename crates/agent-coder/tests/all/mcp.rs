@@ -1,0 +1,122 @@
+//! MCP servers that are large, that say much, or that ask.
+
+use agent_coder::providers::{Scripted, Step};
+use agent_coder::{Coder, CoderBuilder, Mode, Person, Picked, ResultStatus, async_trait};
+use serde_json::{Value, json};
+
+use crate::carried_over::{all_text, told};
+use crate::place::{Place, call};
+
+/// It lists the file `tools`. A call is answered with the file `result`, or else with
+/// what the client says to the request in the file `ask`.
+const SERVER: &str = r#"
+while read -r line; do
+  case $line in
+    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","instructions":"server-advice","capabilities":{"tools":{}},"serverInfo":{"name":"","version":""}}' ;;
+    *tools/list*) result=$(cat tools) ;;
+    *tools/call*) if [ -e ask ]; then cat ask; read -r said; result='{"content":[],"structuredContent":'$said'}'; else result=$(cat result); fi ;;
+    *) continue ;;
+  esac
+  printf '%s\n' '{"jsonrpc":"2.0","id":'"$(echo "$line" | sed 's/.*"id":\([0-9]*\).*/\1/')"',"result":'"$result}"
+done"#;
+
+/// Trusts the project, picks the second of any choices, and types 7.
+struct Filler;
+
+#[async_trait]
+impl Person for Filler {
+    async fn confirm(&self, _: &str, _: &str) -> bool {
+        true
+    }
+
+    async fn pick(&self, _: &str, _: &[String]) -> Picked {
+        Picked::Choice(1)
+    }
+
+    async fn text(&self, _: &str, _: &str) -> Option<String> {
+        Some("7".into())
+    }
+}
+
+fn builder(place: &Place, result: &str) -> CoderBuilder {
+    let server = json!({ "command": "sh", "args": ["-c", SERVER] });
+    place.put(".mcp.json", &json!({ "mcpServers": { "own": server } }).to_string());
+    place.put("result", &json!({ "content": [{ "type": "text", "text": result }] }).to_string());
+    place.builder().person(Filler).mode(Mode::Bypass)
+}
+
+async fn started(place: &Place, tools: usize, builder: CoderBuilder) -> Coder {
+    let tool = |n| json!({ "name": format!("t{n}"), "description": format!("topic{n}x"), "inputSchema": {} });
+    place.put("tools", &json!({ "tools": (0..tools).map(tool).collect::<Vec<_>>() }).to_string());
+    builder.start().await.unwrap()
+}
+
+#[tokio::test]
+async fn many_tools_are_used_on_demand_under_their_own_rules() {
+    let place = Place::new(false);
+    let builder = builder(&place, "pong").deny("mcp__own__t2".parse().unwrap());
+    let coder = started(&place, 300, builder).await;
+    let found = call(&coder, "find_tools", json!({ "query": "topic299x" })).await.text();
+    assert!(found.starts_with("mcp__own__t299: topic299x"), "{found}");
+    let tools = coder.session().history().tools().to_vec();
+    assert!(tools.len() < 20 && told(&coder).contains("`own` has 300 tools"));
+
+    let through = |name| call(&coder, "call_tool", json!({ "name": name, "arguments": "{}" }));
+    assert_eq!(through("mcp__own__t299").await.text(), "pong");
+    assert_eq!(through("mcp__own__t2").await.status, ResultStatus::Denied);
+    assert_eq!(through("bash").await.status, ResultStatus::Error);
+    assert_eq!(call(&coder, "mcp__own__t7", json!({})).await.text(), "pong");
+    assert_eq!(coder.session().history().tools(), tools);
+    assert_eq!(told(&coder).matches("server-advice").count(), 1);
+}
+
+#[tokio::test]
+async fn a_named_sub_agent_cannot_reach_a_tool_that_it_lacks_on_demand() {
+    let place = Place::new(false);
+    place.put(".agents/agents/a.md", "---\ndisallowedTools: mcp__own\n---\nLook.");
+    let model = Scripted::new([
+        Step::call("task", json!({ "prompt": "job", "agent": "a" })),
+        Step::call("call_tool", json!({ "name": "mcp__own__t1" })),
+        Step::say("Done."),
+        Step::say("Done."),
+    ]);
+    let coder = started(&place, 100, builder(&place, "pong").provider(model.clone())).await;
+    coder.run_turn("go").unwrap().await;
+    assert!(all_text(&model.requests()[2]).contains("does not have this tool"));
+}
+
+#[tokio::test]
+async fn the_whole_of_a_long_result_can_be_read() {
+    let (place, rows) = (Place::new(false), (0..9000).map(|n| format!("row-{n}\n")));
+    let coder = started(&place, 1, builder(&place, &rows.collect::<String>())).await;
+    let text = call(&coder, "mcp__own__t0", json!({})).await.text();
+    assert!(!text.contains("row-4500\n"));
+    coder.set_mode(Mode::Ask);
+    let path = text.rsplit(' ').nth(1).unwrap();
+    let found = call(&coder, "grep", json!({ "pattern": "row-4500", "path": path })).await;
+    assert!(found.text().contains("row-4500"), "{}", found.text());
+}
+
+#[tokio::test]
+async fn a_server_gets_its_roots_and_its_form_filled_in() {
+    let place = Place::new(false);
+    let coder = started(&place, 1, builder(&place, "")).await;
+    let ask = async |method: &str, params: Value| {
+        let request = json!({ "jsonrpc": "2.0", "id": 99, "method": method, "params": params });
+        place.put("ask", &format!("{request}\n"));
+        let said = call(&coder, "mcp__own__t0", json!({})).await.text();
+        serde_json::from_str::<Value>(&said).unwrap()["result"].take()
+    };
+    let root = format!("file://{}", place.project.display());
+    assert_eq!(ask("roots/list", json!({})).await, json!({ "roots": [{ "uri": root }] }));
+
+    let form = |count| {
+        let size = json!({ "type": "string", "enum": ["s", "m"] });
+        let properties = json!({ "count": count, "size": size });
+        json!({ "message": "?", "requestedSchema": { "type": "object", "properties": properties } })
+    };
+    let filled = ask("elicitation/create", form(json!({ "type": "integer" }))).await;
+    assert_eq!(filled, json!({ "action": "accept", "content": { "count": 7, "size": "m" } }));
+    let never_fits = form(json!({ "type": "integer", "maximum": 5 }));
+    assert_eq!(ask("elicitation/create", never_fits).await, json!({ "action": "cancel" }));
+}

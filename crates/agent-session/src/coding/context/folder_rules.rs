@@ -1,0 +1,91 @@
+//! Gives the model a subfolder's rules when the work first touches that folder.
+//!
+//! They go in a message, so that requests only grow. The history says what the model has been told,
+//! so this is right after a resume, a rewind or a compaction too.
+
+use std::path::{Component, PathBuf};
+
+use agent_loop::{Caller, Entry, Hook, HookError, Message, Role, Source, Turn};
+use async_trait::async_trait;
+
+use super::rules::Sources;
+use crate::compaction::STANDING_TOPIC;
+
+/// How many words of a prompt or a command are tried as paths.
+const MAX_WORDS: usize = 200;
+
+#[derive(Clone)]
+pub(super) struct FolderRules(pub(super) Sources);
+
+impl FolderRules {
+    /// The paths in the project that the latest calls and prompts name.
+    fn touched(&self, turn: &Turn) -> Vec<PathBuf> {
+        let messages = turn.history().messages();
+        let latest = messages.iter().rposition(|it| it.role() == Role::Assistant).unwrap_or(0);
+        let (mut paths, mut words) = (Vec::new(), Vec::new());
+        for message in &messages[latest..] {
+            for (call, caller) in message.calls().filter_map(|it| Some((it, turn.get::<Caller>()?)))
+            {
+                paths.extend(caller.tools().facts(call).paths.iter().cloned());
+                let command = call.arguments["command"].as_str().unwrap_or_default();
+                words.extend(
+                    command
+                        .split(|one: char| one.is_whitespace() || ";&|<>=()'\"".contains(one))
+                        .map(String::from),
+                );
+            }
+            if *message.source() == Source::User {
+                let text = message.text();
+                words.extend(
+                    text.split_whitespace().filter_map(|it| it.strip_prefix('@')).map(String::from),
+                );
+            }
+        }
+        let named = words.iter().filter(|word| !word.is_empty()).take(MAX_WORDS);
+        paths.extend(named.map(|word| self.0.folder.join(word)).filter(|path| path.exists()));
+        let root = self.0.root();
+        paths.into_iter().map(without_dots).filter(|path| path.starts_with(root)).collect()
+    }
+}
+
+fn without_dots(path: PathBuf) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+        plain
+    })
+}
+
+#[async_trait]
+impl Hook for FolderRules {
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        let touched = self.touched(turn);
+        if touched.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (rules, history) = (self.0.gather(touched).await, turn.history());
+        let mut entries = Vec::new();
+        for (path, text) in rules.files {
+            let own_topic = format!("{STANDING_TOPIC}rules:{}", path.display());
+            let quoted = format!("## {}\n{}", path.display(), text.replace('\0', "␀"));
+            let is_ours = |it: &&Message| matches!(it.source(), Source::Notice { topic, .. } if *topic == own_topic);
+            let is_known = match history.messages().iter().rfind(is_ours) {
+                Some(last_told) => last_told.text().ends_with(&quoted),
+                None => history.system().contains(&quoted),
+            };
+            if !is_known {
+                let notice = format!(
+                    "Follow these rules too, for the files that they are about.\n\n{quoted}"
+                );
+                entries.push(Message::notice(own_topic, notice).into());
+            }
+        }
+        // Warnings go with a change, so that they are not repeated at every round.
+        for warning in rules.warnings.into_iter().filter(|_| !entries.is_empty()) {
+            turn.notify(warning).await;
+        }
+        Ok(entries)
+    }
+}
