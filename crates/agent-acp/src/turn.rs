@@ -1,5 +1,6 @@
 //! One prompt, from its text to the reason why it stopped.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use agent_coder::{
@@ -52,11 +53,22 @@ impl Turn<'_> {
         attached: Vec<Attached>,
     ) -> Result<Value, Error> {
         let language = if command.text_kind() == TextKind::Diff { "diff" } else { "" };
-        let Some(action) = self.cancel.run_until_cancelled(command.run()).await else {
-            return Ok(cancelled());
+        let mut running = pin!(command.run());
+        // A command may wait for the user to act on a warning, as a sign-in does on its address.
+        let action = loop {
+            tokio::select! {
+                biased;
+                action = &mut running => break action,
+                () = self.cancel.cancelled() => return Ok(cancelled()),
+                Some(warning) = self.warnings.recv() => self.view.warn(&warning).await,
+            }
         };
         self.show_warnings().await;
-        match action.map_err(failed)? {
+        let action = action.map_err(failed)?;
+        if !attached.is_empty() && !matches!(action, Action::Prompt(_)) {
+            self.view.warn("this command takes no attachments; send them in a prompt").await;
+        }
+        match action {
             Action::Prompt(input) => return self.ask_model(input, attached).await,
             Action::Watch(run) => return self.watch(run).await,
             Action::Show(text) | Action::Switched(text) => self.view.report(language, &text).await,

@@ -3,11 +3,16 @@
 //! The disk stays the one place that tools change. A tool reads the unsaved text in place of the
 //! file's. Before a change, that text is saved, as the user would have saved it; after the change,
 //! the editor is given the result.
+//!
+//! An editor does not say why its text differs from the disk's: the user may have typed, or it may
+//! have missed a change to the file. So text is saved unseen only over what it was typed on.
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, io, slice};
 
 use async_trait::async_trait;
@@ -15,13 +20,16 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use crate::change::save_over;
-use crate::seen::MAX_HASHED_BYTES;
+use crate::change::{preview_diff, save_over};
 use crate::text::{Document, Format, read_up_to, with_line_feeds};
 use crate::{decode_text, regular_file};
 
 /// For how many files it is remembered what the editor and the disk last agreed on.
 const MAX_REMEMBERED: usize = 1024;
+/// The editor is not asked about a larger file, since it sends the whole text each time.
+const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
+/// The longest diff that a user is told of in passing. A longer one is a question.
+const MAX_TOLD_DIFF_BYTES: usize = 8000;
 
 /// An editor that holds files open. Its methods must bound their own waits.
 #[async_trait]
@@ -33,19 +41,20 @@ pub trait Editor: Send + Sync + 'static {
     async fn write(&self, path: &Path, text: &str);
 }
 
-/// An [`Editor`]'s unsaved text, for files of up to 1 MiB. Clones are handles to the same one.
+/// An [`Editor`]'s unsaved text, for files of up to 8 MiB. Clones are handles to the same one.
 #[derive(Clone)]
 pub struct Buffers {
     editor: Arc<dyn Editor>,
     /// The hash of the last text that was both in the editor and on disk, oldest file first. An
     /// editor that still shows it has missed a change on disk, and holds nothing of the user's.
     agreed: Arc<Mutex<VecDeque<(PathBuf, u64)>>>,
+    started: SystemTime,
 }
 
 impl Buffers {
     /// The buffers of `editor`.
     pub fn new(editor: impl Editor) -> Self {
-        Self { editor: Arc::new(editor), agreed: Arc::default() }
+        Self { editor: Arc::new(editor), agreed: Arc::default(), started: SystemTime::now() }
     }
 
     /// The text that the editor has for `path`, if the user has changed it and not saved it.
@@ -55,15 +64,39 @@ impl Buffers {
 
     /// Saves what the user has typed in `path`, if anything. Call it before a tool changes the
     /// file: the tool refuses to while there is unsaved text.
-    pub async fn save(&self, path: &Path) -> io::Result<()> {
-        // The tool has better words for a file that it cannot change.
-        let Ok(on_disk) = read_small_file(path).await else { return Ok(()) };
+    ///
+    /// If the file has changed too, `confirm` is given the diff that saving would make, and decides.
+    /// If that is not known, the text is saved and the diff is returned, for the user to see.
+    /// A file that is too large to compare is an error of the kind `FileTooLarge`.
+    pub async fn save<F: Future<Output = bool>>(
+        &self,
+        path: &Path,
+        confirm: impl FnOnce(String) -> F,
+    ) -> io::Result<Option<String>> {
+        let on_disk = match read_small_file(path).await {
+            Ok(on_disk) => on_disk,
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
+            // The tool has better words for a file that it cannot change.
+            Err(_) => return Ok(None),
+        };
         let old = on_disk.as_deref().unwrap_or_default();
-        let Some(text) = self.unsaved(path, old).await else { return Ok(()) };
-        let (new, owned) = (encode_like(old, &text).map_err(io::Error::other)?, path.to_owned());
+        let Some(text) = self.unsaved(path, old).await else { return Ok(None) };
+        let new = encode_like(old, &text).map_err(io::Error::other)?;
+
+        let (agreed, mut to_tell) = (self.agreed_on(path), None);
+        if agreed != Some(hash(&decode_text(old))) {
+            let diff = preview_diff(path, on_disk.as_deref(), &new);
+            let has_changed = agreed.is_some() || self.has_changed_since_start(path);
+            if !has_changed && diff.len() <= MAX_TOLD_DIFF_BYTES {
+                to_tell = Some(diff);
+            } else if !confirm(diff).await {
+                return Err(io::Error::other("the user did not agree to replace the file with it"));
+            }
+        }
+        let owned = path.to_owned();
         spawn_blocking(move || save_over(&owned, on_disk, &new)).await??;
         self.remember(path, &text);
-        Ok(())
+        Ok(to_tell)
     }
 
     /// Gives the editor what `path` now holds on disk. Returns false, and leaves the editor's text
@@ -96,14 +129,15 @@ impl Buffers {
         self.agreed.lock().iter().map(|(path, _)| path.clone()).collect()
     }
 
-    /// What the file would hold if the user saved it now. This blocks its thread.
-    pub(crate) fn as_if_saved(&self, path: &Path, on_disk: Vec<u8>) -> Vec<u8> {
-        let unsaved = Handle::current().block_on(self.unsaved(path, &on_disk));
-        unsaved.and_then(|text| encode_like(&on_disk, &text).ok()).unwrap_or(on_disk)
+    /// What the file would hold if the user saved it now, if that differs. This blocks its thread.
+    pub(crate) fn as_if_saved(&self, path: &Path) -> Option<Vec<u8>> {
+        let on_disk = read_small_file_blocking(path).ok()??;
+        let text = Handle::current().block_on(self.unsaved(path, &on_disk))?;
+        encode_like(&on_disk, &text).ok()
     }
 
     async fn unsaved(&self, path: &Path, on_disk: &[u8]) -> Option<String> {
-        if on_disk.len() > MAX_HASHED_BYTES || Format::detect(on_disk).is_binary {
+        if Format::detect(on_disk).is_binary {
             return None;
         }
         let (mut shown, saved) = (normalize(&self.editor.read(path).await?), decode_text(on_disk));
@@ -120,6 +154,14 @@ impl Buffers {
             shown.push('\n');
         }
         Some(shown)
+    }
+
+    /// This goes by the inode's time, since `mv` and `cp -p` bring an old modification time along.
+    fn has_changed_since_start(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| {
+            let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+            UNIX_EPOCH + changed >= self.started
+        })
     }
 
     fn agreed_on(&self, path: &Path) -> Option<u64> {
@@ -142,20 +184,23 @@ impl fmt::Debug for Buffers {
     }
 }
 
-/// `None` if there is no such file.
 async fn read_small_file(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let path = path.to_owned();
-    let read = move || {
-        let mut bytes = Vec::new();
-        match regular_file::open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => match read_up_to(opened?.0, MAX_HASHED_BYTES + 1, &mut bytes)? {
-                true => Ok(Some(bytes)),
-                false => Err(io::ErrorKind::FileTooLarge.into()),
-            },
-        }
+    spawn_blocking(move || read_small_file_blocking(&path)).await?
+}
+
+/// `None` if there is no such file.
+fn read_small_file_blocking(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let (file, metadata) = match regular_file::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
     };
-    spawn_blocking(read).await?
+    let mut bytes = Vec::new();
+    if metadata.len() > MAX_FILE_BYTES as u64 || !read_up_to(file, MAX_FILE_BYTES + 1, &mut bytes)?
+    {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(Some(bytes))
 }
 
 /// An editor's text, in the form that [`decode_text`] gives.

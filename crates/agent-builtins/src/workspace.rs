@@ -107,12 +107,9 @@ impl Workspace {
         self.hide.as_ref().is_some_and(|hide| hide(real_path))
     }
 
-    /// The bytes of a file as the user sees it, given those `on_disk`. This may block its thread.
-    pub(crate) fn as_user_sees(&self, path: &Path, on_disk: Vec<u8>) -> Vec<u8> {
-        match &self.buffers {
-            Some(buffers) => buffers.as_if_saved(path, on_disk),
-            None => on_disk,
-        }
+    /// What a file would hold if the user saved it now, if that differs. This may block its thread.
+    pub(crate) fn unsaved_bytes(&self, path: &Path) -> Option<Vec<u8>> {
+        self.buffers.as_ref()?.as_if_saved(path)
     }
 
     pub(crate) fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -178,7 +178,12 @@ impl Assembly {
             .hook(mcp)
             .and(self.recipe.options.clone())
             .hook(permissions.clone());
-        self.recipe.buffers.clone().map(SaveAndReload).into_iter().fold(options, RunOptions::hook)
+        match self.recipe.buffers.clone() {
+            Some(buffers) => {
+                options.hook(SaveAndReload { buffers, person: self.recipe.person.clone() })
+            }
+            None => options,
+        }
     }
 
     /// The two know of each other: hooks can approve a call, and a question runs hooks.

@@ -1,6 +1,8 @@
 //! When an editor's unsaved text is saved, and when the editor is given a changed file.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use agent_builtins::Buffers;
 use agent_loop::{
@@ -11,9 +13,46 @@ use crate::Person;
 
 /// A hook around each call that writes files. It must come after permissions, so that a denied call
 /// saves nothing, and before checkpoints, so that an undo goes back to what the user had typed.
-pub(crate) struct SaveAndReload(pub(crate) Buffers);
+pub(crate) struct SaveAndReload {
+    pub(crate) buffers: Buffers,
+    pub(crate) person: Arc<dyn Person>,
+}
 
 struct Written(Vec<PathBuf>);
+
+impl SaveAndReload {
+    /// The error says why the file must not be changed.
+    async fn save(&self, turn: &Turn, path: &Path) -> Result<(), String> {
+        let name = path.display();
+        let confirm = |diff: String| async move {
+            let question = format!(
+                "The editor's text of {} may be outdated. Save it over the file, with these changes?",
+                path.display()
+            );
+            self.person.confirm(&question, &diff).await
+        };
+        match self.buffers.save(path, confirm).await {
+            Ok(None) => {}
+            Ok(Some(diff)) => {
+                turn.notify(format!("saved the editor's text of {name}:\n{diff}")).await
+            }
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                let question =
+                    format!("{name} is too large to check for unsaved text. Change it on disk?");
+                if !self.person.confirm(&question, "").await {
+                    return Err(format!("{name} may have unsaved text. Ask the user to save it."));
+                }
+            }
+            Err(why) => {
+                return Err(format!(
+                    "{name} differs in the editor, whose text was not saved ({why}). Ask the user \
+                     to save or reload it."
+                ));
+            }
+        }
+        Ok(())
+    }
+}
 
 #[async_trait]
 impl Hook for SaveAndReload {
@@ -21,12 +60,8 @@ impl Hook for SaveAndReload {
         let mut written = Vec::new();
         for effect in call.effects().iter() {
             let Effect::Write(path) = effect else { continue };
-            if let Err(why) = self.0.save(path).await {
-                return Ok(Verdict::Deny(format!(
-                    "{} has unsaved text in the editor that could not be saved ({why}). Ask the \
-                     user to save it.",
-                    path.display()
-                )));
+            if let Err(why) = self.save(turn, path).await {
+                return Ok(Verdict::Deny(why));
             }
             written.push(path.clone());
         }
@@ -41,7 +76,7 @@ impl Hook for SaveAndReload {
         _: &mut ToolResult,
     ) -> Result<(), HookError> {
         let Some(Written(paths)) = turn.take_for_call(&call.id) else { return Ok(()) };
-        let reloading = reload(&self.0, paths);
+        let reloading = reload(&self.buffers, paths);
         for warning in turn.cancellation().run_until_cancelled(reloading).await.unwrap_or_default()
         {
             turn.notify(warning).await;

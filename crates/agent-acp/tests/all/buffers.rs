@@ -104,3 +104,73 @@ async fn an_editor_that_missed_a_commands_change_does_not_take_it_back() {
     editor.run_one_turn().await;
     assert_eq!([&place.text("a.txt"), &editor.buffers[&path]], ["new\nmore\n"; 2]);
 }
+
+#[tokio::test]
+async fn text_that_may_be_outdated_replaces_a_commands_change_only_if_the_user_agrees() {
+    // Without a read, the editor is first asked about the file after the command.
+    for (reads_first, choice, expected) in [
+        (false, "reject_once", "old\nmore\n"),
+        (true, "reject_once", "old\nmore\n"),
+        (true, "allow_once", "new\ntyped\n"),
+    ] {
+        let place = Place::new();
+        let first = if reads_first { read("a.txt") } else { bash("true") };
+        let steps = [
+            first,
+            Step::say("ok"),
+            bash("echo more >> a.txt"),
+            edit("a.txt", "old", "new"),
+            Step::say("ok"),
+        ];
+        let mut editor = Editor::start(&place, in_mode(Mode::Bypass), steps).await;
+        let path = place.put("a.txt", "old\n");
+        editor.buffers.insert(path.clone(), "old\n".into());
+        let session = editor.run_one_turn().await;
+        if reads_first {
+            editor.buffers.insert(path.clone(), "old\ntyped\n".into());
+        }
+        let shown = editor.buffers[&path].clone();
+        editor.choices.push_back(choice);
+        editor.prompt(&session, "again").await;
+
+        assert!(editor.params_of("session/request_permission")[0].to_string().contains("-more"));
+        assert_eq!(place.text("a.txt"), expected);
+        assert_eq!(editor.buffers[&path], if choice == "allow_once" { expected } else { &shown });
+    }
+}
+
+#[tokio::test]
+async fn what_text_of_unknown_age_replaces_is_shown() {
+    let place = Place::new();
+    let steps = [edit("a.txt", "old", "new"), Step::say("ok")];
+    let mut editor = Editor::start(&place, in_mode(Mode::Edits), steps).await;
+    editor.buffers.insert(place.put("a.txt", "old\non disk\n"), "old\ntyped\n".into());
+    editor.run_one_turn().await;
+    assert!(editor.text("agent_message").contains("-on disk\n+typed\n"));
+}
+
+#[tokio::test]
+async fn unsaved_text_in_a_large_file_is_read_and_kept() {
+    let (place, rest) = (Place::new(), format!("{}\n", "x".repeat(999)).repeat(1100));
+    let steps = [read("a.txt"), edit("a.txt", "old", "new"), Step::say("ok")];
+    let mut editor = Editor::start(&place, in_mode(Mode::Edits), steps).await;
+    let path = place.put("a.txt", format!("old\n{rest}"));
+    editor.buffers.insert(path.clone(), format!("old\ntyped\n{rest}"));
+    editor.run_one_turn().await;
+    let read = editor.updates("tool_call")[1].to_string();
+    assert!(read.contains("typed") && read.contains("the file on disk, which differs"));
+    let expected = format!("new\ntyped\n{rest}");
+    assert!(place.text("a.txt") == expected && editor.buffers[&path] == expected);
+}
+
+#[tokio::test]
+async fn a_file_too_large_to_compare_is_not_changed_unasked() {
+    let place = Place::new();
+    place.put("a.txt", format!("old\n{}", "x".repeat(8 << 20)));
+    let steps = [edit("a.txt", "old", "new"), Step::say("ok")];
+    let mut editor = Editor::start(&place, in_mode(Mode::Bypass), steps).await;
+    editor.choices.push_back("reject_once");
+    editor.run_one_turn().await;
+    assert!(place.text("a.txt").starts_with("old"));
+    assert!(editor.sent().contains("may have unsaved text"));
+}

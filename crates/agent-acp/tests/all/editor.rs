@@ -45,9 +45,12 @@ impl Place {
     }
 
     pub(crate) fn server(&self, flags: Settings) -> Server {
+        Server::new(self.environment(), flags)
+    }
+
+    pub(crate) fn environment(&self) -> Environment {
         let home = self.0.path().join("home").into_os_string();
-        let path = std::env::var_os("PATH").unwrap();
-        Server::new(Environment::new([("HOME", home), ("PATH", path)]), flags)
+        Environment::new([("HOME", home), ("PATH", std::env::var_os("PATH").unwrap())])
     }
 }
 

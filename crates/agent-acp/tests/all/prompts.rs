@@ -1,7 +1,9 @@
 //! What a prompt may hold, what is shown of its turn, and how it stops.
 
 use agent_coder::providers::Step;
-use agent_coder::{ErrorKind, Mode, ProviderError, Settings, Usage};
+use agent_coder::{
+    Block, ErrorKind, Finish, Mode, ProviderError, Reasoning, Reply, Settings, Usage,
+};
 use serde_json::json;
 
 use crate::editor::{Editor, Place, bash, edit, in_mode, shows};
@@ -134,4 +136,20 @@ async fn cost_adds_up_over_turns_and_a_reload() {
     editor.load(&session).await;
     editor.prompt(&session, "again").await;
     assert_eq!(editor.updates("usage_update").pop().unwrap()["cost"]["amount"], 0.75);
+}
+
+#[tokio::test]
+async fn reasoning_is_shown_apart_from_the_answer_live_and_in_a_replay() {
+    let place = Place::new();
+    let blocks = vec![Block::Reasoning(Reasoning::new("let me think")), Block::text("the answer")];
+    let steps = [Step::reply(Reply::new(blocks, Finish::Complete))];
+    let shown = |editor: &Editor| [editor.text("agent_thought"), editor.text("agent_message")];
+    let mut editor = Editor::start(&place, Settings::default(), steps).await;
+    let session = editor.run_one_turn().await;
+    assert_eq!(shown(&editor), ["let me think", "the answer"]);
+    editor.quit().await;
+
+    let mut editor = Editor::start(&place, Settings::default(), []).await;
+    editor.load(&session).await;
+    assert_eq!(shown(&editor), ["let me think", "the answer"]);
 }

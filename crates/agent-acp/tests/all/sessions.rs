@@ -1,8 +1,12 @@
 //! Opening, listing and closing sessions, and their controls.
 
+use std::collections::BTreeSet;
+
 use agent_acp::Server;
 use agent_coder::providers::Step;
 use agent_coder::{Environment, Mode, Settings};
+use agent_config::Folders;
+use agent_session::store::{FileStore, Header, Store};
 use serde_json::{Value, json};
 
 use crate::editor::{Editor, Place, edit, in_mode};
@@ -111,4 +115,28 @@ async fn the_model_and_its_thinking_level_are_options() {
         let set = editor.ask("session/set_config_option", params).await;
         assert_eq!(set["configOptions"][at]["currentValue"], *other, "{set}");
     }
+}
+
+#[tokio::test]
+async fn the_pages_of_a_list_hold_each_session_once() {
+    let place = Place::new();
+    let store =
+        FileStore::new(Folders::find(&place.work(), &place.environment()).unwrap().sessions());
+    let mut saved = BTreeSet::new();
+    for _ in 0..101 {
+        let header = Header::new(place.work().display().to_string());
+        store.create(&header).await.unwrap();
+        saved.insert(header.id.to_string());
+    }
+    let mut editor = Editor::start(&place, Settings::default(), []).await;
+    for cwd in [json!(place.work()), Value::Null] {
+        let first = editor.ask("session/list", json!({ "cwd": cwd })).await;
+        let last =
+            editor.ask("session/list", json!({ "cwd": cwd, "cursor": first["nextCursor"] })).await;
+        let pages = [&first, &last].map(|page| page["sessions"].as_array().unwrap());
+        assert_eq!((pages.map(Vec::len), &last["nextCursor"]), ([100, 1], &Value::Null));
+        let ids = pages.into_iter().flatten().map(|it| it["sessionId"].as_str().unwrap().into());
+        assert_eq!(ids.collect::<BTreeSet<String>>(), saved);
+    }
+    assert_eq!(editor.ask("session/list", json!({ "cursor": "x" })).await["code"], -32602);
 }

@@ -123,7 +123,7 @@ impl Target {
             let why = format!("it is over the limit of {MAX_FILE_BYTES} bytes; use the shell");
             return Err(io::Error::other(why));
         }
-        let bytes = workspace.as_user_sees(&self.path, bytes);
+        let bytes = workspace.unsaved_bytes(&self.path).unwrap_or(bytes);
         let freshness = workspace.seen().freshness(&self.path, Version::of(&metadata, &bytes));
         Ok(Existing { bytes, metadata, freshness })
     }
@@ -173,6 +173,12 @@ pub(crate) fn save_over(path: &Path, old: Option<Vec<u8>>, new: &[u8]) -> io::Re
         None => None,
     };
     save::save(path, existing.as_ref(), new).map(drop)
+}
+
+/// The diff that a user is shown before `new` replaces `old` at `path`.
+pub(crate) fn preview_diff(path: &Path, old: Option<&[u8]>, new: &[u8]) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    cap_text(&Diff::between(old, new).unified(&name), MAX_PREVIEW_BYTES).into_owned()
 }
 
 struct ChangeTool<R> {

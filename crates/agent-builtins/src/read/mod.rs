@@ -21,10 +21,12 @@ use crate::blocking::{self, Stop};
 use crate::seen::MAX_HASHED_BYTES;
 use crate::text::{Format, TextReader, read_up_to};
 use crate::workspace::unexpanded_start;
-use crate::{Workspace, read_picture, read_text, regular_file};
+use crate::{Workspace, decode_text, read_picture, read_text, regular_file};
 
 /// The most entries that are shown of a folder.
 const MAX_ENTRIES: usize = 200;
+const UNSAVED_NOTE: &str = "[This is the text in the user's editor. Commands and searches see the \
+                            file on disk, which differs.]";
 
 /// The `read` tool. It shows a segment of a text file with line numbers, a picture, or the entries
 /// of a folder.
@@ -103,10 +105,15 @@ fn read_path(
         }
         opened => opened?,
     };
+    if let Some(unsaved) = workspace.unsaved_bytes(path) {
+        let text = decode_text(&unsaved);
+        let page = page(text.as_bytes(), segment, Some(&text))?;
+        workspace.seen().record(path, &metadata, &unsaved);
+        return Ok(format!("{page}\n{UNSAVED_NOTE}").into());
+    }
     let size = metadata.len();
     let mut head = Vec::with_capacity(size.min(MAX_HASHED_BYTES as u64) as usize + 1);
     let is_whole = read_up_to(&file, MAX_HASHED_BYTES + 1, &mut head)?;
-    let head = workspace.as_user_sees(path, head);
     let format = if is_whole { Format::detect(&head) } else { Format::detect_from_start(&head) };
 
     let name = workspace.shorten(path).display();
