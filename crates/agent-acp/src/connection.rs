@@ -17,6 +17,8 @@ use crate::methods::Methods;
 use crate::rpc::{self, Code, Incoming, Peer};
 
 const MAX_OPEN_REQUESTS: usize = 1024;
+/// How long an editor that has that many open may read nothing, before it counts as gone.
+const TIME_TO_READ: Duration = Duration::from_secs(60);
 /// Once the input has ended: how long open requests have to finish, and then the output to drain.
 const TIME_TO_FINISH: Duration = Duration::from_secs(1);
 
@@ -61,13 +63,16 @@ async fn read_all(
             Incoming::Notification { method, params } => {
                 _ = methods.on_notification(&method, params)
             }
-            // This waits for the editor to read, and so takes no more from it meanwhile.
+            // While this waits for the editor to read, even the end of the input goes unnoticed.
             Incoming::Request { id, .. } | Incoming::Malformed { id, .. }
                 if requests.len() >= MAX_OPEN_REQUESTS =>
             {
                 let why =
                     format!("{MAX_OPEN_REQUESTS} requests are open; wait for their responses");
-                peer.respond(id, Err(Code::Failed.because(why))).await;
+                let refusing = peer.respond(id, Err(Code::Failed.because(why)));
+                if timeout(TIME_TO_READ, refusing).await.is_err() {
+                    return;
+                }
             }
             Incoming::Malformed { id, error } => {
                 let peer = peer.clone();

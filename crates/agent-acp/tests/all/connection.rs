@@ -1,11 +1,13 @@
 //! Bad messages, an editor that does not read, and closing.
 
 use std::process::Command;
+use std::time::Duration;
 
 use agent_coder::providers::Step;
 use agent_coder::{Mode, Settings};
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, duplex};
+use tokio::time::timeout;
 
 use crate::editor::{Editor, Place, bash, in_mode, shows};
 
@@ -95,8 +97,17 @@ async fn an_editor_that_stops_reading_holds_the_turn_back_and_can_still_quit() {
     editor.until(shows("some text")).await;
     // A paused clock moves only once every task is waiting.
     tokio::time::pause();
-    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
     tokio::time::resume();
     assert!(editor.model.requests().len() < rounds / 2);
     editor.quit().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_the_input_is_noticed_behind_more_requests_than_may_be_open() {
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize" });
+    let (input, (_unread, output)) = (format!("{request}\n").repeat(2000), duplex(1));
+    let server = Place::new().server(Settings::default());
+    let serving = server.serve(input.as_bytes(), output, std::future::pending());
+    assert!(timeout(Duration::from_secs(600), serving).await.is_ok());
 }
