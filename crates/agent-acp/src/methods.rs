@@ -138,7 +138,7 @@ impl Methods {
             "agentCapabilities": {
                 "loadSession": true,
                 "promptCapabilities": { "image": true, "embeddedContext": true },
-                "mcpCapabilities": { "http": true },
+                "mcpCapabilities": { "http": true, "sse": true },
                 "sessionCapabilities": { "list": {}, "resume": {}, "close": {}, "additionalDirectories": {} },
             },
         })

@@ -181,6 +181,12 @@ impl Person for EditorUser {
         }
     }
 
+    /// The protocol's question has buttons and no field.
+    async fn text(&self, question: &str, _details: &str) -> Option<String> {
+        self.warn(&format!("only the terminal can take a typed answer to this: {question}"));
+        None
+    }
+
     fn warn(&self, text: &str) {
         _ = self.0.warnings.try_send(text.into());
     }

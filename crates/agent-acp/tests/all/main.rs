@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod buffers;
+mod commands;
 mod connection;
 mod editor;
 mod prompts;
