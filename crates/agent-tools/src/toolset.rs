@@ -178,14 +178,14 @@ impl Toolset {
         on_demand.position(&call.name).map(|_| (on_demand, call))
     }
 
-    fn meant_by(&self, name: &str) -> Option<usize> {
-        self.position(name).or_else(|| repair::names::tool(name, &self.all_specs))
-    }
-
     /// Whether a call of the tool of this name may be made again after a crash.
     #[doc(hidden)]
     pub fn is_idempotent(&self, name: &str) -> bool {
-        self.position(name).is_some_and(|at| self.tools[at].timing().idempotent)
+        self.meant_by(name).is_some_and(|at| self.tools[at].timing().idempotent)
+    }
+
+    fn meant_by(&self, name: &str) -> Option<usize> {
+        self.position(name).or_else(|| repair::names::tool(name, &self.all_specs))
     }
 
     fn position(&self, name: &str) -> Option<usize> {

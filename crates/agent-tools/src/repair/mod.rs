@@ -87,8 +87,9 @@ impl<'a> Repair<'a> {
         schema: &Value,
     ) -> Result<Option<(String, Value)>, String> {
         let known = schema["properties"].as_object();
-        let Some(known) = known.filter(|it| !it.contains_key(&given) && !shape::is_open(schema))
-        else {
+        let is_unknown =
+            |it: &&Map<_, _>| !it.contains_key(&given) && !shape::takes_unlisted(schema, &given);
+        let Some(known) = known.filter(is_unknown) else {
             return Ok(Some((given, value)));
         };
         if value.is_null() {
@@ -105,8 +106,9 @@ impl<'a> Repair<'a> {
 
     /// Whether `value` is a null that the schema does not take, for a field that may be left out.
     fn means_absent(self, name: &str, value: &Value, own: &'a Value, object: &Value) -> bool {
-        let is_required = object["required"].as_array().is_some_and(|it| it.contains(&name.into()));
-        (value.is_null() || value == "null") && !is_required && !self.shape(own).admits(value)
+        (value.is_null() || value == "null")
+            && !shape::is_required(object, name)
+            && !self.shape(own).admits(value)
     }
 }
 
@@ -120,8 +122,8 @@ fn convert(value: Value, shape: &Shape) -> Value {
 fn reinterpret(value: &Value) -> Option<Value> {
     match value {
         Value::String(text) => match text.trim() {
-            "True" => Some(true.into()),
-            "False" => Some(false.into()),
+            text if text.eq_ignore_ascii_case("true") => Some(true.into()),
+            text if text.eq_ignore_ascii_case("false") => Some(false.into()),
             text => parse_model_json(text).ok(),
         },
         Value::Number(number) if number.is_f64() => {

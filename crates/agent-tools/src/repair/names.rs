@@ -83,7 +83,7 @@ fn in_other_terms(given: &str, value: &Value) -> Option<(&'static str, Value)> {
 }
 
 pub(super) fn is_harmless(tool: &str, argument: &str) -> bool {
-    REMARKS.contains(&argument) || REDUNDANT.contains(&(tool, argument))
+    REMARKS.contains(&&*fold(argument)) || REDUNDANT.contains(&(tool, argument))
 }
 
 /// The known argument that `given` looks most like, if any is close.

@@ -1,6 +1,6 @@
 //! Which types of value a JSON Schema takes.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// How many references and alternatives are followed for one value. A schema may refer to itself.
 const MAX_STEPS: usize = 256;
@@ -59,8 +59,8 @@ fn admits(schema: &Value, value: &Value) -> bool {
     }
 }
 
-/// Whether an object's schema provides for fields beyond its `properties`.
-pub(super) fn is_open(schema: &Value) -> bool {
+/// Whether an object's schema provides for the field `name`, which is not among its `properties`.
+pub(super) fn takes_unlisted(schema: &Value, name: &str) -> bool {
     const KEYWORDS: [&str; 9] = [
         "additionalProperties",
         "unevaluatedProperties",
@@ -72,5 +72,14 @@ pub(super) fn is_open(schema: &Value) -> bool {
         "if",
         "$ref",
     ];
-    KEYWORDS.iter().any(|keyword| schema.get(keyword).is_some_and(|it| *it != false))
+    // Some vendors insist on `properties`, so a tool with free-form arguments leaves that empty.
+    let is_free_form = schema["properties"].as_object().is_some_and(Map::is_empty)
+        && schema["additionalProperties"] != false;
+    is_free_form
+        || is_required(schema, name)
+        || KEYWORDS.iter().any(|keyword| schema.get(keyword).is_some_and(|it| *it != false))
+}
+
+pub(super) fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|it| it == name))
 }

@@ -1,7 +1,7 @@
 //! Sloppy calls: each is taken for the call that it stands for, or refused with a clear error.
 
 use agent_protocol::{ToolCall, ToolSpec};
-use agent_tools::{Tool, ToolContext, ToolError, ToolOutput, Toolset};
+use agent_tools::{Tool, ToolContext, ToolError, ToolOutput, Toolset, schema_of};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
@@ -50,12 +50,15 @@ fn what_is_clear_is_taken_and_what_is_not_is_left_or_refused() {
         (json!({"id": 2.0, "append": null}), json!({"id": 2})),
         (json!({"path": "a", "file_path": "a"}), json!({"path": "a"})),
         (json!({"tree": r#"{"tree": {"id": "1"}}"#}), json!({"tree": {"tree": {"id": 1}}})),
-        (json!({"labels": {"any": "True"}}), json!({"labels": {"any": true}})),
+        (
+            json!({"labels": {"a": "True", "b": "FALSE"}}),
+            json!({"labels": {"a": true, "b": false}}),
+        ),
     ] {
         assert_eq!(check(sent), Ok(meant));
     }
     for unchanged in [
-        json!({"either": "7", "path": "null", "circle": "1", "description": "Look."}),
+        json!({"either": "7", "path": "null", "circle": "1", "Description": "Look."}),
         json!({"id": "99999999999999999999"}),
         json!({"id": "1.5"}),
     ] {
@@ -69,6 +72,39 @@ fn what_is_clear_is_taken_and_what_is_not_is_left_or_refused() {
         let error = check(sent).unwrap_err();
         assert!(error.contains(said), "{error}");
     }
+}
+
+#[test]
+fn a_tool_that_takes_more_than_it_lists_gets_it() {
+    #[derive(schemars::JsonSchema)]
+    #[expect(dead_code, reason = "only its schema is used")]
+    struct Flattened<T> {
+        path: String,
+        #[serde(flatten)]
+        rest: T,
+    }
+    #[derive(schemars::JsonSchema)]
+    #[expect(dead_code, reason = "only its schema is used")]
+    enum Choice {
+        #[serde(rename = "file")]
+        File(String),
+        Line(u32),
+    }
+    let sent = json!({"path": "a", "file": "7"});
+    for schema in [
+        schema_of::<Flattened<Map<String, Value>>>(),
+        schema_of::<Flattened<Value>>(),
+        schema_of::<Flattened<Choice>>(),
+        schema_of::<Flattened<Option<Choice>>>(),
+        json!({"type": "object"}),
+        json!({"type": "object", "properties": {}}),
+        json!({"properties": {"path": {}}, "additionalProperties": true}),
+        json!({"properties": {"path": {}}, "required": ["file"]}),
+    ] {
+        assert_eq!(taken(&schema, "read", &sent.to_string()).as_ref(), Ok(&sent), "{schema}");
+    }
+    let closed = json!({"properties": {}, "additionalProperties": false});
+    assert!(taken(&closed, "read", &sent.to_string()).is_err());
 }
 
 /// Each name, with other ways to spell it.
@@ -133,6 +169,8 @@ fn object_case(rng: &mut Rng, depth: u32) -> Case {
         }
         properties.insert(name.into(), field.schema);
     }
+    // With no property at all, the object would be free-form.
+    properties.insert("unused".into(), json!({}));
     let schema = json!({"type": "object", "properties": properties, "required": required});
     Case { schema, valid: valid.into(), sloppy: sloppy.into() }
 }
