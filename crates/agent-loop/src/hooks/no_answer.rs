@@ -21,8 +21,7 @@ impl Hook for NoAnswer {
         } else if answer.trim().is_empty() {
             ("was empty", "Go on with the task or, if it is done, give your answer.")
         } else if ends_with_written_call(answer, turn.history().tools()) {
-            let advice =
-                "Call the tool itself. To show a call as an example, put it in a code block.";
+            let advice = "Call the tool itself. To show an example, say so and use a code block.";
             ("had a tool call written out as text, which cannot run", advice)
         } else {
             return Ok(Vec::new());

@@ -31,7 +31,7 @@ pub(super) fn ends_with_written_call(text: &str, tools: &[ToolSpec]) -> bool {
         return false;
     }
     text.ends_with(['>', '}', ']']) && prose_lines(text).any(opens_call)
-        || is_json_call(text, tools)
+        || final_json(text).is_some_and(|json| is_call(&json, tools))
 }
 
 /// The lines outside fenced and indented code.
@@ -44,17 +44,28 @@ fn prose_lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn opens_call(line: &str) -> bool {
-    OPENINGS.iter().filter_map(|opening| line.split_once(opening)).any(|(before, _)| {
+    OPENINGS.iter().filter_map(|opening| line.split_once(opening)).any(|(before, after)| {
         let is_quoted = before.matches('`').count() % 2 == 1;
         let ends_sentence = before.trim_end().ends_with(['.', '!', '。']) || before.ends_with(':');
-        !is_quoted && (before.trim().is_empty() || ends_sentence)
+        let is_named_in_prose = matches!(after.as_bytes(), [b' ', b'a'..=b'z', ..] | [b',', ..]);
+        !is_quoted && !is_named_in_prose && (before.trim().is_empty() || ends_sentence)
     })
 }
 
-/// Llama and small Qwen models write the call as a bare JSON object, with nothing around it.
-fn is_json_call(text: &str, tools: &[ToolSpec]) -> bool {
-    let Ok(json) = serde_json::from_str::<Value>(text) else { return false };
-    let call = json.get(0).unwrap_or(&json);
+/// Llama and small Qwen models write a call as plain JSON: after their prose, or in a code block
+/// that is the whole reply.
+fn final_json(text: &str) -> Option<Value> {
+    let lone_block = || text.strip_prefix("```")?.strip_suffix("```")?.split_once('\n');
+    let json = match lone_block() {
+        Some((_language, code)) => code,
+        None => &text[text.rfind("\n{").unwrap_or(0)..],
+    };
+    serde_json::from_str(json).or_else(|_| serde_json::from_str(text)).ok()
+}
+
+fn is_call(json: &Value, tools: &[ToolSpec]) -> bool {
+    let call = json.get(0).unwrap_or(json);
+    let name = call["name"].as_str().unwrap_or_default();
     let has_arguments = call["arguments"].is_object() || call["parameters"].is_object();
-    has_arguments && tools.iter().any(|tool| call["name"] == *tool.name)
+    has_arguments && tools.iter().any(|tool| tool.name.eq_ignore_ascii_case(name))
 }

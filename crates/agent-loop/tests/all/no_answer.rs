@@ -8,7 +8,9 @@ fn slips() -> Vec<Step> {
         "Let me look.\n<function=look>\n</function>\n</tool_call>",
         "I will look.<tool_call>{\"name\": \"look\"}</tool_call>",
         "[TOOL_CALLS]look[ARGS]{}",
-        r#"{"name": "look", "parameters": {}}"#,
+        r#"{"name": "Look", "parameters": {}}"#,
+        "I will look.\n{\n  \"name\": \"look\",\n  \"arguments\": {}\n}",
+        "```json\n{\"name\": \"look\", \"arguments\": {}}\n```",
     ];
     let broken = Step::reply(Reply::new(vec![Block::text("Now:")], Finish::BrokenCall));
     written.into_iter().map(Step::say).chain([broken]).collect()
@@ -17,9 +19,11 @@ fn slips() -> Vec<Step> {
 #[tokio::test]
 async fn the_model_is_sent_back_and_a_call_starts_the_count_again() {
     let with_call = |(slip, label)| [slip, Step::call("look", job(&format!("{label}"), 0))];
-    let rounds = slips().into_iter().zip('a'..).flat_map(with_call);
-    let model = Scripted::new(rounds.chain([Step::say("done")]));
-    assert_eq!(agent(&model).run("go").unwrap().await.text(), "done");
+    for some in slips().chunks(4) {
+        let rounds = some.iter().cloned().zip('a'..).flat_map(with_call);
+        let model = Scripted::new(rounds.chain([Step::say("done")]));
+        assert_eq!(agent(&model).run("go").unwrap().await.text(), "done");
+    }
 }
 
 #[tokio::test]
@@ -35,7 +39,8 @@ async fn an_answer_about_calls_is_an_answer() {
     for text in [
         "Qwen starts a call with <tool_call>",
         "Like this:\n```xml\n<tool_call>\n</tool_call>\n```\nor `<function=f>`, as in <b>",
-        "<tool_call> is a tag that Qwen writes.",
+        "<tool_call> is a tag that Qwen closes with </tool_call>",
+        "An example:\n```json\n{\"name\": \"look\", \"arguments\": {}}\n```",
         r#"{"name": "Ada", "parameters": {}}"#,
     ] {
         let outcome = agent(&Scripted::new([Step::say(text)])).run("go").unwrap().await;

@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
-const LEAD_INS: [&str; 6] =
-    ["again in ", "again after ", "retry in ", "retry after ", "resets in ", "please wait "];
+/// A wait follows one of these words, and perhaps one of the prepositions.
+const LEAD_INS: [&str; 6] = ["again", "retry", "reset", "resets", "available", "wait"];
+const PREPOSITIONS: [&str; 4] = [" in ", " after ", " for ", " "];
 
 /// The wait in a lower-case message such as "try again in 1m30.5s" or "retry after 20 seconds".
 pub(super) fn named_in(message: &str) -> Option<Duration> {
-    let mut rests = LEAD_INS.iter().filter_map(|words| Some(message.split_once(words)?.1));
-    rests.find_map(|mut rest| {
+    let starts = LEAD_INS.iter().flat_map(|word| message.match_indices(word));
+    starts.map(|(at, word)| &message[at + word.len()..]).find_map(|rest| {
+        let mut rest = PREPOSITIONS.iter().find_map(|word| rest.strip_prefix(word))?;
         let mut total = None;
         while let Some((seconds, after)) = leading_amount(rest) {
-            (total, rest) = (Some(total.unwrap_or(0.0) + seconds), after);
+            total = Some(total.unwrap_or(0.0) + seconds);
+            rest = after.trim_start_matches(" and ");
         }
         Duration::try_from_secs_f64(total?).ok()
     })

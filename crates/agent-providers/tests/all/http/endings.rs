@@ -65,7 +65,10 @@ async fn an_error_is_read_for_its_cause_and_its_wait() {
         ("Please try again in 11.5s. Visit us.", Some(11_500)),
         ("Try again in 1m30s", Some(90_000)),
         ("Please retry after 2 hours.", Some(7_200_000)),
+        ("Do not wait idly. Wait 20 minutes before trying again.", Some(1_200_000)),
+        ("Your limit will reset in 1 hour and 5 minutes", Some(3_900_000)),
         ("Try again in a while.", None),
+        ("The limit resets every 24 hours.", None),
     ] {
         assert_eq!(error(429, message).await.retry_after, millis.map(Duration::from_millis));
     }
