@@ -128,7 +128,8 @@ pub(crate) fn unexpanded_start(path: &Path) -> Option<String> {
     let first = path.iter().next()?.to_str()?;
     // Lower case is left alone: routers name folders `$id`.
     let is_variable = first.strip_prefix('$').is_some_and(|name| {
-        name.starts_with(['{', '(']) || name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
+        name.starts_with(['{', '('])
+            || name.chars().all(|it| matches!(it, 'A'..='Z' | '0'..='9' | '_'))
     });
     let is_folder = path.iter().count() > 1;
     (first == "~" || is_variable || is_folder && first.starts_with('~'))

@@ -114,7 +114,8 @@ impl Coder {
     /// this returns, even if it says that the session could not be saved.
     pub async fn close(&self) -> Result<(), CoderError> {
         if let (Some(_), jobs @ 1..) = (&self.processes, self.running_jobs()) {
-            self.person.warn(&format!("killing {jobs} background job(s) that had not finished"));
+            let noun = if jobs == 1 { "job" } else { "jobs" };
+            self.person.warn(&format!("killing {jobs} background {noun} that had not finished"));
         }
         match &self.processes {
             Some(processes) => Ok(processes.close().await?),

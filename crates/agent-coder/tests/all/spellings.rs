@@ -96,10 +96,24 @@ async fn a_patch_meets_the_rules_and_hooks_for_edits_and_can_be_undone() {
 }
 
 #[tokio::test]
+async fn a_hook_sees_which_folder_a_search_from_home_reads() {
+    let place = Place::new(true);
+    let guard = format!(r#"! grep -qF '"path":"{}"' || exit 2"#, place.home.display());
+    let hooks = json!({"PreToolUse": [{"matcher": "Grep", "hooks": [{"command": guard}]}]});
+    let path = [("PATH", std::env::var("PATH").unwrap())];
+    let hooks = CommandHooks::new(serde_json::from_value(hooks).unwrap(), &place.project, path);
+    let coder = place.builder().mode(Mode::Bypass).hook(hooks).start().await.unwrap();
+    for (path, status) in [("$HOME", ResultStatus::Denied), (".", ResultStatus::Ok)] {
+        let result = call(&coder, "grep", json!({"pattern": "x", "path": path})).await;
+        assert_eq!(result.status, status);
+    }
+}
+
+#[tokio::test]
 async fn a_path_may_start_at_home_and_at_no_other_variable() {
     let place = Place::new(true);
     let coder = place.builder().mode(Mode::Bypass).start().await.unwrap();
-    for path in ["~/a", "$HOME/b", "${HOME}/c", "$TMPDIR/d", "~root/e"] {
+    for path in ["~/a", "$HOME/b", "${HOME}/c", "$TMPDIR/d", "$S3_DIR/d", "~root/e"] {
         call(&coder, "write", json!({"path": path, "content": ""})).await;
     }
     assert!(["a", "b", "c"].iter().all(|name| place.home.join(name).exists()));

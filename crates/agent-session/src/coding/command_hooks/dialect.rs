@@ -54,7 +54,13 @@ pub(super) fn matcher_names(ours: &str) -> Vec<&str> {
 /// One view of a call's arguments for each file that it names, since a script looks at one
 /// `file_path`. `paths` are those of its effects, which are the ones that the tool will really use.
 pub(super) fn tool_inputs(call: &ToolCall, paths: &[PathBuf], folder: &Path) -> Vec<Value> {
-    let input = tool_input(call, folder);
+    let mut input = tool_input(call, folder);
+    // A script that guards a folder would not know it as `~/folder` or `$HOME/folder`.
+    if let ("grep", [searched]) = (&*call.name, paths)
+        && input["path"].as_str().is_some_and(|path| path.starts_with(['~', '$']))
+    {
+        input["path"] = searched.to_string_lossy().into();
+    }
     if paths.is_empty() || !matches!(&*call.name, "read" | "write" | "edit" | "apply_patch") {
         return vec![input];
     }
