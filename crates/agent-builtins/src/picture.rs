@@ -4,10 +4,14 @@ use std::io::{Cursor, Read};
 
 use agent_protocol::Image;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult};
+use parking_lot::Mutex;
 
 /// Anthropic refuses a longer side once a request holds many images, and no model sees more.
 const MAX_SIDE: u32 = 2000;
 const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
+
+/// A small file can decode to hundreds of megabytes, so only one picture is scaled at a time.
+static SCALING: Mutex<()> = Mutex::new(());
 
 /// Reads a PNG, JPEG, GIF or WebP picture, and scales it down if it has too many pixels or bytes.
 /// That takes a moment, so async code should call it on a blocking thread.
@@ -33,6 +37,7 @@ fn reader(bytes: &[u8]) -> ImageResult<ImageReader<Cursor<&[u8]>>> {
 }
 
 fn scale_down(bytes: &[u8]) -> ImageResult<Vec<u8>> {
+    let _alone = SCALING.lock();
     // Unlike a bare decoder, `decode` keeps to the library's limit of 512 MiB.
     let mut picture = reader(bytes)?.decode()?;
     if picture.width().max(picture.height()) > MAX_SIDE {

@@ -47,8 +47,11 @@ impl Tool for RemoteTool {
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let params = json!({ "name": self.remote_name, "arguments": arguments });
         let result = self.link.call("tools/call", params, Some(&cx)).await?;
-        let content = content::with_overflow_saved(content::of_result(&result), self.link.host());
-        if result["isError"] == true {
+        let is_error = result["isError"] == true;
+        // Scaling a picture down takes seconds, in which the turn must stay able to abort.
+        let content = tokio::task::spawn_blocking(move || content::of_result(&result)).await?;
+        let content = content::with_overflow_saved(content, self.link.host());
+        if is_error {
             let texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
             return Err(texts.join("\n").into());
         }

@@ -1,7 +1,7 @@
 //! Plays out the redrawing in a command's output, so that a progress bar leaves only its last frame.
 //!
-//! It follows carriage returns, backspaces, erasing, and moves up and down. Such a move goes to the
-//! start of its line, which is where programs redraw from.
+//! It follows carriage returns, backspaces, erasing, and moves left, up and down. A move up or down
+//! goes to the start of its line, which is where programs redraw from.
 
 use std::collections::VecDeque;
 
@@ -11,6 +11,8 @@ const BACKSPACE: u8 = 0x08;
 const REACH_BYTES: usize = 16 * 1024;
 /// A longer escape sequence is taken for text.
 const MAX_SEQUENCE_BYTES: usize = 64;
+/// A move down adds lines, so a few bytes must not ask for thousands.
+const MAX_ROWS_DOWN: u16 = 255;
 
 /// The latest output, split at the cursor.
 #[derive(Default)]
@@ -53,10 +55,7 @@ impl Screen {
             ([], ESCAPE) | ([ESCAPE], b'[') => self.sequence.push(byte),
             ([], b'\r') => self.move_back_to(self.line_start()),
             ([], b'\n') => self.move_down(),
-            ([], BACKSPACE) => {
-                let last = self.before.iter().rposition(|&byte| starts_character(byte));
-                self.move_back_to(last.unwrap_or(0).max(self.line_start()));
-            }
+            ([], BACKSPACE) => self.move_left(1),
             ([], _) => self.write(byte),
             ([ESCAPE, b'[', so_far @ ..], b' '..=b'?') if so_far.len() < MAX_SEQUENCE_BYTES => {
                 self.sequence.push(byte);
@@ -74,14 +73,15 @@ impl Screen {
         }
     }
 
-    fn obey(&mut self, command: u8, number: u8) {
+    fn obey(&mut self, command: u8, number: u16) {
         match (command, number) {
+            (b'D', _) => self.move_left(number.max(1)),
             (b'G', 0 | 1) => self.move_back_to(self.line_start()),
             (b'A' | b'F', _) => {
                 let mut breaks = memchr::memrchr_iter(b'\n', &self.before);
                 self.move_back_to(breaks.nth(number.max(1).into()).map_or(0, |at| at + 1));
             }
-            (b'B' | b'E', _) => (0..number.max(1)).for_each(|_| self.move_down()),
+            (b'B' | b'E', _) => (0..number.clamp(1, MAX_ROWS_DOWN)).for_each(|_| self.move_down()),
             (b'K', 0) => drop(self.after.drain(..self.rest_of_line())),
             (b'K', _) => {
                 self.before.truncate(self.line_start());
@@ -101,6 +101,14 @@ impl Screen {
 
     fn move_back_to(&mut self, position: usize) {
         self.before.drain(position..).rev().for_each(|byte| self.after.push_front(byte));
+    }
+
+    fn move_left(&mut self, columns: u16) {
+        let line = self.line_start()..self.before.len();
+        let starts = line.rev().filter(|&at| starts_character(self.before[at]));
+        if let Some(position) = starts.take(columns.into()).last() {
+            self.move_back_to(position);
+        }
     }
 
     fn move_down(&mut self) {

@@ -16,6 +16,8 @@ async fn output_is_what_a_terminal_would_show() {
         (r"██████\rab", "ab████"),
         (r"working\r\033[Kok", "ok"),
         (r"working\033[2K\033[1G\033[32mok", "ok"),
+        (r"at 10%%\033[3D99%%", "at 99%"),
+        (r"top\nold\033[1000Dnew", "top\nnew"),
         (r"wait |\b/\b-\b.", "wait ."),
         (r"top\na 1\nb 1\n\033[2Aa 2\nb 2\nend", "top\na 2\nb 2\nend"),
     ] {
