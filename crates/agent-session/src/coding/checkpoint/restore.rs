@@ -106,23 +106,18 @@ pub(super) fn plan(operation: &Operation, steps: &[Step]) -> io::Result<Restore>
             if state.is_none() && steps.iter().any(|step| step.author != Author::FileTool) {
                 found.made_by_commands.extend(now.and_then(Node::content));
             }
+            if let Some(present) = now.and_then(Node::content) {
+                let earlier = steps.iter().filter_map(|step| step.from?.content());
+                found.became.extend(earlier.map(|earlier| (earlier, present)));
+            }
             restore.changes.push(PathChange { path, from: now, to: state });
         }
     }
-    // A command may have packed or converted what it then deleted.
-    if found.has_lost_unsaved {
-        found.stranded.extend(found.made_by_commands);
-    }
-    restore
-        .changes
-        .iter()
-        .filter_map(PathChange::written)
-        .for_each(|id| _ = found.stranded.remove(&id));
-    restore.keep_last_copies(found.stranded);
+    let written = restore.changes.iter().filter_map(PathChange::written).collect();
+    restore.keep_last_copies(found.content_to_keep(&written));
     restore.sort();
-    restore
-        .warnings
-        .splice(..0, found.doubt.filter(|_| !restore.changes.is_empty()).map(String::from));
+    let doubt = found.doubt.filter(|_| !restore.changes.is_empty());
+    restore.warnings.splice(..0, doubt.map(String::from));
     Ok(restore)
 }
 
@@ -131,6 +126,10 @@ pub(super) fn plan(operation: &Operation, steps: &[Step]) -> io::Result<Restore>
 struct Findings {
     /// Content that a step wanted at a path which it had to skip.
     stranded: HashSet<ObjectId>,
+    /// Of that, what the agent deleted there, or moved away.
+    not_put_back: HashSet<ObjectId>,
+    /// Content that a path held at some step, each with what the path holds now.
+    became: Vec<(ObjectId, ObjectId)>,
     /// The content of the files that commands made, and that are to be deleted.
     made_by_commands: HashSet<ObjectId>,
     /// Something of value is gone, and there is no copy of it.
@@ -140,6 +139,19 @@ struct Findings {
 }
 
 impl Findings {
+    /// The content that must stay on disk, given what the restore writes.
+    fn content_to_keep(&self, written: &HashSet<ObjectId>) -> HashSet<ObjectId> {
+        let mut keep = self.stranded.clone();
+        // A file that was moved and then edited is all that is left of the original.
+        let gone = &self.not_put_back - written;
+        keep.extend(self.became.iter().filter(|(was, _)| gone.contains(was)).map(|(_, is)| is));
+        // A command may have packed or converted what it then deleted or emptied.
+        if self.has_lost_unsaved {
+            keep.extend(&self.made_by_commands);
+        }
+        &keep - written
+    }
+
     /// What `path` is to hold, and why that is not what it held then.
     fn follow(
         &mut self,
@@ -158,7 +170,8 @@ impl Findings {
                 | (Some(Node::LeftOut { reason, .. }), ..) => {
                     let has_value =
                         matches!(reason, Reason::Ignored | Reason::TooLarge | Reason::Unreadable);
-                    self.has_lost_unsaved |= has_value && from.is_none() && author.is_the_agent();
+                    let is_gone = !matches!(from, Some(Node::LeftOut { .. }));
+                    self.has_lost_unsaved |= has_value && is_gone && author.is_the_agent();
                     reason.to_string()
                 }
                 (.., Some(why)) => why.into(),
@@ -175,6 +188,9 @@ impl Findings {
                 }
             };
             self.stranded.extend(to.and_then(Node::content));
+            if from.is_none() && author.is_the_agent() {
+                self.not_put_back.extend(to.and_then(Node::content));
+            }
             skipped = Some((to, why));
         }
         (state, skipped.map(|(_, why)| why))

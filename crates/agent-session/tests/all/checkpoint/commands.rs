@@ -181,7 +181,13 @@ async fn an_included_folder_is_restored_too() {
 
 #[tokio::test]
 async fn the_only_copy_of_what_was_not_saved_stays() {
-    for script in ["mv build/x y", "mv ../outside/x y", "mv build/x a", "head -1 big > y; rm big"] {
+    for script in [
+        "mv build/x y",
+        "mv ../outside/x y",
+        "mv build/x a",
+        "head -1 big > y; rm big",
+        "head -1 big > y; : > big",
+    ] {
         let site = Site::new(
             "echo build > .gitignore; mkdir build; echo a > a; echo only | tee build/x ../outside/x big
              truncate -s 20M big; sleep 0.02",
@@ -199,6 +205,18 @@ async fn half_of_a_move_is_not_undone() {
     site.sh("echo mine > a");
     type_in(&session, "/undo").await;
     assert_eq!(site.sh("cat a b"), "mine\nfirst\n");
+}
+
+#[tokio::test]
+async fn a_file_that_was_moved_and_edited_stays_if_it_cannot_go_back() {
+    for (meanwhile, left) in [("true", "a:first\n"), ("echo mine > a", "a:mine\nb:first\nb:more\n")]
+    {
+        let site = Site::new("echo first > a");
+        let session = site.session(&["mv a b", "echo more >> b; echo new > c"]).await;
+        site.sh(meanwhile);
+        type_in(&session, "/rewind 0").await;
+        assert_eq!(site.sh("grep -H . *"), left);
+    }
 }
 
 #[tokio::test]

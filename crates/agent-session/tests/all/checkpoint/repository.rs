@@ -37,6 +37,15 @@ async fn a_destroyed_repository_comes_back_with_its_history_and_small_ignored_fi
 }
 
 #[tokio::test]
+async fn advice_on_the_index_does_not_get_in_the_way_of_deleted_objects() {
+    let site = repository("");
+    let session = site.session(&["git rm -q --cached a; rm -rf .git/objects/*"]).await;
+    let report = type_in(&session, "/undo").await;
+    assert!(report.contains("git read-tree") && !report.contains("not restored"), "{report}");
+    site.sh("git fsck");
+}
+
+#[tokio::test]
 async fn what_git_holds_is_not_copied_and_outlives_its_garbage_collection() {
     let site = repository("");
     let long = site.sh("cat long");

@@ -69,11 +69,14 @@ impl Repository<'_> {
                 None => {}
             }
         }
-        let put_back = self.put_back.iter();
-        restore
-            .changes
-            .extend(put_back.map(|(path, &node)| PathChange::new(path, None, Some(node))));
+        self.advise(restore);
+        // Advice on the index adds trees to the repository, which may be among the missing objects.
+        let put_back = self.put_back.iter().filter(|(path, _)| self.missing(path).is_some());
+        let changes = put_back.map(|(path, &node)| PathChange::new(path, None, Some(node)));
+        restore.changes.extend(changes);
+    }
 
+    fn advise(&self, restore: &mut Restore) {
         if self.read(&self.top.join("HEAD"), When::Wanted).is_none() {
             if self.read(&self.top.join("HEAD"), When::Present).is_some() {
                 restore.leave(self.top, "a repository is never deleted");
