@@ -99,7 +99,7 @@ impl Assembly {
 
         let (servers, commands) = (self.start_servers(&shell, hooks.clone()), Commands::new());
         let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
-        let receipts = Receipts::new(folder);
+        let receipts = Receipts::new(folder, Some(&shell));
         // The model is chosen once the session is open, since a resumed one has a say in that.
         let session = Session::builder(Demo::new())
             .options(RunOptions::new().hook(receipts.clone()))
@@ -309,6 +309,8 @@ impl Assembly {
         for own in self.saved.iter().map(SavedSessions::folders).chain(self.config.user_folders()) {
             checkpoints = checkpoints.excluding(own.data()).excluding(own.sessions());
         }
+        // With `> log` or `2> log` these are files, which grow during a command but are not its work.
+        checkpoints = checkpoints.excluding("/dev/stdout").excluding("/dev/stderr");
         session.checkpoints(
             checkpoints.watching_jobs(shell).with_environment(self.config.child_environment()),
         )

@@ -134,7 +134,7 @@ impl Coder {
             commands,
             permissions: Permissions::new(Policy::builder("/").mode(Mode::Bypass).build()),
             first_mode: Mode::Ask,
-            receipts: Receipts::new("/"),
+            receipts: Receipts::new("/", None),
             person: Arc::new(Nobody),
             buffers: None,
             home: None,

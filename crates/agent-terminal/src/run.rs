@@ -43,7 +43,8 @@ impl Terminal {
     }
 
     /// Runs a turn or a slash command for each line. An error leaves it running, and at the end of
-    /// the lines it returns the status of the last turn, or a failure if a command has failed since.
+    /// the lines it returns the status of the last turn. A slash command that has failed since
+    /// turns a success into a failure.
     pub async fn repl_on(&self, app: App, lines: impl Stream<Item = String>) -> Exit {
         LineMode::new(self, app).repl_on(lines.map(Ok)).await
     }

@@ -99,6 +99,10 @@ impl Jobs {
         self.0.lock().iter().filter(|job| job.is_running()).count()
     }
 
+    pub(super) fn commands(&self) -> Vec<CommandRun> {
+        self.0.lock().iter().map(|job| job.command_in(&job.state())).collect()
+    }
+
     pub(super) fn take_notices(&self) -> Vec<String> {
         self.0.lock().iter().filter_map(|job| job.take_notice()).collect()
     }
@@ -192,16 +196,21 @@ impl Job {
         let state = self.state();
         self.terminal.iter().for_each(|terminal| terminal.capture_screen());
         let stream = if state.is_running() { Stream::Open } else { Stream::Ended };
-        let mut command = match &state {
+        let command = self.command_in(&state);
+        let report = self.capture.report(command, &format!("[{}]", self.describe(&state)), stream);
+        *self.reported.lock() = state;
+        report
+    }
+
+    fn command_in(&self, state: &State) -> CommandRun {
+        let mut command = match state {
             State::Running => CommandRun::new(&self.line, CommandState::Running),
             State::Lingering(ending) | State::Ended(ending) | State::LeftoversEnded(ending) => {
                 ending.of_command(&self.line)
             }
         };
         command.job = Some(self.id);
-        let report = self.capture.report(command, &format!("[{}]", self.describe(&state)), stream);
-        *self.reported.lock() = state;
-        report
+        command
     }
 
     fn take_notice(&self) -> Option<String> {

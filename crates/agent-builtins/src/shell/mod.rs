@@ -25,6 +25,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use agent_protocol::CommandRun;
 pub use bash::bash;
 use capture::Capture;
 use environment::Environment;
@@ -130,6 +131,11 @@ impl Shell {
     /// A message for the model about each job whose end it has not yet been told of.
     pub fn take_ended_jobs(&self) -> Vec<String> {
         self.jobs.take_notices()
+    }
+
+    /// The command of each job and how it stands, oldest first and without output.
+    pub fn job_commands(&self) -> Vec<CommandRun> {
+        self.jobs.commands()
     }
 
     /// How many jobs still have a process running.

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use wiremock::ResponseTemplate;
 
-use crate::stage::{Stage, call, refuse_key, reply, say};
+use crate::stage::{Ran, Stage, call, refuse_key, reply, say};
 
 const BYPASS: [&str; 6] = ["--model", "any", "--permission-mode", "bypass", "--output", "jsonl"];
 
@@ -42,6 +42,70 @@ fn the_receipt_has_the_net_changes_and_what_ran_after_the_last() {
         );
         assert_eq!([&receipt["commands"][0]["status"], &receipt["commands"][1]["status"]], [0, 3]);
     }
+}
+
+#[test]
+fn a_patch_and_a_list_of_edits_are_in_the_receipt_and_are_undone() {
+    let patch = "*** Begin Patch\n*** Update File: a\n*** Move to: b\n@@\n-one\n+1\n*** End Patch";
+    let edits = [("one", "1"), ("two", "2")]
+        .map(|(old, new)| json!({"old_string": old, "new_string": new}));
+    for (model, step, files) in [
+        (
+            "gpt-5",
+            call("apply_patch", &json!({ "patch": patch })),
+            "deleted   a (+0 -2)\n  created   b (+2 -0)",
+        ),
+        ("any", call("edit", &json!({ "path": "a", "edits": edits })), "modified  a (+2 -2)"),
+    ] {
+        let stage = Stage::new();
+        stage.put("work/a", "one\ntwo\n");
+        stage.script([step]);
+        stage
+            .feed(&["--model", model, "--permission-mode", "bypass"], "go\n/undo\n")
+            .ends(0, files);
+        assert_eq!(fs::read_to_string(stage.path("work/a")).unwrap(), "one\ntwo\n");
+        assert!(!stage.path("work/b").exists());
+    }
+}
+
+#[test]
+fn a_job_is_in_the_receipt_where_it_ended_and_not_where_the_model_looked() {
+    let job =
+        || call("bash", &json!({ "command": "echo $$ > ../pid; exit 7", "background": true }));
+    let outlast = || bash("until [ -s ../pid ] && ! kill -0 $(cat ../pid); do sleep 0.01; done");
+    let look = call("job", &json!({ "id": 1, "action": "wait" }));
+    for (script, times_listed) in [
+        (vec![edit("one", "two"), job(), outlast(), bash("true")], 1),
+        (vec![edit("one", "two"), job(), look.clone(), look.clone()], 1),
+        (vec![job(), outlast(), edit("one", "two"), look], 0),
+    ] {
+        let stage = Stage::new();
+        stage.put("work/a", "one\n");
+        stage.script(script);
+        let result = stage.run(&[&BYPASS[..], &["go"]].concat()).ends(0, "").result();
+        let commands = result["receipt"]["commands"].as_array().unwrap();
+        assert_eq!(commands.iter().filter(|it| it["status"] == 7).count(), times_listed);
+    }
+}
+
+#[test]
+fn the_agents_own_output_is_no_change() {
+    let stage = Stage::new();
+    stage.script([bash(
+        "touch a; echo begun; until grep -q 'tool[_]progress' events; do sleep 0.01; done",
+    )]);
+    let events = fs::File::create(stage.path("work/events")).unwrap();
+    let output = stage.command(&[&BYPASS[..], &["go"]].concat()).stdout(events).output().unwrap();
+    Ran::of(output).ends(0, "Changed 1 file:\n  created   a\n");
+}
+
+#[test]
+fn a_failed_slash_command_changes_only_a_status_of_0() {
+    let stage = Stage::new();
+    stage.feed(&[], "go\n/rewind 9\n").ends(1, "no turn 9");
+    stage.feed(&[], "go\n/nonsense\n").ends(0, "no command");
+    stage.script([bash("touch x")]);
+    stage.feed(&[], "go\n/rewind 9\n").ends(4, "no turn 9");
 }
 
 #[test]
@@ -88,7 +152,7 @@ fn finish_exits_as_a_turn_that_ended_by_itself_did() {
 fn a_damaged_session_is_named_by_continue_and_keeps_its_checkpoints() {
     let stage = Stage::new();
     stage.put("work/a", "one\n");
-    let id_of = |ran: crate::stage::Ran| ran.result()["session_id"].as_str().unwrap().to_owned();
+    let id_of = |ran: Ran| ran.result()["session_id"].as_str().unwrap().to_owned();
     let other = id_of(stage.run(&[&BYPASS[..], &["other"]].concat()));
     stage.script([edit("one", "two")]);
     let id = id_of(stage.run(&[&BYPASS[..], &["go"]].concat()));

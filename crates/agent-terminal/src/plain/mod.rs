@@ -130,7 +130,7 @@ impl LineMode {
                 prompt.notes.iter().for_each(|note| self.note(note));
                 return self.turn(prompt.input).await.map(Next::after);
             }
-            Ok(Line::Slash(command)) => return self.run_slash_command(command).await,
+            Ok(Line::Slash(command)) => return self.run_slash_command(command, line).await,
             Ok(Line::Shell(command)) => {
                 return self.run_user_command(command).await.map(Next::after);
             }
@@ -140,7 +140,11 @@ impl LineMode {
         Ok(Next::Line)
     }
 
-    async fn run_slash_command(&mut self, command: SlashCommand) -> Result<Next, Forced> {
+    async fn run_slash_command(
+        &mut self,
+        command: SlashCommand,
+        line: &str,
+    ) -> Result<Next, Forced> {
         let action = tokio::select! {
             action = self.console.serve_during(command.run()) => action,
             signal = self.signals.next() => {
@@ -163,7 +167,11 @@ impl LineMode {
             }
             Ok(_) => {}
             Err(error) => {
-                self.last_turn = Exit::Failed;
+                // A script must not be told 0, but any other status says more than 1 would.
+                let has_run = self.app.coder.commands().for_line(line).is_some();
+                if has_run && self.last_turn == Exit::Completed {
+                    self.last_turn = Exit::Failed;
+                }
                 self.note(&format!("error: {error}"));
             }
         }

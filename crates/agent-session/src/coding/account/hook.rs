@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use agent_builtins::Shell;
 use agent_loop::{
-    Entry, FileChange, Hook, HookError, ProviderError, Recovery, StopReason, ToolCall, ToolResult,
-    Toolset, Turn,
+    CommandRun, Entry, FileChange, Hook, HookError, ProviderError, Recovery, StopReason, ToolCall,
+    ToolResult, Toolset, Turn,
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -32,6 +33,7 @@ const COMMANDS_UNKNOWN: &str = "There is no checkpoint to tell which files the c
 #[derive(Clone, Debug)]
 pub struct Receipts {
     workspace: PathBuf,
+    shell: Option<Shell>,
     run: Arc<Mutex<RunState>>,
 }
 
@@ -46,14 +48,32 @@ struct RunState {
 }
 
 impl Receipts {
-    /// Paths are given from `workspace`.
-    pub fn new(workspace: impl Into<PathBuf>) -> Self {
-        Self { workspace: workspace.into(), run: Arc::default() }
+    /// Paths are given from `workspace`. The jobs of `shell` count as commands when they end.
+    pub fn new(workspace: impl Into<PathBuf>, shell: Option<&Shell>) -> Self {
+        Self { workspace: workspace.into(), shell: shell.cloned(), run: Arc::default() }
     }
 
     /// The receipt of the latest run, once that has ended. It covers the whole of its turn.
     pub fn latest(&self) -> Receipt {
         self.run.lock().receipt.clone()
+    }
+
+    /// `None` if it still runs, or is a job whose end has been counted.
+    fn take_end(&self, command: &CommandRun) -> Option<EndedCommand> {
+        let ended = EndedCommand::of(command)?;
+        command.job.is_none_or(|job| self.run.lock().ended_jobs.insert(job)).then_some(ended)
+    }
+
+    fn take_ended_jobs(&self) -> Vec<EndedCommand> {
+        let jobs = self.shell.iter().flat_map(Shell::job_commands);
+        jobs.filter_map(|job| self.take_end(&job)).collect()
+    }
+
+    async fn note_ended_jobs(&self, journal: &Journal) -> Result<(), HookError> {
+        for command in self.take_ended_jobs() {
+            Note::Job { command }.save(journal).await?;
+        }
+        Ok(())
     }
 
     fn changed_file(
@@ -74,6 +94,8 @@ fn journal_of(turn: &Turn) -> Option<&Journal> {
 #[async_trait]
 impl Hook for Receipts {
     async fn on_start(&self, _: &Turn) -> Result<Toolset, HookError> {
+        // Jobs that ended between two runs belong to neither.
+        self.take_ended_jobs();
         let mut run = self.run.lock();
         *run = RunState { ended_jobs: std::mem::take(&mut run.ended_jobs), ..RunState::default() };
         Ok(Toolset::new())
@@ -107,14 +129,12 @@ impl Hook for Receipts {
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), HookError> {
-        let (Some(journal), Some(details)) = (turn.get::<Journal>(), &result.details) else {
-            return Ok(());
-        };
+        let Some(journal) = turn.get::<Journal>() else { return Ok(()) };
+        let Some(details) = &result.details else { return self.note_ended_jobs(journal).await };
         let files: Vec<_> = details.files.iter().map(|file| self.changed_file(file)).collect();
-        let command = details.command.as_ref().and_then(|run| {
-            let ended = EndedCommand::of(run)?;
-            run.job.is_none_or(|job| self.run.lock().ended_jobs.insert(job)).then_some(ended)
-        });
+        let command = details.command.as_ref().and_then(|command| self.take_end(command));
+        // A job that has ended by now did not check what this call changed, so it comes first.
+        self.note_ended_jobs(journal).await?;
         if !files.is_empty() || command.is_some() {
             Note::Call { call: call.id.clone(), files, command }.save(journal).await?;
         }
@@ -124,6 +144,7 @@ impl Hook for Receipts {
     async fn on_end(&self, turn: &Turn, stop: StopReason) -> Result<(), HookError> {
         self.run.lock().receipt = Receipt::default();
         let Some(journal) = journal_of(turn) else { return Ok(()) };
+        self.note_ended_jobs(journal).await?;
         let summary = summarise(turn, journal).await;
         let receipt = receipt(journal.with_log(|log| Calls::of_current_turn(log)), summary);
         let is_cut = {
@@ -131,8 +152,8 @@ impl Hook for Receipts {
             run.receipt = receipt;
             stop == StopReason::Aborted || stop == StopReason::Error && run.has_provider_fault
         };
-        // A run that could not even begin leaves the turn as it was.
-        if stop != StopReason::Error || turn.round() > 0 {
+        // A run that failed or was aborted before its first round leaves the turn as it was.
+        if turn.round() > 0 || !matches!(stop, StopReason::Error | StopReason::Aborted) {
             Note::End { stop, is_cut }.save(journal).await?;
         }
         Ok(())

@@ -17,6 +17,8 @@ pub(super) enum Note {
     Start,
     /// What a call said that it did. A sub-agent's calls are noted in its parent's log.
     Call { call: CallId, files: Vec<ChangedFile>, command: Option<EndedCommand> },
+    /// A background job has ended, and no call reported that.
+    Job { command: EndedCommand },
     /// The run is over. It was cut if an abort or a fault of the provider ended it.
     End { stop: StopReason, is_cut: bool },
 }
@@ -58,6 +60,9 @@ impl Calls {
                 calls.has_run_commands |= command.is_some();
                 calls.files.extend(files.into_iter().map(|file| (file, false)));
                 calls.commands.extend(command);
+            } else if let Some(Note::Job { command }) = Note::of(record) {
+                calls.has_run_commands = true;
+                calls.commands.push(command);
             } else if let Some(Recorded { call, has_changed_files }) = Recorded::of(record) {
                 let own = latest.take().filter(|(id, ..)| Some(id) == call.as_ref());
                 let (files, commands) =

@@ -83,7 +83,7 @@ impl fmt::Display for Receipt {
         let mut lines = Vec::new();
         if count > 0 {
             lines.push(format!("Changed {count} file{}:", if count == 1 { "" } else { "s" }));
-            lines.extend(self.files.iter().take(MAX_SHOWN).map(|file| format!("  {file}")));
+            lines.extend(self.files.iter().take(MAX_SHOWN).map(ChangedFile::line));
             lines.extend((count > MAX_SHOWN).then(|| format!("  and {} more", count - MAX_SHOWN)));
             self.describe_commands(&mut lines);
         }
@@ -113,17 +113,16 @@ impl Receipt {
     }
 }
 
-impl fmt::Display for ChangedFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl ChangedFile {
+    fn line(&self) -> String {
         let change = match self.change {
             ChangeKind::Created => "created",
             ChangeKind::Deleted => "deleted",
             _ => "modified",
         };
-        write!(f, "{change:<9} {}", self.path)?;
         match (self.added, self.removed) {
-            (0, 0) => Ok(()),
-            (added, removed) => write!(f, " (+{added} -{removed})"),
+            (0, 0) => format!("  {change:<9} {}", self.path),
+            (added, removed) => format!("  {change:<9} {} (+{added} -{removed})", self.path),
         }
     }
 }

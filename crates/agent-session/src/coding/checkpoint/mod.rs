@@ -125,8 +125,8 @@ impl Checkpoints {
         Self { _temporary: Some(delete), ..Self::new(workspace, storage) }
     }
 
-    /// Neither saves nor restores this folder, should it lie inside the workspace. Name the one that
-    /// holds the sessions.
+    /// Neither saves nor restores this folder or file, should it lie inside the workspace. Name the
+    /// folder that holds the sessions.
     #[must_use]
     pub fn excluding(mut self, folder: impl Into<PathBuf>) -> Self {
         self.excluded.push(folder.into());

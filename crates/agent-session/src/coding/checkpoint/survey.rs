@@ -77,7 +77,7 @@ pub(super) struct Survey<'a> {
     operation: &'a Operation,
     cache: &'a StatCache,
     index: &'a Index<'a>,
-    /// The device and inode of each folder that is no part of the workspace.
+    /// The device and inode of each folder or file that is no part of the workspace.
     excluded: Vec<(u64, u64)>,
     entries: AtomicUsize,
 }
@@ -113,8 +113,8 @@ impl<'a> Survey<'a> {
         top: &Path,
         earlier: Option<ObjectId>,
     ) -> io::Result<Entries> {
-        let excluded = operation.excluded.iter().filter_map(|folder| fs::metadata(folder).ok());
-        let excluded = excluded.map(|folder| (folder.dev(), folder.ino())).collect();
+        let excluded = operation.excluded.iter().filter_map(|path| fs::metadata(path).ok());
+        let excluded = excluded.map(|it| (it.dev(), it.ino())).collect();
         let survey = Self { operation, cache, index, excluded, entries: 0.into() };
         let is_repository =
             top != operation.root && git::repository_of(&top.join("HEAD")).is_some();
@@ -136,11 +136,10 @@ impl<'a> Survey<'a> {
             return Err(io::Error::new(io::ErrorKind::QuotaExceeded, why));
         }
         let rules = above.within(folder.path, |name| find(&listed, name.as_ref()).is_some());
-        let is_wanted = |(name, it): &(OsString, Metadata)| match it.is_dir() {
-            true => !self.excluded.contains(&(it.dev(), it.ino())),
-            false => {
-                folder.zone != Zone::Repository || !name.as_encoded_bytes().ends_with(b".lock")
-            }
+        let is_wanted = |(name, it): &(OsString, Metadata)| {
+            let is_lock = !it.is_dir() && name.as_encoded_bytes().ends_with(b".lock");
+            let is_gits_lock = is_lock && folder.zone == Zone::Repository;
+            !is_gits_lock && !self.excluded.contains(&(it.dev(), it.ino()))
         };
         let look_at = |(name, metadata): (OsString, Metadata)| {
             self.entry(folder, &name, metadata, &rules).map(|found| (name, found))
