@@ -81,7 +81,8 @@ impl Progress {
     /// The model's answer, if that is the last that the turn logged. Going on would ask for another.
     pub(super) fn answer(&self) -> Option<String> {
         let is_answer = |last: &&Message| {
-            matches!(last.source(), Source::Model { .. }) && last.calls().next().is_none()
+            let is_reply = matches!(last.source(), Source::Model { .. });
+            is_reply && last.calls().next().is_none() && !last.is_paused()
         };
         self.last_message.as_ref().filter(is_answer).map(Message::text)
     }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use agent_loop::providers::{Scripted, Step};
 use agent_service::engine::LocalEngine;
+use agent_session::Session;
 use agent_session::store::FileStore;
+use tokio::sync::Barrier;
 
 use crate::support::*;
 
@@ -105,4 +108,35 @@ async fn a_turn_that_keeps_failing_or_killing_its_worker_is_given_up() {
         assert_eq!((status.activity, tries.load(Relaxed)), (Activity::Failed, 3));
         assert!(status.cause.unwrap().ends_with(cause));
     }
+}
+
+/// Meets the test twice at a paused reply, so that the test can act in between.
+struct HoldAtPause(Arc<Barrier>);
+
+#[async_trait]
+impl Hook for HoldAtPause {
+    async fn on_entry(&self, _: &Turn, entry: &Entry) -> Result<(), HookError> {
+        if matches!(entry, Entry::Message(message) if message.is_paused()) {
+            self.0.wait().await;
+            self.0.wait().await;
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_search_that_its_vendor_paused_goes_on_after_a_deploy() {
+    let (engine, barrier) = (World::new().engine, Arc::new(Barrier::new(2)));
+    let copy = |step| {
+        let options = RunOptions::new().hook(HoldAtPause(barrier.clone()));
+        let session = Session::builder(Scripted::new([step])).options(options);
+        Service::builder(engine.clone(), move |_, _| std::future::ready(Ok(session.clone())))
+            .start()
+    };
+    let search = Block::Vendor(VendorBlock::new("search", serde_json::json!({"id": 1}).into()));
+    let old = copy(Step::reply(Reply::new(vec![search], Finish::Paused)));
+    let id = begin(&old, ACME, "When is high tide?").await;
+    barrier.wait().await;
+    tokio::join!(biased; old.shut_down(), barrier.wait());
+    assert_eq!(answers(&copy(Step::say("At noon.")), &id).await, ["At noon."]);
 }
