@@ -1,5 +1,5 @@
 CREATE TABLE agent_conversations (
-    id        text COLLATE "C" PRIMARY KEY REFERENCES agent_sessions ON DELETE CASCADE,
+    id        text COLLATE "C" PRIMARY KEY,
     tenant    text COLLATE "C" NOT NULL,
     version   bigint NOT NULL,
     state     text NOT NULL,
@@ -20,6 +20,12 @@ INSERT INTO agent_conversations (id, tenant, version, state, waiting)
 SELECT id, owner, 1, '', true FROM agent_sessions
 JOIN agent_records ON session = id AND seq = records - 1
 WHERE line LIKE '%"kind":"call_deferred"%';
+-- This blocks writes to the sessions until the commit, so it comes after the scan and checks no row.
+ALTER TABLE agent_conversations
+ADD FOREIGN KEY (id) REFERENCES agent_sessions ON DELETE CASCADE NOT VALID;
+
+-- The secret name of the channel on which copies signal each other.
+CREATE TABLE agent_channel AS SELECT 'agent_' || replace(gen_random_uuid()::text, '-', '') AS name;
 
 -- Takes the lease of the conversation `wanted`, or without one, of the tenant's that has waited
 -- longest. Returns its id, or null. Each statement here sees all that was committed before it.

@@ -25,8 +25,9 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// How often the listening connection is tested, and how long it has to answer.
 const CHECK_TIME: Duration = Duration::from_secs(10);
 
-/// Channels belong to the whole database, so the name has the table's number in it.
-const NAME: &str = "SELECT 'agent_' || 'agent_conversations'::regclass::oid";
+/// Postgres lets any role listen and notify on a channel whose name it knows. So the name is random,
+/// and is kept in a table, which only the service's role can read.
+const NAME: &str = "SELECT name FROM agent_channel";
 const NOTIFY: &str = "SELECT count(pg_notify($1, piece)) FROM unnest($2) AS piece";
 
 #[derive(Clone)]

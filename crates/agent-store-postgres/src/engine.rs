@@ -31,17 +31,21 @@ const SAVE: &str = "
     SET version = $3, state = $4, turn = $5, waiting = $6,
         queued_at = CASE WHEN old.turn IS DISTINCT FROM $5 THEN clock_timestamp() ELSE old.queued_at END
     WHERE old.version = $3 - 1 RETURNING id";
-/// $1 to $3 are the lease's. The session is locked before the conversation, as in a claim.
-const FINISH: &str = "
+/// Returns a row if it saved, and with $8 also releases the lease. $1 to $3 are the lease's. The
+/// session is locked before the conversation, as in a claim.
+const SAVE_CLAIMED: &str = "
     WITH held AS (
         SELECT id FROM agent_sessions WHERE id = $1 AND lease = $2 FOR NO KEY UPDATE
     ), saved AS (
         UPDATE agent_conversations
-        SET version = $4, state = $5, turn = $6, waiting = $7, claim = NULL,
+        SET version = $4, state = $5, turn = $6, waiting = $7,
+            claim = CASE WHEN NOT $8 THEN claim END,
             queued_at = CASE WHEN turn IS DISTINCT FROM $6 THEN clock_timestamp() ELSE queued_at END
         WHERE id = (SELECT id FROM held) AND version = $4 - 1 RETURNING id
+    ), released AS (
+        UPDATE agent_sessions SET lease = NULL WHERE $8 AND id = (SELECT id FROM saved)
     )
-    UPDATE agent_sessions SET lease = NULL WHERE id = (SELECT id FROM saved) RETURNING id";
+    SELECT FROM saved";
 const CLAIM_NEXT: &str = "SELECT * FROM agent_claim_next($4, $1, $2, $3)";
 const CLAIM: &str = "SELECT $4, id FROM agent_claim($4, $5, $1, $2, $3) AS id WHERE id IS NOT NULL";
 
@@ -173,6 +177,31 @@ struct PostgresClaim {
     lease: PostgresLease,
 }
 
+/// What becomes of a claim once its change is stored.
+enum Then {
+    Keep,
+    Release,
+}
+
+impl PostgresClaim {
+    async fn save_and(&self, change: &Change, then: Then) -> Result<bool, StoreError> {
+        let (version, turn) = (change.version.cast_signed(), change.turn.map(u64::cast_signed));
+        let releases = matches!(then, Then::Release);
+        let parameters: [Parameter<'_>; 5] = [
+            (&version, Type::INT8),
+            (&change.state, Type::TEXT),
+            (&turn, Type::INT8),
+            (&change.is_waiting, Type::BOOL),
+            (&releases, Type::BOOL),
+        ];
+        let is_saved = !self.lease.query(SAVE_CLAIMED, &parameters).await?.is_empty();
+        if is_saved && releases {
+            self.lease.stop_renewing();
+        }
+        Ok(is_saved)
+    }
+}
+
 #[async_trait]
 impl Claim for PostgresClaim {
     fn tenant(&self) -> &str {
@@ -187,15 +216,12 @@ impl Claim for PostgresClaim {
         Ok((Box::new(self.lease.lend()), self.store.read(&self.id).await?))
     }
 
+    async fn save(&self, change: &Change) -> Result<bool, StoreError> {
+        self.save_and(change, Then::Keep).await
+    }
+
     async fn finish(&self, change: &Change) -> Result<bool, StoreError> {
-        let (version, turn) = (change.version.cast_signed(), change.turn.map(u64::cast_signed));
-        let parameters: [Parameter<'_>; 4] = [
-            (&version, Type::INT8),
-            (&change.state, Type::TEXT),
-            (&turn, Type::INT8),
-            (&change.is_waiting, Type::BOOL),
-        ];
-        self.lease.release_by(FINISH, &parameters).await
+        self.save_and(change, Then::Release).await
     }
 }
 

@@ -101,17 +101,13 @@ impl PostgresLease {
         Self { holder: self.holder.clone(), renewal: self.renewal.clone(), is_lent: true }
     }
 
-    /// Runs a statement that returns a row if it released the lease, and says whether it did.
-    pub(crate) async fn release_by(
+    /// Runs a statement whose first parameters are the lease's.
+    pub(crate) async fn query(
         &self,
         sql: &str,
         more: &[Parameter<'_>],
-    ) -> Result<bool, StoreError> {
-        let is_released = !self.holder.query(sql, more).await?.is_empty();
-        if is_released {
-            self.renewal.remove(self.holder.token);
-        }
-        Ok(is_released)
+    ) -> Result<Vec<Row>, StoreError> {
+        self.holder.query(sql, more).await
     }
 
     /// Makes the session, unless there is one of this id.
@@ -143,8 +139,8 @@ impl PostgresLease {
         Ok(Some(self))
     }
 
-    /// Drops a lease that the database does not have, without sending a release.
-    fn stop_renewing(self) {
+    /// For a lease that the database does not have: dropping it then sends no release.
+    pub(crate) fn stop_renewing(&self) {
         self.renewal.remove(self.holder.token);
     }
 

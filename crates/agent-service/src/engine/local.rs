@@ -229,6 +229,10 @@ impl Claim for LocalClaim {
         self.engine.0.store.open(&self.id).await
     }
 
+    async fn save(&self, change: &Change) -> Result<bool, StoreError> {
+        self.engine.save(change).await
+    }
+
     async fn finish(&self, change: &Change) -> Result<bool, StoreError> {
         let held = self.held.clone();
         self.engine.save_and(change, move |tables| give_up(&held, tables)).await

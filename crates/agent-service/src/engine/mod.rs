@@ -70,8 +70,10 @@ pub trait Claim: Send + Sync + 'static {
     /// Its log, and a lease that is good for as long as the claim.
     async fn open(&self) -> Result<(Box<dyn Lease>, Log), StoreError>;
 
-    /// Stores a change and gives up the claim, in one step. It does neither, and returns false, if
-    /// another change came first or the claim is lost.
+    /// Stores a change, unless another came first or the claim is lost. Returns whether it did.
+    async fn save(&self, change: &Change) -> Result<bool, StoreError>;
+
+    /// Like [`Self::save`], and if it stores the change, gives up the claim in the same step.
     async fn finish(&self, change: &Change) -> Result<bool, StoreError>;
 }
 

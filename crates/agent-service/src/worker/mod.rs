@@ -73,7 +73,8 @@ impl Worker {
         turn.attempts += 1;
         turn.worker = Some(fastrand::u64(..));
         let mut turn = turn.clone();
-        if !self.shared.conversations.save(&mut conversation).await? {
+        // This copy may have stood still since its claim, and must not replace a live worker.
+        if !self.claim.save(&conversation.to_change()).await? {
             return self.finish(|_| {}).await;
         }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use agent_loop::providers::{Scripted, Step};
 use agent_loop::{Decision, RunOptions, ToolOutput, tool};
-use agent_service::engine::Engine;
+use agent_service::engine::{Change, Engine};
 use agent_service::{Activity, Page, Service};
+use agent_session::store::Header;
 use agent_session::{Session, SessionBuilder};
 use agent_store_postgres::PostgresEngine;
 use futures_util::StreamExt;
@@ -39,6 +40,44 @@ async fn claims_at_once_keep_to_the_tenants_bound() {
     let mut tenants: Vec<_> = claims.iter().flatten().map(|claim| claim.tenant()).collect();
     tenants.sort_unstable();
     assert_eq!(tenants, ["a", "a", "a", "b"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_claim_that_another_has_taken_changes_no_state() {
+    let schema = Schema::new().await;
+    let engine = engine(&schema).await;
+    let header = Header::new("acme");
+    engine.store().create(&header).await.unwrap().release().await.unwrap();
+    let claim = async || engine.claim("acme", &header.id, 1).await.unwrap();
+    let change = |version: u64| -> Change {
+        let json = serde_json::json!({
+            "id": header.id, "tenant": "acme", "version": version, "state": "", "is_waiting": false,
+        });
+        serde_json::from_value(json).unwrap()
+    };
+
+    let old = claim().await.unwrap();
+    schema.run("UPDATE agent_sessions SET lease = NULL").await;
+    let new = claim().await.unwrap();
+    assert!(!old.save(&change(1)).await.unwrap() && !old.finish(&change(1)).await.unwrap());
+    assert!(new.save(&change(1)).await.unwrap());
+    assert!(claim().await.is_none(), "saving keeps the claim");
+    assert!(new.finish(&change(2)).await.unwrap());
+    assert!(claim().await.is_some());
+
+    schema.run("DELETE FROM agent_sessions").await;
+    assert_eq!(schema.admin.execute("SELECT FROM agent_conversations", &[]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn signals_go_by_the_secret_name_in_the_table() {
+    let schema = Schema::new().await;
+    let mut heard = engine(&schema).await.listen();
+    heard.next().await.unwrap();
+    schema.run("SELECT pg_notify(name, '1/1 hello') FROM agent_channel").await;
+    assert_eq!(heard.next().await.unwrap(), "hello");
 }
 
 #[tokio::test]

@@ -202,5 +202,8 @@ async fn check(observer: &Service, client: &Client, keys: &HashMap<&str, Vec<&st
         }
         assert!(!finished.contains(input) || !keys.is_empty(), "{input} never happened");
     }
-    heard.len() - finished.len()
+    let results = history.messages().iter().flat_map(|message| message.results());
+    let cut = results.filter(|result| result.status == ResultStatus::Unknown).count();
+    assert_eq!(finished.len() + cut, heard.len(), "a call was neither finished nor cut");
+    cut
 }
