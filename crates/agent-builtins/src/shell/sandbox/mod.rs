@@ -3,19 +3,24 @@
 //! The basic sandbox (`linux`) refuses writes outside a few folders, and all use of the network.
 //! The full one (`namespaced`) puts namespaces around that, in which it can allow more and hide more.
 
+// These stand outside `cfg_select!`, since rustfmt does not follow a module into it.
+#[cfg(all(target_os = "linux", target_pointer_width = "64", target_endian = "little"))]
+mod linux;
+#[cfg(all(target_os = "linux", target_pointer_width = "64", target_endian = "little"))]
+mod namespaced;
 mod rules;
+#[cfg(all(target_os = "linux", target_pointer_width = "64", target_endian = "little"))]
+mod sockets;
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
+mod unsupported;
 
 cfg_select! {
     all(target_os = "linux", target_pointer_width = "64", target_endian = "little") => {
-        mod linux;
-        mod namespaced;
-        mod sockets;
         use linux::{confine, probe};
         pub(super) use namespaced::Slot;
         use namespaced::{Namespaced, probe_namespaces};
     }
     _ => {
-        mod unsupported;
         pub(super) use unsupported::Slot;
         use unsupported::{Namespaced, confine, probe, probe_namespaces};
     }
