@@ -8,6 +8,7 @@ use agent_session::Session;
 use agent_session::commands::{Action, Command, CommandError, Commands, Invocation, Picked};
 use parking_lot::Mutex;
 
+use crate::models::mark_address;
 use crate::{Config, ConfigError, ModelOption, Models, listing};
 
 /// Sets a session's model, and keeps what the session does not know of it: its address and key.
@@ -51,10 +52,13 @@ impl ModelSwitch {
         if self.config.get(|it| &it.web_search) == Some(true) && !provider.model().has_web_search {
             return Err(ConfigError::Invalid(format!(
                 "{} has no web search of its own in the {} dialect; leave out --web-search, or use \
-                 openai, anthropic or openrouter",
+                 openai (at a gateway, with --api responses), anthropic or openrouter",
                 provider.model().id,
                 provider.api()
             )));
+        }
+        if session.has_store() {
+            mark_address(&self.config, provider.model());
         }
         session.set_provider(provider.clone());
         *self.current.lock() = Some(provider);

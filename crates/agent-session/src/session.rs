@@ -142,9 +142,14 @@ impl Session {
         self.journal().id()
     }
 
+    /// Whether its turns are saved.
+    pub fn has_store(&self) -> bool {
+        self.0.settings.store.is_some()
+    }
+
     /// Whether it has a store, and has put anything in it.
     pub fn is_saved(&self) -> bool {
-        self.0.settings.store.is_some() && self.journal().has_content()
+        self.has_store() && self.journal().has_content()
     }
 
     /// The conversation as the model is sent it.

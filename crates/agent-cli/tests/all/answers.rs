@@ -95,7 +95,7 @@ fn each_limit_stops_the_turn_with_status_3() {
         ("--max-cost", "0.005", "budget"),
     ] {
         let stage = Stage::new();
-        stage.put("agent/config.toml", "models.test.prices = { input = 1, output = 10 }");
+        stage.put("agent/config.toml", "model = 'm'\nmodels.m.prices = { input = 1, output = 10 }");
         stage.script(looking());
         let result = stage.run(&[flag, limit, "--output", "jsonl", "go"]).ends(3, "").result();
         assert_eq!((&result["stop"], stage.requests().len()), (&json!(stop), 3), "{flag}");
@@ -112,7 +112,7 @@ fn the_time_limit_cuts_a_silent_server() {
 #[test]
 fn a_limit_that_cannot_be_kept_is_a_usage_error() {
     let stage = Stage::new();
-    stage.run(&["--max-cost", "1", "go"]).ends(2, "prices = {");
+    stage.run(&["--max-cost", "1", "-m", "unknown", "go"]).ends(2, "prices = {");
     stage.run(&["--max-cost", "1", "--mock", "go"]).ends(2, "demo model has no price");
     stage.run(&["--max-turns", "0", "go"]).ends(2, "above 0");
     for limit in ["0", "nan", "inf", "5s"] {

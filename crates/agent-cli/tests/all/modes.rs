@@ -96,7 +96,7 @@ fn jsonl_ends_with_a_result_even_if_nothing_could_start() {
 #[test]
 fn the_first_request_is_small_and_tools_can_be_chosen() {
     let stage = Stage::new();
-    stage.run(&["go"]).ok();
+    stage.run(&["-m", "unknown", "go"]).ok();
     assert!(stage.requests()[0].body.len() < 8000, "{}", stage.requests()[0].body.len());
     assert_eq!(
         stage.offered_tools().join(" "),

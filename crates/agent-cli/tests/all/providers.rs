@@ -104,6 +104,18 @@ fn a_key_that_a_program_finds_by_itself_reaches_neither_the_model_nor_the_log() 
 }
 
 #[test]
+fn the_full_sandbox_hides_saved_keys() {
+    let stage = logged_in();
+    if !stage.run(&["doctor"]).ok().out.contains("full (namespaces") {
+        return;
+    }
+    stage.put("work/find.sh", "echo found: $(cat \"$AGENT_HOME\"/keys/* | wc -c) bytes");
+    stage.script([call("bash", &json!({"command": "sh find.sh"}))]);
+    stage.run(&["--permission-mode", "auto", "go"]).ok();
+    assert!(stage.was_sent("found: 0 bytes"));
+}
+
+#[test]
 fn a_login_says_what_keeps_its_key_from_being_used() {
     let stage = Stage::new();
     assert!(
@@ -141,6 +153,23 @@ fn a_session_goes_on_at_its_own_address_and_never_at_the_vendor() {
     stage.run(&["--provider", "work", "one"]).ok();
     stage.put("agent/config.toml", "");
     stage.run(&["-c", "two"]).ends(2, "name another with --provider");
+}
+
+#[test]
+fn a_session_moves_neither_a_key_nor_itself_to_a_host_that_was_not_chosen() {
+    let mut stage = Stage::new();
+    stage.run(&["one"]).ok();
+    stage.variables.push(("OPENAI_BASE_URL", "http://localhost:1".into()));
+    stage.run(&["-c", "two"]).ends(2, "the settings now give another host");
+
+    // As if the session had been copied from another machine.
+    stage.variables.retain(|(name, _)| *name != "OPENAI_BASE_URL");
+    fs::remove_dir_all(stage.path("agent/addresses")).unwrap();
+    stage.run(&["-c", "two"]).ends(2, "an address that you have not used here");
+    assert_eq!(stage.requests().len(), 1);
+
+    stage.run(&["-c", "--base-url", &stage.url(), "two"]).ok();
+    stage.run(&["-c", "three"]).ends(0, "goes on at");
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn turn(stage: &Stage, arguments: &[&str]) -> String {
 
 #[test]
 fn a_session_goes_on_with_its_own_model_unless_another_is_named() {
-    let stage = Stage::without_model();
+    let stage = Stage::new();
     stage.put("agent/config.toml", "model = 'usual'");
     let id = turn(&stage, &["-m", "special", "pineapple"]);
     assert_eq!(turn(&stage, &["-c", "again"]), id);

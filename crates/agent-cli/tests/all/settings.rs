@@ -26,7 +26,7 @@ done"#;
 
 #[test]
 fn flags_beat_variables_which_beat_the_project_which_beats_the_user() {
-    let mut stage = Stage::without_model();
+    let mut stage = Stage::new();
     let model = |stage: &Stage, flags: &[&str]| {
         stage.run(&[&["--trust", "go"], flags].concat()).ok();
         stage.sent()["model"].clone()

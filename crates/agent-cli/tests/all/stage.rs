@@ -75,7 +75,6 @@ impl Stage {
             ("AGENT_HOME", root.path().join("agent").display().to_string()),
             ("OPENAI_API_KEY", KEY.into()),
             ("OPENAI_BASE_URL", server.uri()),
-            ("OPENAI_MODEL", "test".into()),
             // A request that strays towards a real vendor ends here.
             ("HTTPS_PROXY", server.uri()),
         ];
@@ -85,13 +84,6 @@ impl Stage {
     pub(crate) fn without_provider() -> Self {
         let mut stage = Self::new();
         stage.variables.retain(|(name, _)| !name.starts_with("OPENAI"));
-        stage
-    }
-
-    /// The files or a saved session must then name a model.
-    pub(crate) fn without_model() -> Self {
-        let mut stage = Self::new();
-        stage.variables.retain(|(name, _)| *name != "OPENAI_MODEL");
         stage
     }
 

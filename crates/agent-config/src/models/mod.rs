@@ -4,12 +4,15 @@
 //! the one that it names, or that a weaker source names. They do not follow the user to another,
 //! where they would ask for a model that is not there or send a key to the wrong host.
 
+mod address;
 mod keys;
 
 use std::sync::Arc;
 
 use agent_loop::providers::{Api, HttpProvider, HttpProviderBuilder, Preset, Thinking};
 use agent_loop::{Address, ModelId, Provider};
+
+pub(crate) use address::mark_address;
 
 use crate::error::nearest;
 use crate::headers::expand_header;
@@ -49,53 +52,6 @@ impl Models {
             models.resume(saved);
         }
         models
-    }
-
-    /// Like [`Self::new`], for a session whose latest turn went to `address`. Unless a flag names a
-    /// provider, the conversation never moves from there to a vendor's own host.
-    pub(crate) fn resuming(
-        config: Arc<Config>,
-        saved: Option<&ModelId>,
-        address: Option<Address>,
-    ) -> Self {
-        let mut models = Self::new(config.clone(), saved);
-        let (Some(saved), Some(address)) = (saved, address) else { return models };
-        let flags = &config.flags;
-        let is_other = |name: &String| !name.eq_ignore_ascii_case(&saved.provider);
-        if flags.provider.as_ref().is_some_and(is_other) {
-            return models;
-        }
-        let Ok(preset) = find_preset(&config, &saved.provider) else {
-            if flags.base_url.is_none() {
-                models.first = Err(ConfigError::Invalid(format!(
-                    "this session used {saved} at {}, which is not set up here. Set it up again, \
-                     or name another with --provider",
-                    address.base_url
-                )));
-            }
-            return models;
-        };
-        if flags.base_url.is_some() {
-            return models;
-        }
-        (models.first, models.saved_model) = (Ok(preset.clone()), Some(saved.name.clone()));
-        models.warning = None;
-        if !models.is_moved(preset) {
-            // A session's file may have come from anyone, and the key goes where it says.
-            models.warning = Some(format!("this session goes on at {}", address.base_url));
-            models.saved_address = Some(address);
-        }
-        models
-    }
-
-    /// Whether a file or a variable gives `preset` another address than its vendor's.
-    fn is_moved(&self, preset: &Preset) -> bool {
-        let Ok(builtin) = Preset::named(&preset.name) else { return true };
-        let variable = preset.base_url_variable.as_ref();
-        let url = (variable.and_then(|name| self.config.environment().filled(name)))
-            .or_else(|| self.files_about(preset).iter().rev().find_map(|it| it.base_url.clone()));
-        let host = |url: &str| url.split('/').nth(2).map(str::to_lowercase);
-        host(url.as_ref().unwrap_or(&preset.base_url)) != host(&builtin.base_url)
     }
 
     /// Whether nothing names a provider, no preset's variables are set, and no key is saved.
@@ -209,7 +165,10 @@ impl Models {
         let window = flags.context_window.filter(|_| self.is_first(preset));
         builder = set(builder, window, |b, tokens| b.context_window(tokens.get()));
         builder = set(tune(builder, flags), self.thinking, HttpProviderBuilder::thinking);
-        discover(builder.model(model)).await
+        // The builder expects less of a server for which nobody has named a model.
+        let is_unnamed = self.named_model(preset, None).is_none()
+            && preset.default_model.as_ref() == Some(&model);
+        discover(if is_unnamed { builder } else { builder.model(model) }).await
     }
 
     /// The rows about one model, the weakest first.
@@ -256,13 +215,17 @@ impl Models {
 
     /// The model to ask at this provider when none is picked by hand.
     pub(crate) fn model_of(&self, preset: &Preset) -> Option<String> {
-        let if_first = |model: &Option<String>| model.clone().filter(|_| self.is_first(preset));
+        let saved = self.saved_model.clone().filter(|_| self.is_first(preset));
+        self.named_model(preset, saved).or_else(|| preset.default_model.clone())
+    }
+
+    /// The model that a flag or a variable names, else the `saved` one, else that of a file.
+    fn named_model(&self, preset: &Preset, saved: Option<String>) -> Option<String> {
         let variable = preset.model_variable.as_ref();
-        if_first(&self.config.flags.model)
+        (self.config.flags.model.clone().filter(|_| self.is_first(preset)))
             .or_else(|| self.config.environment().filled(variable?))
-            .or_else(|| if_first(&self.saved_model))
+            .or(saved)
             .or_else(|| self.files_about(preset).iter().rev().find_map(|file| file.model.clone()))
-            .or_else(|| preset.default_model.clone())
     }
 
     /// The files whose top-level settings describe this provider, the weakest first.

@@ -88,6 +88,8 @@ pub(super) struct Adapter {
     refused_images: BTreeSet<usize>,
     /// How many pictures and PDFs there have been, of the kinds that the model takes.
     pub image_count: usize,
+    /// The positions of the PDFs that have been let through.
+    pub documents: Vec<usize>,
     /// How many bytes of pictures have been let through.
     pub image_bytes: usize,
     /// Hashes of the ids sent so far. Models reuse ids, and some hosts reject that.
@@ -167,6 +169,7 @@ impl Adapter {
         if !settings.model.takes_documents || self.is_next_refused() {
             return Part::Text(DOCUMENT_LEFT_OUT);
         }
+        self.documents.push(self.image_count - 1);
         self.image_bytes += document.data.len();
         Part::Document(document)
     }

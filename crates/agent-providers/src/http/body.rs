@@ -30,7 +30,7 @@ pub(super) struct Encoded {
     message_count: usize,
     last_message: Option<Message>,
     adapter: Adapter,
-    workarounds: Workarounds,
+    pub workarounds: Workarounds,
     role_order: RoleOrder,
     /// How many of the pictures were in a request that got its reply.
     accepted_images: usize,
@@ -44,10 +44,16 @@ impl Encoded {
     pub(super) fn of(settings: &Arc<Settings>, request: &Request) -> Box<Self> {
         let kept = request.cache().take::<Self>();
         let kept = kept.filter(|kept| kept.owner.as_ptr() == Arc::as_ptr(settings));
-        match kept {
-            Some(kept) if kept.is_start_of(request) => kept.extended(settings, request),
-            _ => Self::from_scratch(settings, request, Workarounds::default()),
+        let Some(kept) = kept.filter(|kept| kept.is_start_of(request)) else {
+            return Self::from_scratch(settings, request, Workarounds::default());
+        };
+        if kept.options == *request.options() {
+            return kept.extended(settings, request);
         }
+        // The options are in the head. The messages must come out as they did before.
+        let mut encoded = Self::from_scratch(settings, request, kept.workarounds);
+        (encoded.accepted_images, encoded.has_warned) = (kept.accepted_images, kept.has_warned);
+        encoded
     }
 
     /// Encodes all of `request`.
@@ -86,9 +92,7 @@ impl Encoded {
 
     fn is_start_of(&self, request: &Request) -> bool {
         let start = request.messages().get(..self.message_count);
-        self.options == *request.options()
-            && self.message_count > 0
-            && start.and_then(<[_]>::last) == self.last_message.as_ref()
+        self.message_count > 0 && start.and_then(<[_]>::last) == self.last_message.as_ref()
     }
 
     fn extended(mut self: Box<Self>, settings: &Settings, request: &Request) -> Box<Self> {
@@ -133,6 +137,10 @@ impl Encoded {
                 vec![Workarounds { alternates_roles: true, ..now.clone() }]
             }
             Objection::RoleOrder => Vec::new(),
+            Objection::Unexplained => {
+                let documents = self.adapter.documents.iter().copied();
+                now.without_documents(documents.filter(|&at| at >= self.accepted_images).collect())
+            }
         }
     }
 

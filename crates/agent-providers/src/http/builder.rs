@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 
 use super::abilities::Abilities;
 use super::endpoint::{self, Endpoint};
+use super::gateway::Gateway;
 use super::preset::value_of;
 use super::{
     Api, HttpProvider, KnownModel, Preset, Settings, SetupError, Thinking, local, vendors,
@@ -80,7 +81,8 @@ impl HttpProviderBuilder {
     }
 
     /// Another address. The preset's quirks still apply, but `openai` anywhere but at OpenAI
-    /// means a compatible server: Chat Completions, unless the model is known to need Responses.
+    /// means a compatible server: Chat Completions, or Responses for a model that needs it, if the
+    /// server has that.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.connection.base_url = Some(url.into());
         self
@@ -197,14 +199,32 @@ impl HttpProviderBuilder {
     /// The provider. This does no I/O.
     pub fn build(mut self) -> Result<HttpProvider, SetupError> {
         self.check_numbers()?;
+        let is_named = self.model.is_some();
         self.model = (self.model.or(self.preset.default_model.clone()))
             .filter(|name| !name.trim().is_empty());
         let known = self.model.as_ref().and_then(|name| KnownModel::find(&self.preset, name));
-        let endpoint = self.resolve_endpoint(known.as_ref())?;
-        let model = self.describe_model(known.as_ref(), &endpoint)?;
+        let (known, usual) = (known.as_ref(), self.usual_api()?);
+        let is_in_doubt = self.api.is_none()
+            && usual == Api::Chat
+            && known.is_some_and(|it| self.needs_responses(it));
+        if !is_in_doubt {
+            let api = self.api.unwrap_or(usual);
+            return Ok(HttpProvider { settings: self.settings(api, known)?.into(), gateway: None });
+        }
+        // An address with no model is often a local server, which ignores the model's name.
+        let order =
+            if is_named { [Api::Responses, Api::Chat] } else { [Api::Chat, Api::Responses] };
+        let first = Arc::new(self.clone().settings(order[0], known)?);
+        let second = Settings { notice: None.into(), ..self.settings(order[1], known)? };
+        let gateway = Gateway::new(first.clone(), second.into());
+        Ok(HttpProvider { settings: first, gateway: Some(gateway.into()) })
+    }
 
-        let mut abilities =
-            Abilities::new(known.as_ref(), model.context_window, &self.preset.quirks);
+    fn settings(mut self, api: Api, known: Option<&KnownModel>) -> Result<Settings, SetupError> {
+        let endpoint = self.resolve_endpoint(api)?;
+        let model = self.describe_model(known, &endpoint)?;
+
+        let mut abilities = Abilities::new(known, model.context_window, &self.preset.quirks);
         abilities.thinking_levels = self.thinking_levels.or(abilities.thinking_levels);
         let thinking = self.thinking.and_then(|asked| abilities.nearest_level(asked));
         let notice = self.thinking.filter(|&asked| thinking != Some(asked)).map(|asked| {
@@ -212,7 +232,7 @@ impl HttpProviderBuilder {
                 thinking.map_or("none is sent".into(), |level| format!("using `{level}`"));
             format!("{} has no thinking level `{asked}`; {instead}", model.id.name)
         });
-        Ok(HttpProvider(Arc::new(Settings {
+        Ok(Settings {
             model,
             api: self.preset.api,
             quirks: self.preset.quirks,
@@ -222,7 +242,7 @@ impl HttpProviderBuilder {
             temperature: self.temperature,
             max_output_tokens: self.max_output_tokens,
             endpoint,
-        })))
+        })
     }
 
     /// Each fact comes from this builder, else from the catalogue, else from the preset.
@@ -268,7 +288,7 @@ impl HttpProviderBuilder {
         }
         self.model = self.model.or(self.preset.default_model.clone());
         // The address decides whether the preset's window holds.
-        let endpoint = self.resolve_endpoint(None)?;
+        let endpoint = self.resolve_endpoint(self.api.unwrap_or(self.usual_api()?))?;
         let window = self.context_window.or(self.preset.context_window);
         if self.model.is_none() || window.is_none() {
             match local::discover(&endpoint, &self.preset.quirks, self.model.as_deref()).await {
@@ -283,16 +303,21 @@ impl HttpProviderBuilder {
         self.build()
     }
 
-    /// Settles the dialect, which the address and the model may change, and then the address.
-    fn resolve_endpoint(&mut self, known: Option<&KnownModel>) -> Result<Endpoint, SetupError> {
+    /// Whether this is OpenAI's preset at someone else's address.
+    fn is_compatible_server(&self) -> Result<bool, SetupError> {
         let base = self.connection.base(&self.preset)?;
-        let is_compatible_server = vendors::is_openai_preset(&self.preset)
-            && !base.host_str().is_some_and(vendors::is_openai_host);
-        let usual = if is_compatible_server { Api::Chat } else { self.preset.api };
-        let needs_responses =
-            usual == Api::Chat && known.is_some_and(|it| self.needs_responses(it));
-        let api = self.api.unwrap_or(if needs_responses { Api::Responses } else { usual });
+        Ok(vendors::is_openai_preset(&self.preset)
+            && !base.host_str().is_some_and(vendors::is_openai_host))
+    }
 
+    fn usual_api(&self) -> Result<Api, SetupError> {
+        Ok(if self.is_compatible_server()? { Api::Chat } else { self.preset.api })
+    }
+
+    /// Fits the preset to the dialect and the address.
+    fn resolve_endpoint(&mut self, api: Api) -> Result<Endpoint, SetupError> {
+        let base = self.connection.base(&self.preset)?;
+        let is_compatible_server = self.is_compatible_server()?;
         let preset = &mut self.preset;
         // A vendor's search tool has its form in that vendor's own dialect.
         preset.quirks.web_search_tool.take_if(|_| api != preset.api);

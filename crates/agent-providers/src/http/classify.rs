@@ -126,7 +126,8 @@ const STALE_REASONING_WORDS: &[&str] = &[
 ];
 /// llama.cpp answers 500 to requests that can never succeed.
 const PERMANENT_WORDS: &[&str] = &["jinja", "is not supported"];
-const IMAGE_WORDS: &[&str] = &["image", "multimodal", "multi-modal", "vision model", "pdf"];
+const IMAGE_WORDS: &[&str] =
+    &["image", "multimodal", "multi-modal", "vision model", "pdf", "unsupported content"];
 
 /// The provider's own report of an error.
 #[derive(Debug, Default)]
@@ -172,6 +173,11 @@ pub(super) fn classify(rejection: &Rejection, quirks: &Quirks) -> Classification
         blames_request || kind == ErrorKind::Server && matches!(report.status, None | Some(500));
     let objections = [(IMAGE_WORDS, Objection::Image), (ROLE_ORDER_WORDS, Objection::RoleOrder)];
     let objection = objections.into_iter().find(|(words, _)| report.mentions(words));
+    let stale_reasoning = blames_request && report.mentions(STALE_REASONING_WORDS);
+    let is_unexplained =
+        kind == ErrorKind::InvalidRequest && !transient && !content_filtered && !stale_reasoning;
+    let objection = (objection.map(|(_, objection)| objection).filter(|_| may_blame_request))
+        .or(is_unexplained.then_some(Objection::Unexplained));
     let advice = match report.status {
         _ if content_filtered => Some("Reword or take out what its content filter rejects."),
         Some(407) => Some("Check the user name and password in the proxy variables."),
@@ -186,9 +192,9 @@ pub(super) fn classify(rejection: &Rejection, quirks: &Quirks) -> Classification
         transient,
         advice,
         retry_after: report.retry_after,
-        stale_reasoning: blames_request && report.mentions(STALE_REASONING_WORDS),
+        stale_reasoning,
         content_filtered,
-        objection: objection.map(|(_, objection)| objection).filter(|_| may_blame_request),
+        objection,
         message: report.message,
     }
 }

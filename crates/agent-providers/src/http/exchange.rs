@@ -32,6 +32,14 @@ struct Exchange {
     sent: Option<Request>,
     /// The provider's latest objection to it, and the ways around that which are left to try.
     untried: Option<(Objection, std::vec::IntoIter<Workarounds>)>,
+    suspicion: Option<Suspicion>,
+}
+
+/// PDFs are being left out on a guess, which only a reply can confirm.
+struct Suspicion {
+    /// What to go back to if the guess is wrong.
+    before: Workarounds,
+    refusal: String,
 }
 
 enum Phase {
@@ -53,6 +61,7 @@ impl Exchange {
             reasoning,
             sent: None,
             untried: None,
+            suspicion: None,
         };
         let next = |mut exchange: Self| async { Some((exchange.next().await?, exchange)) };
         stream::unfold(exchange, next).fuse().boxed()
@@ -115,17 +124,18 @@ impl Exchange {
     fn work_around(&mut self, fault: Fault, request: Request, has_streamed: bool) -> Phase {
         let settings = self.settings.clone();
         let Some(objection) = fault.objection(&settings.quirks) else {
-            return self.end(Err(fault));
+            return self.give_up(fault, &request);
         };
         let is_new = self.untried.as_ref().is_none_or(|(earlier, _)| *earlier != objection);
+        let encoded = Encoded::of(&settings, &request);
         if is_new {
-            let encoded = Encoded::of(&settings, &request);
             self.untried =
                 Some((objection, encoded.ways_around(objection, settings.api).into_iter()));
-            request.cache().put(encoded);
         }
+        let before = encoded.workarounds.clone();
+        request.cache().put(encoded);
         let Some(workarounds) = self.untried.as_mut().and_then(|(_, ways)| ways.next()) else {
-            return self.end(Err(fault));
+            return self.give_up(fault, &request);
         };
         request.cache().put(Encoded::from_scratch(&settings, &request, workarounds));
         let error = fault.into_error(&settings.endpoint, &settings.quirks);
@@ -137,7 +147,17 @@ impl Exchange {
             let warning = format!("going on without the refused images: {error}");
             self.ready.push_back(Ok(StreamEvent::Warning(warning)));
         }
+        if objection == Objection::Unexplained {
+            self.suspicion.get_or_insert(Suspicion { before, refusal: error.to_string() });
+        }
         Phase::Send(request)
+    }
+
+    fn give_up(&mut self, fault: Fault, request: &Request) -> Phase {
+        if let Some(Suspicion { before, .. }) = self.suspicion.take() {
+            request.cache().put(Encoded::from_scratch(&self.settings, request, before));
+        }
+        self.end(Err(fault))
     }
 
     async fn read(&mut self, mut reader: Box<Reader>, reported_usage: Option<Usage>) -> Phase {
@@ -155,6 +175,10 @@ impl Exchange {
         let Some(request) = self.sent.take() else { return self.end(outcome) };
         if let Err(fault) = outcome {
             return self.work_around(fault, request, true);
+        }
+        if let Some(Suspicion { refusal, .. }) = self.suspicion.take() {
+            let warning = format!("going on without the refused PDFs: {refusal}");
+            self.ready.push_back(Ok(StreamEvent::Warning(warning)));
         }
         if let Some(mut encoded) = request.cache().take::<Encoded>() {
             encoded.mark_accepted();
@@ -239,14 +263,18 @@ async fn post(
 impl super::HttpProvider {
     /// The body that `request` would be sent as.
     pub fn encode(&self, request: &Request) -> Vec<u8> {
-        Encoded::of(&self.0, request).frames().concat()
+        Encoded::of(&self.settings, request).frames().concat()
     }
 
     /// What comes of a successful response whose body arrives in these pieces.
     pub fn decode(&self, pieces: Vec<Vec<u8>>) -> ReplyStream {
         let pieces = stream::iter(pieces).map(Ok::<_, std::convert::Infallible>);
         let body = transport::Incoming(reqwest::Body::wrap_stream(pieces));
-        let reader = Reader::new(body, self.0.dialect().decoder(), self.0.endpoint.idle_timeout);
-        Exchange::start(self.0.clone(), Phase::Read(Box::new(reader), None))
+        let reader = Reader::new(
+            body,
+            self.settings.dialect().decoder(),
+            self.settings.endpoint.idle_timeout,
+        );
+        Exchange::start(self.settings.clone(), Phase::Read(Box::new(reader), None))
     }
 }

@@ -8,7 +8,7 @@
 //! The way back: `reader` takes bytes from `transport`, `sse` cuts them into events, and the
 //! dialect's `reply` module assembles those. Whatever goes wrong, `fault` puts it into words.
 //!
-//! `exchange` joins the two.
+//! `exchange` joins the two. Where the dialect is in doubt, `gateway` tries one and then the other.
 
 mod abilities;
 mod adapt;
@@ -26,6 +26,7 @@ mod exchange;
 mod fault;
 mod field;
 mod finish;
+mod gateway;
 mod local;
 mod options;
 mod preset;
@@ -55,6 +56,7 @@ pub use catalogue::KnownModel;
 pub use cloud::Cloud;
 use dialect::Dialect;
 use endpoint::Endpoint;
+use gateway::Gateway;
 pub use options::{Api, Thinking};
 pub use preset::{CallIds, Preset, Quirks, ReasoningReplay};
 pub use setup_error::SetupError;
@@ -71,7 +73,11 @@ pub use setup_error::SetupError;
 /// # Ok::<(), agent_providers::SetupError>(())
 /// ```
 #[derive(Clone)]
-pub struct HttpProvider(Arc<Settings>);
+pub struct HttpProvider {
+    settings: Arc<Settings>,
+    /// Present if the server may want another dialect than that of `settings`.
+    gateway: Option<Arc<Gateway>>,
+}
 
 /// All that is fixed when a provider is built.
 struct Settings {
@@ -106,45 +112,52 @@ impl HttpProvider {
 
     /// The dialect that it speaks.
     pub fn api(&self) -> Api {
-        self.0.api
+        self.current().api
     }
 
     /// The thinking level that it asks for, which is the nearest to the builder's that the model has.
     pub fn thinking(&self) -> Option<Thinking> {
-        self.0.thinking
+        self.settings.thinking
     }
 
     /// The thinking levels of its model: all of them, if the model is not known.
     pub fn thinking_levels(&self) -> &[Thinking] {
-        self.0.abilities.thinking_levels.as_deref().unwrap_or(Thinking::ALL)
+        self.settings.abilities.thinking_levels.as_deref().unwrap_or(Thinking::ALL)
     }
 
     /// Where requests go, without the password or query, which may be secret.
     pub fn url(&self) -> String {
-        self.0.endpoint.public_url()
+        self.current().endpoint.public_url()
     }
 
     /// The variable that the key came from, if it came from one.
     pub fn key_variable(&self) -> Option<&str> {
-        self.0.endpoint.key_variable.as_deref()
+        self.settings.endpoint.key_variable.as_deref()
+    }
+
+    fn current(&self) -> &Settings {
+        self.gateway.as_deref().map_or(&self.settings, Gateway::current)
     }
 }
 
 impl Provider for HttpProvider {
     fn model(&self) -> &Model {
-        &self.0.model
+        &self.settings.model
     }
 
     fn stream(&self, request: Request) -> ReplyStream {
-        exchange::stream(self.0.clone(), request)
+        match &self.gateway {
+            Some(gateway) => gateway.clone().stream(request),
+            None => exchange::stream(self.settings.clone(), request),
+        }
     }
 }
 
 impl fmt::Debug for HttpProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpProvider")
-            .field("model", &self.0.model)
-            .field("api", &self.0.api)
+            .field("model", &self.settings.model)
+            .field("api", &self.api())
             .field("url", &self.url())
             .finish_non_exhaustive()
     }

@@ -22,6 +22,8 @@ pub(super) struct Workarounds {
 pub(super) enum Objection {
     Image,
     RoleOrder,
+    /// The request is at fault, in words that say nothing we know.
+    Unexplained,
 }
 
 impl Workarounds {
@@ -40,6 +42,17 @@ impl Workarounds {
             choices.push(older.to_vec());
         }
         choices.extend([new, (0..count).filter(is_sent).collect()]);
+        self.leaving_out_each(choices)
+    }
+
+    /// What to try when a request is refused for no known reason, and holds these new PDFs. Hosts
+    /// that take no PDFs say so in too many ways to list.
+    pub(super) fn without_documents(&self, new: Vec<usize>) -> Vec<Self> {
+        let alone = new.iter().filter(|_| new.len() <= MAX_IMAGES_TRIED_ALONE);
+        self.leaving_out_each(alone.map(|&at| vec![at]).chain([new.clone()]).collect())
+    }
+
+    fn leaving_out_each(&self, mut choices: Vec<Vec<usize>>) -> Vec<Self> {
         choices.retain(|images| !images.is_empty());
         choices.dedup();
         let leaving_out = |images: Vec<usize>| {

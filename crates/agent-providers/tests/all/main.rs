@@ -14,6 +14,7 @@ mod http {
     mod connection;
     mod endings;
     mod errors;
+    mod gateways;
     mod moves;
     mod quirks;
     mod replies;

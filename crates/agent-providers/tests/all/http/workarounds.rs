@@ -1,9 +1,9 @@
 //! Conversations that a server refuses as they stand.
 
-use agent_protocol::{Block, History, Image, Input, Message};
+use agent_protocol::{Block, Document, History, Image, Input, Message, RequestOptions, ToolChoice};
 use agent_providers::Api;
 use serde_json::{Value, json};
-use wiremock::matchers::body_string_contains;
+use wiremock::matchers::{any, body_string_contains};
 use wiremock::{Mock, Request, ResponseTemplate};
 
 use super::server::{Pair, full_reply, history, ok, say, sse};
@@ -55,4 +55,44 @@ async fn a_template_that_wants_roles_in_turn_gets_them() {
         earlier = messages;
     }
     assert_eq!(pair.server.received_requests().await.unwrap().len(), 3);
+}
+
+/// A server for Chat, two PDFs, and a history that ends with both.
+async fn with_two_pdfs() -> (Pair, [Document; 2], History) {
+    let pair = Pair::new("llamacpp", &full_reply(Api::Chat), |it| it.takes_documents(true)).await;
+    let pdfs = [b"%PDF-1", b"%PDF-2"].map(|bytes| Document::from_bytes("a", bytes).unwrap());
+    let mut history = history(json!({}));
+    let input = pdfs.iter().cloned().fold(Input::from("See"), Input::with_document);
+    history.apply(&Message::user(input).into());
+    (pair, pdfs, history)
+}
+
+fn vague_refusal() -> ResponseTemplate {
+    ResponseTemplate::new(400).set_body_json(json!({"error": {"message": "Invalid value."}}))
+}
+
+#[tokio::test]
+async fn a_pdf_that_is_refused_in_any_words_stays_out_whatever_the_options() {
+    let (pair, pdfs, mut history) = with_two_pdfs().await;
+    let bad = Mock::given(body_string_contains(&*pdfs[1].data));
+    bad.respond_with(vague_refusal()).mount(&pair.server).await;
+    let heard = hear(&pair.provider, history.request()).await;
+    assert!(heard.end.is_ok() && heard.notes[0].contains("without the refused PDFs"), "{heard:?}");
+
+    history.apply(&Message::user("Go on").into());
+    let mut options = RequestOptions::default();
+    options.tool_choice = ToolChoice::None;
+    let next = pair.body(history.request().with_options(options)).await.to_string();
+    assert_eq!(pdfs.map(|it| next.contains(&*it.data)), [true, false]);
+    assert_eq!(pair.server.received_requests().await.unwrap().len(), 4);
+}
+
+#[tokio::test]
+async fn pdfs_that_were_not_the_cause_are_sent_again() {
+    let (pair, pdfs, mut history) = with_two_pdfs().await;
+    Mock::given(any()).respond_with(vague_refusal()).up_to_n_times(4).mount(&pair.server).await;
+    let heard = hear(&pair.provider, history.request()).await;
+    assert!(heard.end.is_err() && heard.notes.is_empty(), "{heard:?}");
+    let next = accepted(&pair, &mut history).await.to_string();
+    assert!(pdfs.iter().all(|it| next.contains(&*it.data)));
 }
