@@ -9,12 +9,13 @@ mod flags;
 mod providers;
 mod sessions;
 
+use std::future::pending;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use agent_coder::{CoderError, SavedSessions, doctor, load_answer_format, load_config};
 use agent_config::{Config, Environment, Folders, Trust};
-use agent_terminal::{Exit, Output, Terminal, read_stdin, stdin_has_data, unless_signalled};
+use agent_terminal::{Exit, Output, Terminal, read_stdin, stdin_has_data};
 use clap::{CommandFactory, Parser};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -110,8 +111,18 @@ async fn converse(
 }
 
 async fn unless_stopped<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let stopped = |exit| Failure { exit, message: "stopped before the turn began".into() };
-    unless_signalled(work).await.map_err(stopped)?
+    tokio::select! {
+        biased;
+        stop = stopped_by(libc::SIGINT) => Err(stop),
+        stop = stopped_by(libc::SIGTERM) => Err(stop),
+        done = work => done,
+    }
+}
+
+async fn stopped_by(number: i32) -> Failure {
+    let Ok(mut listener) = signal(SignalKind::from_raw(number)) else { return pending().await };
+    listener.recv().await;
+    Failure { exit: Exit::Signal(number as u8), message: "stopped before the turn began".into() }
 }
 
 /// The prompt of the one turn to run, or `None` for the REPL and `--finish`.

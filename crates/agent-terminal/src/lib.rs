@@ -37,7 +37,7 @@ pub use exit::Exit;
 pub use input::{StdinError, read_stdin, read_stdin_line};
 #[cfg(fuzzing)]
 pub use live::render_markdown;
-pub use os::{stdin_has_data, unless_signalled};
+pub use os::stdin_has_data;
 pub use output::{Output, ParseOutputError};
 pub use terminal::Terminal;
 

@@ -16,7 +16,6 @@ use tokio::io::unix::AsyncFd;
 
 pub(crate) use self::outbox::{Outbox, Sink, Sinks, Stream};
 pub(crate) use self::signals::Signals;
-pub use self::signals::unless_signalled;
 pub(crate) use self::stdin::read_some;
 pub use self::stdin::stdin_has_data;
 

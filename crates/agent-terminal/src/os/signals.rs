@@ -60,17 +60,6 @@ impl Signals {
     }
 }
 
-/// Awaits `work` that comes before any app runs. SIGINT or SIGTERM drops it, and gives the status
-/// to exit with. Both are caught for the rest of the process's life.
-pub async fn unless_signalled<T>(work: impl Future<Output = T>) -> Result<T, Exit> {
-    let mut signals = Signals::of(&[libc::SIGINT, libc::SIGTERM]);
-    tokio::select! {
-        biased;
-        exit = signals.next() => Err(exit),
-        done = work => Ok(done),
-    }
-}
-
 /// Returns what a signal does now, and makes it do `new` if that is given.
 #[allow(unsafe_code)]
 pub(super) fn sigaction(number: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
