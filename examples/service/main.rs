@@ -1,7 +1,7 @@
 //! An agent behind an HTTP endpoint, for many tenants, on any number of machines.
 //!
 //! `cargo run --example service` listens on 127.0.0.1:3000. `SERVICE_PORT` names another port, and
-//! `SERVICE_STORE` a folder or a Postgres URL. `docs/service.md` lists the routes.
+//! `SERVICE_STORE` a folder or a Postgres URL. `docs/reference/service.md` lists the routes.
 
 mod error;
 mod routes;

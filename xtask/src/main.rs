@@ -8,6 +8,8 @@ mod dist;
 mod fuzz;
 #[cfg(test)]
 mod layers;
+#[cfg(test)]
+mod manual;
 mod picture;
 #[cfg(target_os = "linux")]
 mod soak;
@@ -39,6 +41,8 @@ enum Task {
     },
     /// Write the listing of public items, after a deliberate addition
     Api,
+    /// Write the generated tables in docs/reference, after a change of flags, keys or tools
+    Reference,
     /// Write the model catalogue, from LiteLLM's table of models
     Catalogue(catalogue::Options),
     /// Make the picture of the terminal in docs/terminal.svg
@@ -59,6 +63,8 @@ fn main() -> ExitCode {
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
         Task::Api => api::write(),
+        Task::Reference => run(cargo("test --package agent-cli --test all reference::")
+            .env("AGENT_WRITE_REFERENCE", "1")),
         Task::Catalogue(options) => catalogue::write(&options),
         Task::Picture => picture::write(),
     };

@@ -13,6 +13,9 @@
 //! # }
 //! ```
 //!
+//! It has its own few message types, in place of the protocol's crates; `docs/testing.md` says how
+//! to check them against the published schema.
+//!
 //! To read it, start at `connection.rs`, then `methods.rs`, `session.rs` and `turn.rs`.
 
 mod calls;

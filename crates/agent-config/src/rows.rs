@@ -16,18 +16,33 @@ use crate::Amount;
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ProviderRow {
+    /// A preset to start from: its address, dialect, key variables, model and quirks.
     extends: Option<BuiltinPreset>,
+    /// Its address. A new provider needs this or `extends`.
     base_url: Option<String>,
+    /// Its dialect: `chat` (the default), `responses` or `anthropic`.
     api: Option<Api>,
+    /// The variable that holds its key. With no variable, command or saved key, none is sent.
     key_variable: Option<String>,
+    /// A command whose first line of output is the key, if the variable is not set. It runs in `sh`
+    /// in the home folder, with no terminal, and again when its key is refused.
     pub(crate) key_command: Option<String>,
+    /// Headers for every request. `${VAR}` is filled in from the environment.
     pub(crate) headers: BTreeMap<String, String>,
+    /// Its default model.
     model: Option<String>,
+    /// How many tokens its models hold.
     context_window: Option<NonZeroU64>,
+    /// Whether its models can see pictures.
     takes_images: Option<bool>,
+    /// Whether you run it yourself. Then it needs no key, gets more time, and is asked for its
+    /// model and window.
     local: Option<bool>,
+    /// The seconds that a connection has to open.
     connect_timeout: Option<Amount>,
+    /// The seconds that it may be silent.
     idle_timeout: Option<Amount>,
+    /// How it departs from its dialect, as in `quirks.extra_body = { top_k = 40 }`.
     quirks: QuirkChanges,
 }
 
@@ -167,14 +182,24 @@ impl<'de> DeserializeSeed<'de> for Quirk<'_> {
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ModelRow {
+    /// How many tokens it holds.
     context_window: Option<NonZeroU64>,
+    /// The most tokens in one reply.
     max_output_tokens: Option<NonZeroU64>,
+    /// The dialect in which it is asked.
     api: Option<Api>,
+    /// Whether it can see pictures.
     takes_images: Option<bool>,
+    /// Whether it can read PDFs.
     takes_documents: Option<bool>,
+    /// How hard it thinks.
     thinking: Option<Thinking>,
+    /// The levels that it has, as a list.
     thinking_levels: Option<Vec<Thinking>>,
+    /// The sampling temperature.
     temperature: Option<f64>,
+    /// US dollars for a million tokens of `input`, `output`, `cache_read` and `cache_write`. A
+    /// cache price that is left out equals `input`.
     prices: Option<PriceRow>,
 }
 

@@ -69,10 +69,15 @@ pub struct Settings {
     pub claude_settings: Option<bool>,
     /// Whether files are saved for `/undo`. By default they are.
     pub checkpoints: Option<bool>,
+    /// What sandboxed commands may write to.
     pub(crate) sandbox: Sandbox,
+    /// Providers of your own and changes to presets, by name.
     pub(crate) providers: BTreeMap<String, ProviderRow>,
+    /// Settings and prices of single models, by `PROVIDER/ID`, or by `ID` at any provider.
     pub(crate) models: BTreeMap<String, ModelRow>,
+    /// MCP servers by name, with the fields of `.mcp.json`.
     pub(crate) mcp_servers: BTreeMap<String, ServerConfig>,
+    /// Command hooks by event, with the fields of Claude Code's settings.
     pub(crate) hooks: HookConfig,
     // Only Claude Code's files set the rest.
     #[serde(skip)]
@@ -86,6 +91,7 @@ pub struct Settings {
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Sandbox {
+    /// More folders that commands may write to. Other projects will trust what is put there.
     pub(crate) cache_folders: Vec<PathBuf>,
 }
 

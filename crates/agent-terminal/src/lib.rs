@@ -17,6 +17,12 @@
 //! ```
 //!
 //! It starts no thread, and needs a tokio runtime with I/O and time enabled.
+//!
+//! `plain` is the printer and the line mode, `live` the prompt, `text` the safe lines and wording
+//! that both share, and `os` the streams, signals and terminal modes. The prompt is one loop that
+//! waits for a key, an event, a signal or a question, and redraws; it never queries the terminal.
+//! A line-editor crate would not do: those own a blocking loop on a thread of their own, which
+//! must poll for the model's text and be broken into for an approval.
 
 mod app;
 mod exit;

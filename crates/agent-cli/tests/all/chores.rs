@@ -49,11 +49,3 @@ fn completions_and_the_manual_need_no_settings() {
     let page = stage.run(&["--manual"]).ok().out;
     assert!(page.contains(".TH agent 1") && page.contains("\nagent doctor\n"), "{page}");
 }
-
-#[test]
-fn every_flag_is_in_the_reference() {
-    let reference = include_str!("../../../../docs/cli.md");
-    let help = Stage::new().run(&["--help"]).ok().out;
-    let flags = help.split([' ', '\n', ',']).filter(|word| word.starts_with("--"));
-    assert_eq!(flags.filter(|flag| !reference.contains(flag)).collect::<Vec<_>>(), [""; 0]);
-}

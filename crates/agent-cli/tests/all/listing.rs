@@ -51,7 +51,7 @@ fn flags(path: &[&str]) -> Vec<String> {
 }
 
 /// The entries of a section of help, each with its wrapped lines joined.
-fn entries(section: &str) -> Vec<String> {
+pub(crate) fn entries(section: &str) -> Vec<String> {
     let mut entries: Vec<String> = Vec::new();
     for line in section.lines() {
         match entries.last_mut() {
@@ -104,35 +104,47 @@ fn keys() -> Vec<String> {
     lines
 }
 
-fn slash_commands() -> Vec<String> {
+/// The line that `/help` has for each command.
+pub(crate) fn slash_help() -> Vec<String> {
     let ran = Stage::new().feed(&[], "/help\n").ok();
-    let commands = ran.out.lines().chain(ran.err.lines()).filter(|line| line.starts_with('/'));
+    let lines = ran.out.lines().chain(ran.err.lines());
+    lines.filter(|line| line.starts_with('/')).map(String::from).collect()
+}
+
+fn slash_commands() -> Vec<String> {
     let usage = |line: &str| line.split("  ").next().unwrap().to_owned();
-    commands.map(|line| format!("slash {}", usage(line))).collect()
+    slash_help().iter().map(|line| format!("slash {}", usage(line))).collect()
+}
+
+/// The name, description and parameters of each built-in tool, as the model is sent them.
+pub(crate) fn tool_specs() -> Vec<Value> {
+    let stage = Stage::new();
+    stage.put("agent/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies\n---\nbody");
+    let mut specs = Vec::new();
+    for flags in [&["go"][..], &["--tools", "echo,edit", "go"]] {
+        stage.run(flags).ok();
+        let tools = stage.sent()["tools"].take();
+        specs.extend(tools.as_array().unwrap().iter().map(|tool| tool["function"].clone()));
+    }
+    specs
 }
 
 fn tools() -> Vec<String> {
-    let stage = Stage::new();
-    stage.put("agent/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies\n---\nbody");
     let mut lines = Vec::new();
-    for flags in [&["go"][..], &["--tools", "echo,edit", "go"]] {
-        stage.run(flags).ok();
-        for tool in stage.sent()["tools"].as_array().unwrap() {
-            let name = format!("tool {}", tool["function"]["name"].as_str().unwrap());
-            let schema = &tool["function"]["parameters"];
-            let required = schema["required"].as_array().cloned().unwrap_or_default();
-            for (argument, about) in schema["properties"].as_object().unwrap() {
-                // An optional argument has both lines, since making one optional breaks nobody.
-                let needs =
-                    if required.contains(&json!(argument)) { &[""][..] } else { &["", "?"] };
-                for name in needs.iter().map(|need| format!("{name} {argument}{need}")) {
-                    let values = about["enum"].as_array().into_iter().flatten();
-                    lines.extend(values.map(|value| format!("{name} = {value}")));
-                    lines.push(format!("{name}: {}", about["type"]).replace('"', ""));
-                }
+    for tool in tool_specs() {
+        let name = format!("tool {}", tool["name"].as_str().unwrap());
+        let schema = &tool["parameters"];
+        let required = schema["required"].as_array().cloned().unwrap_or_default();
+        for (argument, about) in schema["properties"].as_object().unwrap() {
+            // An optional argument has both lines, since making one optional breaks nobody.
+            let needs = if required.contains(&json!(argument)) { &[""][..] } else { &["", "?"] };
+            for name in needs.iter().map(|need| format!("{name} {argument}{need}")) {
+                let values = about["enum"].as_array().into_iter().flatten();
+                lines.extend(values.map(|value| format!("{name} = {value}")));
+                lines.push(format!("{name}: {}", about["type"]).replace('"', ""));
             }
-            lines.push(name);
         }
+        lines.push(name);
     }
     lines
 }

@@ -7,6 +7,7 @@ mod chores;
 mod listing;
 mod modes;
 mod providers;
+mod reference;
 mod repair;
 mod sessions;
 mod settings;

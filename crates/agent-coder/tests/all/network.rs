@@ -1,4 +1,4 @@
-//! What `docs/sandbox.md` says of the network. Every server here is the test's own, on loopback.
+//! What the manual says of the sandbox's network. Every server here is the test's own, on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -1,4 +1,4 @@
-//! What `docs/sandbox.md` says of files and processes, line by line. `network` has the rest.
+//! What the manual says of files and processes in the sandbox. `network` has the rest.
 
 use std::io::Write;
 use std::os::unix::net::UnixListener;

@@ -194,8 +194,12 @@ fn the_date_is_the_local_one() {
 
 #[test]
 fn every_example_in_the_manual_loads() {
-    let page = include_str!("../../../../docs/configuration.md");
-    let examples: Vec<_> = page.split("```toml").skip(1).collect();
+    let pages = [
+        include_str!("../../../../docs/configuration.md"),
+        include_str!("../../../../docs/extending.md"),
+        include_str!("../../../../docs/providers.md"),
+    ];
+    let examples: Vec<_> = pages.iter().flat_map(|page| page.split("```toml").skip(1)).collect();
     assert!(!examples.is_empty());
     for example in examples {
         let place = Place::with(USER, example.split_once("```").unwrap().0);

@@ -43,7 +43,7 @@ fn check_nine_in_ten_run(project: &Project, all: &[String]) {
     let asked: Vec<_> = all.iter().filter(|line| judge(&policy, line) != Ruling::Allow).collect();
     let report = format!("{} of {} ask: {asked:#?}", asked.len(), all.len());
     assert!(asked.len() * 10 <= all.len(), "{report}");
-    #[expect(clippy::print_stdout, reason = "the figure in docs/permissions.md")]
+    #[expect(clippy::print_stdout, reason = "the figure in docs/testing.md")]
     {
         println!("{report}");
     }

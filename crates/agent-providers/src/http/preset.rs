@@ -116,7 +116,8 @@ pub struct Quirks {
     pub extra_body_with_tools: Map<String, Value>,
     /// Chat: name prefixes of the models that take tools only with thinking turned off.
     pub tools_need_thinking_off: Vec<String>,
-    /// Chat: how a model's reasoning goes back to it.
+    /// Chat: how a model's reasoning goes back to it: `as_received`, `always`, `content_parts` or
+    /// `never`.
     pub reasoning_replay: ReasoningReplay,
     /// Chat: the thought signature to send with calls that have none, where one is required.
     pub stand_in_signature: Option<String>,
@@ -130,7 +131,7 @@ pub struct Quirks {
     pub cache_key: bool,
     /// A header that names the conversation, to keep it on one backend.
     pub session_header: Option<String>,
-    /// The call ids that it takes.
+    /// The call ids that it takes: `any` or `nine_characters`.
     pub call_ids: CallIds,
     /// Whether every property in a tool's schema must state its `type`, and in just one way.
     pub typed_properties: bool,

@@ -1,7 +1,7 @@
 //! The session format: a header and records, each as one line of JSON.
 //!
 //! Every store and the JSONL export share it. What is written here must open in every later
-//! release; `docs/session-format.md` describes it.
+//! release; `docs/reference/session-format.md` describes it.
 
 use agent_loop::{Entry, Timestamp};
 use serde::{Deserialize, Serialize};

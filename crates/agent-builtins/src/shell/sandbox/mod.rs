@@ -1,4 +1,4 @@
-//! Confining a command. `docs/sandbox.md` says exactly what that does and does not protect.
+//! Confining a command. `docs/sandbox.md` says what that does and does not protect.
 //!
 //! The basic sandbox (`linux`) refuses writes outside a few folders, and all use of the network.
 //! The full one (`namespaced`) puts namespaces around that, in which it can allow more and hide more.
