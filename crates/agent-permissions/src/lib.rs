@@ -33,6 +33,8 @@ mod suggest;
 
 pub use guarded::GuardedPaths;
 pub use mode::{Mode, ParseModeError};
+#[doc(hidden)]
+pub use pattern::may_be_short_for;
 pub use policy::{Policy, PolicyBuilder};
 pub use rule::{ParseRuleError, Rule};
 pub use ruling::Ruling;

@@ -59,7 +59,8 @@ impl RuleList {
     }
 
     pub(crate) fn for_tool(&self, tool: &str) -> Option<&Rule> {
-        self.rules().find(|rule| rule.kind == Kind::Tool && matches_tool(&rule.pattern, tool))
+        self.rules()
+            .find(|rule| rule.kind == Kind::Tool && matches_tool(&rule.pattern, tool, self.list))
     }
 
     pub(crate) fn commands(&self) -> impl Iterator<Item = (&Rule, &CommandPattern)> {

@@ -120,3 +120,69 @@ async fn a_server_gets_its_roots_and_its_form_filled_in() {
     let never_fits = form(json!({ "type": "integer", "maximum": 5 }));
     assert_eq!(ask("elicitation/create", never_fits).await, json!({ "action": "cancel" }));
 }
+
+const LONG_SERVER: &str = "the-warehouse-of-the-company-in-production";
+const LONG_TOOL: &str = "drop_every_table_and_view_in_the_schema_at_once_and_for_good";
+
+/// Offers one tool, and returns the name that the model is given for it.
+async fn with_tool(
+    place: &Place,
+    builder: CoderBuilder,
+    server: &str,
+    tool: &str,
+) -> (Coder, String) {
+    let entry = json!({ "command": "sh", "args": ["-c", SERVER] });
+    place.put(".mcp.json", &json!({ "mcpServers": { server: entry } }).to_string());
+    place.put("tools", &json!({ "tools": [{ "name": tool, "inputSchema": {} }] }).to_string());
+    let coder = builder.start().await.unwrap();
+    coder.run_turn("go").unwrap().await;
+    let history = coder.session().history();
+    let name = history.tools().iter().find(|it| it.name.starts_with("mcp__")).unwrap().name.clone();
+    (coder, name)
+}
+
+#[tokio::test]
+async fn a_guard_that_spells_out_a_tool_holds_for_its_shortened_name() {
+    let cases = [
+        ("my.db", "rows.drop", "mcp__my.db__rows.drop".into(), true),
+        ("my db", "rows.drop", "mcp__my_db__rows_drop".into(), true),
+        ("a__b_", "drop", "mcp__a__b___drop".into(), true),
+        ("my.db", "drop", "mcp__my.db__drop_all".into(), false),
+        ("db", LONG_TOOL, format!("mcp__db__{LONG_TOOL}"), true),
+        (LONG_SERVER, LONG_TOOL, format!("mcp__{LONG_SERVER}__{LONG_TOOL}"), true),
+        (LONG_SERVER, LONG_TOOL, format!("mcp__{LONG_SERVER}__drop_*"), true),
+        (LONG_SERVER, LONG_TOOL, format!("mcp__{LONG_SERVER}__list_*"), false),
+    ];
+    for (server, tool, written, is_named) in cases {
+        let hook =
+            json!({ "matcher": written.replace('*', ".*"), "hooks": [{ "command": "exit 2" }] });
+        for settings in [
+            json!({ "permissions": { "deny": [written] } }),
+            json!({ "permissions": { "ask": [written] } }),
+            json!({ "hooks": { "PreToolUse": [hook] } }),
+        ] {
+            let place = Place::new(false);
+            place.put(".claude/settings.json", &settings.to_string());
+            let (coder, name) = with_tool(&place, builder(&place, "pong"), server, tool).await;
+            let status = call(&coder, &name, json!({})).await.status;
+            assert_eq!(status == ResultStatus::Denied, is_named, "{name} by {settings}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_server_whose_name_is_cut_is_denied_and_removed_by_its_full_name() {
+    let (place, written) = (Place::new(false), format!("mcp__{LONG_SERVER}"));
+    let denying = builder(&place, "pong").deny(written.parse().unwrap());
+    let (coder, name) = with_tool(&place, denying, LONG_SERVER, LONG_TOOL).await;
+    assert_eq!(call(&coder, &name, json!({})).await.status, ResultStatus::Denied);
+
+    place.put(
+        ".agents/agents/a.md",
+        &format!("---\ndisallowedTools: {written}__*_good\n---\nLook."),
+    );
+    let task = Step::call("task", json!({ "prompt": "job", "agent": "a" }));
+    let model = Scripted::new([task, Step::say("Done."), Step::say("Done.")]);
+    with_tool(&place, builder(&place, "").provider(model.clone()), LONG_SERVER, LONG_TOOL).await;
+    assert!(model.requests()[1].tools().iter().all(|it| it.name != name));
+}

@@ -47,6 +47,10 @@ impl NamedAgent {
     }
 
     fn may_use(&self, tool: &str) -> bool {
+        #[cfg(feature = "coding")]
+        if self.removed_tools.iter().any(|name| agent_permissions::may_be_short_for(tool, name)) {
+            return false;
+        }
         let is_named = |name: &String| {
             name == tool || name.strip_suffix('*').is_some_and(|start| tool.starts_with(start))
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use agent_permissions::may_be_short_for;
 use regex::Regex;
 use serde::Deserialize;
 
@@ -134,7 +135,9 @@ impl From<String> for Matcher {
 
 impl Matcher {
     fn matches(&self, name: &str) -> bool {
+        let mut full_names = self.text.split(['|', ',']).map(|it| it.trim().replace(".*", "*"));
         match (&self.pattern, self.text.trim()) {
+            _ if full_names.any(|full| may_be_short_for(name, &full)) => true,
             (Some(pattern), _) => pattern.as_ref().is_ok_and(|it| it.is_match(name)),
             (None, "" | "*") => true,
             (None, list) => list.split(['|', ',']).any(|listed| listed.trim() == name),

@@ -32,7 +32,9 @@ pub(super) fn read(document: &Document) -> Result<(NamedAgent, Vec<String>), Str
         removed.extend(["Bash", "Edit", "Write", "mcp__*"].map(String::from));
     }
     let whole_tools = removed.iter().filter_map(|name| name.split('(').next());
-    agent.removed_tools = whole_tools.flat_map(ours).collect();
+    // Likewise, what follows a `*` cannot be matched.
+    let widened = whole_tools.filter_map(|name| name.split_inclusive('*').next());
+    agent.removed_tools = widened.flat_map(ours).collect();
     // A patch can create a file too.
     if agent.removed_tools.iter().any(|name| name == "write") {
         agent.removed_tools.push("apply_patch".into());
