@@ -282,7 +282,7 @@ impl Assembly {
                 .into_iter()
                 .chain(self.recipe.added_folders.clone())
                 .collect(),
-            token_folder: config.user_folders().map(|folders| folders.keys().join("mcp.d")),
+            token_folder: config.user_folders().map(|folders| folders.mcp_tokens()),
             shell: shell.clone(),
             person: self.recipe.person.clone(),
             hooks,

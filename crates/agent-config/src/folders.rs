@@ -74,6 +74,12 @@ impl Folders {
         self.data.join("keys")
     }
 
+    /// The tokens of MCP servers. They lie among the keys, and so are hidden as those are.
+    #[doc(hidden)]
+    pub fn mcp_tokens(&self) -> PathBuf {
+        self.keys().join("mcp.d")
+    }
+
     /// The prompts that the user has typed.
     pub fn history_file(&self) -> PathBuf {
         self.data.join("history")

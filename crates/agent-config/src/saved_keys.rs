@@ -1,9 +1,10 @@
 //! The keys that `--login` saves: one file for each provider, which only its owner can read.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use agent_loop::providers::Preset;
+use serde_json::Value;
 
 use crate::file::File;
 use crate::models::find_preset;
@@ -58,11 +59,12 @@ impl Config {
         }
     }
 
-    /// `text` with every saved key blacked out, if it holds one.
+    /// `text` with every saved key and MCP token blacked out, if it holds one.
     pub fn redact_saved_keys(&self, text: &str) -> Option<String> {
-        let files = fs::read_dir(self.user_folders()?.keys()).ok()?.flatten();
-        let keys =
-            files.filter_map(|it| Some(File::read(&it.path()).ok()??.text.trim().to_owned()));
+        let folders = self.user_folders()?;
+        let sign_ins = files_in(&folders.mcp_tokens()).into_iter().filter_map(|it| it.json().ok());
+        let keys = files_in(&folders.keys()).into_iter().map(|it| it.text.trim().to_owned());
+        let keys = keys.chain(sign_ins.flat_map(|it| secrets_in(&it)));
         let found = keys.filter(|key| key.len() >= MIN_REDACTED_BYTES && text.contains(key));
         found.fold(None, |done: Option<String>, key| {
             Some(done.as_deref().unwrap_or(text).replace(&key, "[redacted]"))
@@ -100,6 +102,22 @@ impl Config {
             None => Err(ConfigError::Invalid("there is no data folder to keep keys in".into())),
         }
     }
+}
+
+fn files_in(folder: &Path) -> Vec<File> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| File::read(&entry.path()).ok()?).collect()
+}
+
+/// The fields that OAuth names `access_token`, `refresh_token`, `client_secret` and the like.
+fn secrets_in(sign_in: &Value) -> Vec<String> {
+    let of_field = |(name, value): (&String, &Value)| match value {
+        Value::String(text) if name.ends_with("_token") || name.ends_with("_secret") => {
+            vec![text.clone()]
+        }
+        _ => secrets_in(value),
+    };
+    sign_in.as_object().into_iter().flatten().flat_map(of_field).collect()
 }
 
 /// `text` without the space around it, if that can be a key. An error never quotes it.

@@ -5,7 +5,7 @@ use agent_coder::{Coder, CoderBuilder, Mode, Person, Picked, ResultStatus, async
 use serde_json::{Value, json};
 
 use crate::carried_over::{all_text, told};
-use crate::place::{Place, call};
+use crate::place::{Place, bash, call};
 
 /// It lists the file `tools`. A call is answered with the file `result`, or else with
 /// what the client says to the request in the file `ask`.
@@ -185,4 +185,22 @@ async fn a_server_whose_name_is_cut_is_denied_and_removed_by_its_full_name() {
     let model = Scripted::new([task, Step::say("Done."), Step::say("Done.")]);
     with_tool(&place, builder(&place, "").provider(model.clone()), LONG_SERVER, LONG_TOOL).await;
     assert!(model.requests()[1].tools().iter().all(|it| it.name != name));
+}
+
+#[tokio::test]
+async fn tokens_are_kept_from_tools_commands_and_their_output() {
+    let place = Place::new(true);
+    let secrets =
+        ["access-0123456789abcdef", "refresh-0123456789abcdef", "client-0123456789abcdef"];
+    let tokens = json!({ "access_token": secrets[0], "refresh_token": secrets[1] });
+    let saved = json!({ "credentials": { "token_response": tokens }, "client_secret": secrets[2] });
+    let file = "../home/.local/share/agent/keys/mcp.d/a.json";
+    place.put(file, &saved.to_string());
+    place.put("find.sh", &format!("cat {file}"));
+    let coder = place.builder().mode(Mode::Bypass).start().await.unwrap();
+    assert_eq!(call(&coder, "read", json!({ "path": file })).await.status, ResultStatus::Denied);
+    assert_eq!(bash(&coder, &format!("cat {file}")).await.status, ResultStatus::Denied);
+    call(&coder, "grep", json!({ "pattern": "_token", "path": "../home" })).await;
+    assert_eq!(bash(&coder, "sh find.sh").await.text().matches("[redacted]").count(), 3);
+    assert!(secrets.iter().all(|secret| !told(&coder).contains(secret)));
 }

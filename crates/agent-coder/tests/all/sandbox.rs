@@ -93,9 +93,9 @@ async fn only_the_workspace_and_added_and_temporary_folders_are_writable() {
 #[tokio::test]
 async fn keys_and_the_agents_own_folders_are_hidden_but_skills_are_not() {
     let Some(place) = place() else { return };
-    outside(&place, "cd; mkdir -p .ssh .aws .cargo .config/agent/skills/s .local/share/agent
+    outside(&place, "cd; mkdir -p .ssh .aws .cargo .config/agent/skills/s .local/share/agent/keys/mcp.d
         printf -- '---\\nname: s\\ndescription: skill-text\\n---\\n' > .config/agent/skills/s/SKILL.md
-        for f in .ssh/id .netrc .cargo/credentials.toml .config/agent/keys .local/share/agent/keys; do echo made-up > $f; done
+        for f in .ssh/id .netrc .cargo/credentials.toml .config/agent/keys .local/share/agent/keys/x .local/share/agent/keys/mcp.d/x.json; do echo made-up > $f; done
         echo allowed-text > .aws/config; echo registry=mirror > .npmrc");
     let coder = auto(&place).allow("read(~/.aws)".parse().unwrap()).start().await.unwrap();
     let peek = "umount ~/.ssh || true; grep -r . ~ /proc/$PPID/root$HOME/.ssh --exclude-dir=caches || true; env";
