@@ -93,7 +93,15 @@ impl Project {
         for file in &mut files {
             file.accepted =
                 Remembered::load(folders.as_ref(), &file.scope)?.accepted.remove(&file.key());
-            mode = file.limit_mode(mode);
+            // In the home folder, the first release accepted the user's file as a project's.
+            if let (None, Some(name)) = (&file.accepted, file.name_as_project_hooks(root)) {
+                file.accepted = Remembered::load(folders.as_ref(), root)?.accepted.remove(&name);
+            }
+            let limited = file.limit_mode(mode);
+            // The user's `config.toml` overrides their file for Claude Code.
+            if !file.is_users || own.permission_mode.is_none() {
+                mode = limited;
+            }
         }
         Ok(Self { folders, files })
     }

@@ -65,9 +65,7 @@ impl ProjectFile {
         let parsed =
             file.as_ref().map_err(Clone::clone).and_then(|it| format.parse(it, own_folder));
         let restrictions = match (format, file, &parsed) {
-            (Format::Config, Ok(file), _) => {
-                file.toml::<Restrictions>().unwrap_or_default().into_settings()
-            }
+            (Format::Config, Ok(file), _) => restrictions_in(&file.toml().unwrap_or_default()),
             (_, _, Ok(Parsed { settings, .. })) => Settings {
                 permission_mode: settings.permission_mode,
                 deny: settings.deny.clone(),
@@ -86,7 +84,7 @@ impl ProjectFile {
     pub(crate) fn limit_mode(&mut self, before: Mode) -> Mode {
         let rank = |mode| Mode::ALL.iter().position(|&known| known == mode);
         self.restrictions.permission_mode.take_if(|own| rank(*own) > rank(before));
-        self.restrictions.permission_mode.filter(|_| !self.is_users).unwrap_or(before)
+        self.restrictions.permission_mode.unwrap_or(before)
     }
 
     fn name(&self) -> String {
@@ -100,6 +98,12 @@ impl ProjectFile {
             Format::ClaudePermissions => format!("{} (permissions)", self.name()),
             _ => self.name(),
         }
+    }
+
+    /// For the user's own hooks, their file's path from `root`, if it lies in there.
+    pub(crate) fn name_as_project_hooks(&self, root: &Path) -> Option<String> {
+        let name = self.path.strip_prefix(root).ok()?.display().to_string();
+        (self.is_users && self.format == Format::ClaudeHooks).then_some(name)
     }
 
     /// A broken file has none, and so cannot be accepted.
@@ -124,6 +128,9 @@ impl ProjectFile {
     pub(crate) fn describe(&self) -> String {
         let name = self.name();
         match self.format {
+            Format::Config if self.parsed.is_err() && self.restrictions.deny.is_empty() => {
+                format!("the settings in {name}")
+            }
             Format::Config => format!("the settings in {name} (deny rules aside)"),
             Format::McpServers => format!("the MCP servers in {name}"),
             Format::ClaudeHooks => format!("the hooks in {name}"),
@@ -201,19 +208,13 @@ impl Format {
     }
 }
 
-/// The part of a `config.toml` that needs no trust. It is parsed separately, so that its rules hold
-/// even if the rest of the file is broken.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Restrictions {
-    permission_mode: Option<Mode>,
-    deny: Vec<Rule>,
-    ask: Vec<Rule>,
-}
-
-impl Restrictions {
-    fn into_settings(self) -> Settings {
-        let Self { permission_mode, deny, ask } = self;
-        Settings { permission_mode, deny, ask, ..Settings::default() }
-    }
+/// The part of a `config.toml` that needs no trust. Each rule is parsed alone, so that it holds even
+/// if another rule or setting is wrong.
+fn restrictions_in(file: &toml::Table) -> Settings {
+    let rules = |key: &str| -> Vec<Rule> {
+        let items = file.get(key).and_then(toml::Value::as_array).into_iter().flatten();
+        items.filter_map(|item| item.as_str()?.parse().ok()).collect()
+    };
+    let permission_mode = file.get("permission_mode").and_then(|it| it.clone().try_into().ok());
+    Settings { permission_mode, deny: rules("deny"), ask: rules("ask"), ..Settings::default() }
 }

@@ -101,7 +101,7 @@ impl Policy {
             return Ruling::Deny { reason: format!("{host:?} is not a host") };
         };
         let ruling = self.judge("fetch", &Effect::Network(text.clone()).into());
-        if !is_private || matches!(ruling, Ruling::Deny { .. }) || self.names_host_of(&text) {
+        if !is_private || is_by_deny_or_ask_rule(&ruling) || self.names_host_of(&text) {
             return ruling;
         }
         let rule = Rule::new(Kind::Fetch, &format!("{}:{port}", url.host_str().unwrap_or(host)));
@@ -111,11 +111,11 @@ impl Policy {
 
     /// The ports of this machine's loopback that rules such as `fetch(127.0.0.1:5432)` open.
     pub fn loopback_ports(&self) -> Vec<u16> {
-        let is_denied =
-            |host, port| matches!(self.judge_connection(host, port, true), Ruling::Deny { .. });
+        let is_closed =
+            |host, port| is_by_deny_or_ask_rule(&self.judge_connection(host, port, true));
         let settings = self.settings();
         let named = settings.allow.hosts().filter_map(|pattern| pattern.loopback_port());
-        named.filter(|port| !LOOPBACK_HOSTS.iter().any(|host| is_denied(host, *port))).collect()
+        named.filter(|port| !LOOPBACK_HOSTS.iter().any(|host| is_closed(host, *port))).collect()
     }
 
     /// What a sandbox must hide and keep read-only just now. It walks the workspace, so async code
@@ -270,4 +270,9 @@ impl PolicyBuilder {
         self.deny.into_iter().for_each(|rule| policy.deny(rule));
         policy
     }
+}
+
+/// Whether no allow rule could change this ruling on a connection.
+fn is_by_deny_or_ask_rule(ruling: &Ruling) -> bool {
+    matches!(ruling, Ruling::Deny { .. } | Ruling::Ask { is_protected: true, .. })
 }

@@ -98,12 +98,12 @@ fn path_pattern(pattern: &str, purpose: Purpose, own_folder: Option<&Path>) -> O
     if pattern.starts_with('/') {
         return Some(format!("{}{pattern}", own_folder.map_or(Some("."), Path::to_str)?));
     }
-    // `secrets/**` is meant at any depth, which is what the bare name means here.
-    let folder = pattern.trim_start_matches("**/").strip_suffix("/**");
-    let folder = folder.filter(|name| !name.contains('/') && ![".", "..", "~"].contains(name));
-    match folder {
+    // `secrets/**` and `./.env` may be meant at any depth, which is what a bare name means here.
+    let name = pattern.trim_start_matches("./").trim_start_matches("**/").trim_end_matches("/**");
+    let is_name = !name.contains('/') && !["", ".", "..", "~", "*", "**"].contains(&name);
+    match purpose {
         _ if pattern.starts_with('!') => None,
-        Some(name) if purpose == Purpose::Restricts => Some(name.into()),
+        Purpose::Restricts if is_name => Some(name.into()),
         _ => Some(pattern.into()),
     }
 }

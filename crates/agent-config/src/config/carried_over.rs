@@ -1,8 +1,10 @@
 //! The folders that other agents' files name or live in, and the files of theirs that are not read.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use super::Config;
+use crate::file::File;
 use crate::layer::Layer;
 use crate::project;
 
@@ -49,7 +51,10 @@ impl Config {
                 .push("no hook runs, since Claude Code's settings say `disableAllHooks`".into());
         }
         let rules = project::upward(&self.folder, &self.root).map(|it| it.join(CODEX_RULES));
-        warnings.extend(rules.filter(|path| path.exists()).map(|path| {
+        let mut rules: Vec<PathBuf> = rules.filter(|path| path.exists()).collect();
+        let own = self.folders().home().map(|home| home.join(CODEX_RULES));
+        rules.extend(own.filter(|path| !rules.contains(path) && has_codex_guards(path)));
+        warnings.extend(rules.iter().map(|path| {
             format!(
                 "{} is not read; write its rules as `deny` or `ask` in .agents/config.toml",
                 path.display()
@@ -73,4 +78,11 @@ impl Config {
             .map(|path| format!("{} (an additional folder that is not there)", path.display()));
         found.map(|path| path.display().to_string()).chain(missing).collect()
     }
+}
+
+/// Codex saves each approval in the user's folder of rules, so most such folders only allow.
+fn has_codex_guards(folder: &Path) -> bool {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files = entries.filter_map(|entry| File::read(&entry.path()).ok()?);
+    files.any(|file| ["forbidden", "prompt"].iter().any(|decision| file.text.contains(decision)))
 }

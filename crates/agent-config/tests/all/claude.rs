@@ -29,6 +29,9 @@ fn denied(config: &Config) -> String {
 fn deny_rules_become_ours_without_trust_and_any_loss_is_named() {
     let cases = [
         ("Read(./config/prod.json)", "read(./config/prod.json)", ""),
+        ("Read(./.env.*)", "read(.env.*)", ""),
+        ("Read(./secrets/**)", "read(secrets)", ""),
+        ("Read(./)", "read(./)", ""),
         ("Read(/src/*.key)", "read(./src/*.key)", ""),
         ("Read(//etc/hosts)", "read(/etc/hosts)", ""),
         ("Read(~/.ssh/**)", "read(~/.ssh/**)", ""),
@@ -70,6 +73,13 @@ fn an_ask_rule_beats_bypass_and_allow_rules() {
 }
 
 #[test]
+fn an_ask_rule_keeps_an_allowed_loopback_port_closed() {
+    let mut place = with_rules(CLAUDE, "ask", &["WebFetch(domain:localhost)"]);
+    place.flags.allow = vec!["fetch(localhost:3000)".parse().unwrap()];
+    assert!(place.load_unasked().policy().build().loopback_ports().is_empty());
+}
+
+#[test]
 fn what_the_users_own_file_allows_is_asked_about_once_for_all_projects() {
     let permissions = json!({ "allow": ["Bash(make)"], "deny": ["Read(/x)"], "additionalDirectories": ["../home"] });
     let mut place = Place::with(OWN_CLAUDE, json!({ "permissions": permissions }).to_string());
@@ -91,24 +101,30 @@ fn what_the_users_own_file_allows_is_asked_about_once_for_all_projects() {
 fn hooks_that_the_first_release_accepted_stay_accepted() {
     let hooks = json!({ "Stop": [{ "hooks": [{ "command": "true" }] }] });
     let file = json!({ "hooks": hooks, "permissions": { "allow": ["Bash"] } });
-    let place = Place::with(CLAUDE, file.to_string());
-    let hex =
-        |text: &str| Sha256::digest(text).iter().map(|it| format!("{it:02x}")).collect::<String>();
-    let record = format!(
-        "home/.local/share/agent/projects/{}.toml",
-        &hex(place.folder.to_str().unwrap())[..32]
-    );
-    place.put(
-        &record,
-        format!("[accepted]\n'.claude/settings.json' = '{}'", hex(&format!("{hooks:#}"))),
-    );
+    for (path, folder) in [(CLAUDE, "work"), (OWN_CLAUDE, "home")] {
+        let mut place = Place::with(path, file.to_string());
+        place.folder = place.path(folder);
+        let hex = |text: &str| {
+            Sha256::digest(text).iter().map(|it| format!("{it:02x}")).collect::<String>()
+        };
+        let record = format!(
+            "home/.local/share/agent/projects/{}.toml",
+            &hex(place.folder.to_str().unwrap())[..32]
+        );
+        place.put(
+            &record,
+            format!("[accepted]\n'.claude/settings.json' = '{}'", hex(&format!("{hooks:#}"))),
+        );
 
-    let config = place.try_load(|request| {
-        assert!(request.details.contains("bash") && !request.details.contains("Stop"));
-        Trust::Refused
-    });
-    let config = config.unwrap();
-    assert!(config.command_hooks().is_some() && config.policy().build().allow_rules().is_empty());
+        let config = place.try_load(|request| {
+            assert!(request.details.contains("bash") && !request.details.contains("Stop"));
+            Trust::Refused
+        });
+        let config = config.unwrap();
+        assert!(
+            config.command_hooks().is_some() && config.policy().build().allow_rules().is_empty()
+        );
+    }
 }
 
 #[test]
@@ -143,5 +159,33 @@ fn the_description_says_what_was_taken_and_what_was_not() {
         ["taken: 1 allow, 1 deny", "not taken: env, allow TodoWrite", "`sandbox` has no effect"]
     {
         assert!(described.contains(part), "{described}");
+    }
+}
+
+#[test]
+fn an_untrusted_project_cannot_loosen_the_mode_in_the_users_own_file() {
+    let place = Place::with(OWN_CLAUDE, r#"{ "permissions": { "defaultMode": "plan" } }"#);
+    place.put(PROJECT, "permission_mode = 'ask'");
+    assert_eq!(place.load(Trust::Refused).policy().build().mode(), Mode::Plan);
+}
+
+#[test]
+fn a_broken_file_keeps_its_sound_rules_or_says_that_it_has_lost_them() {
+    let place = Place::with(PROJECT, "deny = ['read(a)', 'read(']\nask = 3");
+    assert_eq!(denied(&place.load(Trust::Refused)), "read(a)");
+    place.put(PROJECT, "deny = ['read(a)'");
+    assert!(!place.load(Trust::Refused).warnings().concat().contains("deny rules aside"));
+
+    let place = Place::with(CLAUDE, r#"{ "permissions": { "deny": ["Read(a)",] } }"#);
+    let warnings = place.load(Trust::Refused).warnings().concat();
+    assert!(warnings.contains("all rules in") && warnings.contains("trailing comma"), "{warnings}");
+}
+
+#[test]
+fn the_users_rules_for_codex_are_named_if_they_hold_a_guard() {
+    for (decision, count) in [("allow", 0), ("forbidden", 1)] {
+        let rule = format!("prefix_rule(pattern=['rm'], decision='{decision}')");
+        let config = Place::with("home/.codex/rules/default.rules", rule).load_unasked();
+        assert_eq!(config.warnings().len(), count);
     }
 }

@@ -109,7 +109,10 @@ impl Definitions {
         if self.agents.iter().any(|known| known.name == agent.name) {
             return Ok(format!("not taken, since another file defines `{}`", agent.name));
         }
-        self.note_unused_guards(document, &["hooks", "isolation"]);
+        self.note_unused_guards(
+            document,
+            &["hooks", "isolation", "disallowed-tools", "allowed-tools"],
+        );
         let mut taken = format!("the sub-agent `{}`{}", agent.name, document.unused(agent::FIELDS));
         if !left_out.is_empty() {
             taken += &format!("; tools left out: {}", left_out.join(", "));

@@ -1,6 +1,7 @@
 //! Our tools, by the names that Claude Code's files give them.
 
 /// The tools that do what the one of this name does. There are none for a name that is not known.
+#[doc(hidden)]
 pub fn tools_named(name: &str) -> &'static [&'static str] {
     match name.to_ascii_lowercase().as_str() {
         "bash" => &["bash", "job"],
