@@ -9,7 +9,8 @@ use std::time::Duration;
 use agent_builtins::{Shell, Workspace};
 use agent_config::{Config, ModelSwitch};
 use agent_loop::providers::Demo;
-use agent_loop::{RunOptions, VendorTool};
+use agent_loop::{Effects, RunOptions, VendorTool};
+use agent_permissions::Ruling;
 use agent_session::approval::{Mode, Permissions, Policy};
 use agent_session::checkpoint::{Checkpoints, announce_edits};
 use agent_session::command_hooks::CommandHooks;
@@ -167,7 +168,11 @@ impl Assembly {
             options = hooks.add_to(options);
         }
         if self.config.get(|it| &it.web_search) == Some(true) {
-            options = options.tool(VendorTool::WebSearch);
+            // The vendor runs its searches, so a rule can only keep the tool from being offered.
+            match permissions.policy().judge("web_search", &Effects::none()) {
+                Ruling::Allow => options = options.tool(VendorTool::WebSearch),
+                _ => self.warn(["web search is off, since a deny or ask rule names it"]),
+            }
         }
         let options = options
             .hook(JobNotices::new(shell))

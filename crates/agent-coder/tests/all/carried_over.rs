@@ -241,3 +241,36 @@ async fn a_dropped_picture_is_attached_however_it_is_quoted() {
         }
     }
 }
+
+#[tokio::test]
+async fn rules_come_neither_from_a_linked_folder_outside_nor_from_a_denied_one() {
+    let place = Place::new(false);
+    std::fs::write(place.home.join("diary.md"), "outside-text").unwrap();
+    place.put(".claude/CLAUDE.md", "own-text @../out/diary.md");
+    place.put("vault/AGENTS.md", "denied-text");
+    let link = |to, name| std::os::unix::fs::symlink(to, place.project.join(name)).unwrap();
+    link(place.home.clone(), ".claude/rules");
+    link(place.home.clone(), "out");
+    link("vault/AGENTS.md".into(), "CLAUDE.md");
+    let coder = place.builder().deny("read(vault)".parse().unwrap()).start().await.unwrap();
+    call(&coder, "read", json!({ "path": "vault/key" })).await;
+    let sent = ["own-text", "outside-text", "denied-text"].map(|it| told(&coder).contains(it));
+    assert_eq!(sent, [true, false, false]);
+}
+
+#[tokio::test]
+async fn a_rule_against_web_search_keeps_the_vendors_tool_out() {
+    for (rule, is_offered) in [("WebFetch", true), ("WebSearch", false)] {
+        let (place, person) = (Place::new(false), Always::says(true));
+        place.put(".agents/config.toml", "web_search = true");
+        place.put(
+            ".claude/settings.json",
+            &json!({ "permissions": { "deny": [rule] } }).to_string(),
+        );
+        let coder = place.builder().person(person.clone()).start().await.unwrap();
+        coder.run_turn("go").unwrap().await;
+        let history = coder.session().history();
+        assert_eq!(history.tools().iter().any(|it| it.name == "web_search"), is_offered);
+        assert_eq!(person.heard().contains("web search is off"), !is_offered);
+    }
+}

@@ -10,9 +10,10 @@ use agent_coder::{
 };
 use agent_config::Trust;
 use serde_json::json;
-use wiremock::matchers::{any, header};
+use wiremock::matchers::{any, body_string_contains, header};
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
+use crate::person::Always;
 use crate::place::{KEY, Place, call};
 
 fn config(place: &Place, settings: &str) -> Arc<Config> {
@@ -121,4 +122,35 @@ async fn a_pdf_is_attached_and_read_but_a_saved_key_is_not() {
     assert_eq!(attach(&coder).notes, ["not attached: a.pdf: this model takes no PDFs"]);
     let result = call(&coder, "read", json!({"path": "a.pdf"})).await;
     assert!(matches!(&*result.content, [_, Content::Document(_)]), "{result:?}");
+}
+
+#[tokio::test]
+async fn a_sub_agent_has_its_own_model_only_from_its_parents_provider() {
+    let cases = [
+        ("small", Some("small")),
+        ("openai/gpt", Some("openai/gpt")),
+        ("inherit", None),
+        ("haiku", None),
+    ];
+    for (wanted, own) in cases {
+        let (place, person) = (Place::new(true), Always::says(false));
+        place.put(".claude/agents/a.md", &format!("---\nmodel: {wanted}\n---\nLook."));
+        let (server, config) = vendor(&place).await;
+        let arguments = json!({ "prompt": "job", "agent": "a" }).to_string();
+        let task = json!({ "index": 0, "id": "1", "function": { "name": "task", "arguments": arguments } });
+        let chunk = json!({ "choices": [{ "delta": { "tool_calls": [task] }, "finish_reason": "tool_calls" }] });
+        let delegates = ResponseTemplate::new(200)
+            .set_body_string(format!("data: {chunk}\n\ndata: [DONE]\n\n"));
+        let first = Mock::given(body_string_contains("delegate-now")).respond_with(delegates);
+        first.with_priority(1).up_to_n_times(1).mount(&server).await;
+        config.save_key("deepseek", KEY).unwrap();
+        let builder = Coder::builder(&place.project).config(config).person(person.clone());
+        builder.start().await.unwrap().run_turn("delegate-now").unwrap().await;
+
+        let requests = server.received_requests().await.unwrap();
+        let bodies = requests.iter().filter_map(|it| it.body_json::<serde_json::Value>().ok());
+        let models: Vec<String> = bodies.map(|it| it["model"].as_str().unwrap().into()).collect();
+        assert_eq!(models[1..], [own.unwrap_or(&models[0]), &models[0]], "{wanted}");
+        assert_eq!(person.heard().contains("does not serve it"), wanted == "haiku");
+    }
 }

@@ -119,8 +119,10 @@ impl Reader<'_> {
         if holds_from_start && !may_have_paths && !self.touched.is_empty() {
             return;
         }
-        if owner == Owner::Project && self.is_unsafe_link(path) {
-            return self.skip(path, "it links outside the project, and not to a .md file");
+        if owner == Owner::Project
+            && let Some(why) = self.reason_to_skip(path, folder)
+        {
+            return self.skip(path, why);
         }
         let Some(text) = self.text_of(path) else { return };
         let (fields, body) =
@@ -193,16 +195,21 @@ impl Reader<'_> {
         self.sources.is_hidden.as_ref().is_some_and(|is_hidden| is_hidden(real))
     }
 
-    /// Whether `path` links to something other than Markdown that is outside the project or hidden.
-    ///
-    /// A cloned repository could otherwise link its rules to a key file, and have that sent.
-    fn is_unsafe_link(&self, path: &Path) -> bool {
-        let (true, Ok(target), Ok(root)) =
-            (path.is_symlink(), path.canonicalize(), self.root.canonicalize())
-        else {
-            return false;
-        };
-        !is_markdown(&target) && (!target.starts_with(root) || self.is_hidden(&target))
+    /// Why a project's rules file in `folder` may not be sent. A cloned repository could otherwise
+    /// link its rules to a key file or to a folder of the user's notes.
+    fn reason_to_skip(&self, path: &Path, folder: &Path) -> Option<&'static str> {
+        let (real, root) = (path.canonicalize().ok()?, self.root.canonicalize().ok()?);
+        let is_linked = real.strip_prefix(&root).ok() != path.strip_prefix(self.root).ok();
+        let is_in_subfolder = !self.sources.folder.starts_with(folder);
+        if (is_linked || is_in_subfolder) && self.is_hidden(&real) {
+            Some("a rule denies reading it or it may hold secrets")
+        } else if real.starts_with(&root) {
+            None
+        } else if path.parent() != Some(folder) {
+            Some("it links outside the project")
+        } else {
+            (!is_markdown(&real)).then_some("it links outside the project, and not to a .md file")
+        }
     }
 
     fn text_of(&mut self, path: &Path) -> Option<String> {
