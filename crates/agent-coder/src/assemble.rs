@@ -137,6 +137,7 @@ impl Assembly {
             switch,
             receipts,
             buffers: self.recipe.buffers.clone(),
+            config: Some(config.clone()),
             shell: Some(shell),
             folder: Some(folder.into()),
             home: config.environment().get("HOME").map(PathBuf::from),
@@ -174,8 +175,9 @@ impl Assembly {
                 _ => self.warn(["web search is off, since a deny or ask rule names it"]),
             }
         }
+        let config = self.config.clone();
         let options = options
-            .hook(JobNotices::new(shell))
+            .hook(JobNotices::new(shell).redacting(move |text| config.redact_saved_keys(text)))
             .hook(AddedFolders(self.recipe.added_folders.clone()))
             .hook(SandboxNotice(permissions.policy().clone()))
             .hook(VendorNotices)

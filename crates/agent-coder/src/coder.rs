@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_builtins::{Buffers, Shell};
-use agent_config::ModelSwitch;
+use agent_config::{Config, ModelSwitch};
 use agent_loop::{Busy, Run, Start, StopReason};
 use agent_session::approval::{Mode, Permissions, Policy, Unapproved};
 use agent_session::checkpoint::Restore;
@@ -33,6 +33,7 @@ pub struct Coder {
     /// Absent if the program has brought its own provider.
     pub(crate) switch: Option<Arc<ModelSwitch>>,
     // Only a coder from `Coder::around` has `None` in the fields below.
+    pub(crate) config: Option<Arc<Config>>,
     pub(crate) shell: Option<Shell>,
     pub(crate) folder: Option<PathBuf>,
     pub(crate) processes: Option<Arc<Processes>>,
@@ -139,6 +140,7 @@ impl Coder {
             buffers: None,
             home: None,
             switch: None,
+            config: None,
             shell: None,
             folder: None,
             processes: None,

@@ -1,7 +1,8 @@
-//! Keeps saved keys out of what commands print.
+//! Keeps saved keys and MCP tokens out of what commands print and servers answer.
 //!
 //! Permissions deny a command that is seen to read a key. This covers one that finds the file by
-//! itself, outside the sandbox. Files that are read are left as they are, so that edits are faithful.
+//! itself, outside the sandbox, and a server that quotes its token. Files that are read are left as
+//! they are, so that edits are faithful.
 
 use std::sync::Arc;
 
@@ -18,10 +19,12 @@ impl Hook for RedactSavedKeys {
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), HookError> {
-        if matches!(call.name.as_str(), "bash" | "job")
-            && let Some(text) = self.0.redact_saved_keys(&result.text())
-        {
-            result.content = [Content::text(text)].into();
+        if matches!(call.name.as_str(), "bash" | "job") || call.name.starts_with("mcp__") {
+            let redacted = |part: &Content| self.0.redact_saved_keys(part.as_text()?);
+            let parts = result.content.iter();
+            result.content = parts
+                .map(|part| redacted(part).map_or_else(|| part.clone(), Content::text))
+                .collect();
         }
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! `!command`: the user runs something, and the model reads its output in the next turn.
 
+use std::sync::Arc;
+
 use agent_builtins::bash;
+use agent_config::Config;
 use agent_loop::{
     CallEnd, CallId, Message, PreparedCall, ResultStatus, Source, ToolCall, ToolContext,
     ToolResult, Toolset,
@@ -22,6 +25,7 @@ pub struct UserCommand {
     line: String,
     call: PreparedCall,
     session: Session,
+    config: Option<Arc<Config>>,
 }
 
 impl UserCommand {
@@ -33,7 +37,12 @@ impl UserCommand {
             json!({ "command": line, "outside_sandbox": true, "timeout_s": TIMEOUT_SECONDS });
         let call = tools.prepare(&ToolCall::new(CallId::random(), "bash", arguments));
         let call = call.map_err(|refusal| refusal.text())?;
-        Ok(Self { line: line.into(), call, session: coder.session.clone() })
+        Ok(Self {
+            line: line.into(),
+            call,
+            session: coder.session.clone(),
+            config: coder.config.clone(),
+        })
     }
 
     /// The command as a call, to show as the model's calls are shown.
@@ -48,7 +57,8 @@ impl UserCommand {
             return Err("the shell gave no result".into());
         };
         let report = format!("The user ran a command:\n$ {}\n{}", self.line, result.text());
-        self.session.add_message(Message::notice(TOPIC, report)).await?;
+        let redacted = self.config.and_then(|config| config.redact_saved_keys(&report));
+        self.session.add_message(Message::notice(TOPIC, redacted.unwrap_or(report))).await?;
         Ok(result)
     }
 }

@@ -1,7 +1,10 @@
 //! MCP servers that are large, that say much, or that ask.
 
 use agent_coder::providers::{Scripted, Step};
-use agent_coder::{Coder, CoderBuilder, Mode, Person, Picked, ResultStatus, async_trait};
+use agent_coder::{
+    Coder, CoderBuilder, Line, Mode, Origin, Person, Picked, ResultStatus, async_trait,
+};
+use agent_loop::{CallId, ToolContext};
 use serde_json::{Value, json};
 
 use crate::carried_over::{all_text, told};
@@ -188,7 +191,7 @@ async fn a_server_whose_name_is_cut_is_denied_and_removed_by_its_full_name() {
 }
 
 #[tokio::test]
-async fn tokens_are_kept_from_tools_commands_and_their_output() {
+async fn tokens_are_kept_from_tools_and_from_what_commands_jobs_and_servers_say() {
     let place = Place::new(true);
     let secrets =
         ["access-0123456789abcdef", "refresh-0123456789abcdef", "client-0123456789abcdef"];
@@ -197,10 +200,22 @@ async fn tokens_are_kept_from_tools_commands_and_their_output() {
     let file = "../home/.local/share/agent/keys/mcp.d/a.json";
     place.put(file, &saved.to_string());
     place.put("find.sh", &format!("cat {file}"));
-    let coder = place.builder().mode(Mode::Bypass).start().await.unwrap();
+    let server = json!({ "command": "sh", "args": ["-c", SERVER] });
+    let builder = builder(&place, &format!("bad token {}", secrets[0]));
+    let coder = started(&place, 1, builder.mcp_server("own", server)).await;
+    assert_eq!(call(&coder, "mcp__own__t0", json!({})).await.text(), "bad token [redacted]");
     assert_eq!(call(&coder, "read", json!({ "path": file })).await.status, ResultStatus::Denied);
     assert_eq!(bash(&coder, &format!("cat {file}")).await.status, ResultStatus::Denied);
     call(&coder, "grep", json!({ "pattern": "_token", "path": "../home" })).await;
     assert_eq!(bash(&coder, "sh find.sh").await.text().matches("[redacted]").count(), 3);
+
+    let Ok(Line::Shell(typed)) = coder.interpret("!sh find.sh", Origin::Typed) else { panic!() };
+    typed.run(ToolContext::new(CallId::random())).await.unwrap();
+    let job = "until [ -e go ]; do sleep 0.01; done; sh find.sh";
+    call(&coder, "bash", json!({ "command": job, "background": true })).await;
+    place.put("go", "");
+    while !told(&coder).contains("which ends:") {
+        coder.run_turn("go").unwrap().await;
+    }
     assert!(secrets.iter().all(|secret| !told(&coder).contains(secret)));
 }
