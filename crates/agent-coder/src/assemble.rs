@@ -3,7 +3,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use agent_builtins::{Shell, Workspace};
@@ -89,7 +89,8 @@ impl Assembly {
         let workspace =
             self.recipe.buffers.clone().into_iter().fold(workspace, Workspace::with_buffers);
 
-        let task = self.task(&definitions);
+        let chosen_switch = Arc::new(OnceLock::new());
+        let task = self.task(&definitions, chosen_switch.clone());
         let mut tools = tools::built_in(&workspace, &shell, permissions.policy(), task)?;
         tools.extend(&skills.tools())?;
         self.recipe.tools.iter().try_for_each(|tool| tools.add(tool.clone()))?;
@@ -111,6 +112,7 @@ impl Assembly {
         let switch = self.choose_model(&session).await?;
 
         if let Some(switch) = &switch {
+            chosen_switch.get_or_init(|| switch.clone());
             commands.add(switch.clone().command());
             commands.add(switch.clone().resume_command());
             commands.add(login::command(
@@ -261,15 +263,14 @@ impl Assembly {
         definitions
     }
 
-    /// A program that brings its own provider has no other models to choose from.
-    fn task(&self, definitions: &Definitions) -> Task {
+    /// `switch` is set once the session is open. A program that brings its own provider has none,
+    /// and so no other models to choose from.
+    fn task(&self, definitions: &Definitions, switch: Arc<OnceLock<Arc<ModelSwitch>>>) -> Task {
         let task = Task::new().with_agents(definitions.agents());
-        if matches!(self.recipe.model, ModelChoice::Own(_)) {
-            return task;
-        }
         let (config, person) = (self.config.clone(), self.recipe.person.clone());
         task.with_models(move |wanted, parent| {
-            sub_agent_model::find(config.clone(), person.clone(), wanted, parent)
+            let models = switch.get().map(|switch| switch.models());
+            sub_agent_model::find(config.clone(), models, person.clone(), wanted, parent)
         })
     }
 

@@ -17,7 +17,8 @@ pub async fn login(
     person: &dyn Person,
 ) -> Result<String, CoderError> {
     let provider = choose_provider(config, provider, person).await?;
-    save_key(config, &provider, &ask_for_key(config, &provider, person).await?)
+    let key = ask_for_key(&Models::new(config.clone(), None), &provider, person).await?;
+    save_key(config, &provider, &key)
 }
 
 /// Saves a key without trying it. Returns what to tell the user.
@@ -65,7 +66,8 @@ pub(crate) fn command(
             }
             let named = Some(it.arguments.as_str()).filter(|name| !name.is_empty());
             let provider = choose_provider(&config, named, &*person).await?;
-            let saved = login(&config, Some(&provider), &*person).await?;
+            let key = ask_for_key(&switch.models(), &provider, &*person).await?;
+            let saved = save_key(&config, &provider, &key)?;
             let current = it.session.provider().model().id.clone();
             let id =
                 if current.provider == provider { current } else { ModelId::new(provider, "") };
@@ -97,14 +99,14 @@ async fn choose_provider(
 
 /// A key that works, or that `person` wants saved though it could not be tried.
 async fn ask_for_key(
-    config: &Arc<Config>,
+    models: &Models,
     provider: &str,
     person: &dyn Person,
 ) -> Result<String, CoderError> {
     let key = person.secret(&format!("Paste the API key of {provider}. It is not shown.")).await;
     let key = key.ok_or_else(|| CoderError::NoKeySaved("none was given".into()))?;
     Config::check_key(&key)?;
-    let trouble = match Models::new(config.clone(), None).with_key(provider, &key).await {
+    let trouble = match models.with_key(provider, &key).await {
         Ok(model) => match test_request(Arc::new(model)).await? {
             None => return Ok(key),
             Some(failed) => match failed.error() {

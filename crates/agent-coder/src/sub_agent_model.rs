@@ -11,15 +11,18 @@ use crate::Person;
 /// Claude Code's short names for the latest model of a family.
 const FAMILIES: [&str; 3] = ["haiku", "sonnet", "opus"];
 
-/// The model called `wanted`, or else the `parent`'s. It is always one of the parent's provider:
-/// the file needs no trust, so it must not send the code anywhere else.
+/// The model called `wanted`, or else the `parent`'s. It is always one of the parent's provider,
+/// at the address that the session's `models` give: the file needs no trust, so it must not send the
+/// code anywhere else.
 pub(crate) async fn find(
     config: Arc<Config>,
+    models: Option<Models>,
     person: Arc<dyn Person>,
     wanted: String,
     parent: Arc<dyn Provider>,
 ) -> Arc<dyn Provider> {
-    let (models, id) = (Models::new(config.clone(), None), &parent.model().id);
+    let Some(models) = models else { return parent };
+    let id = &parent.model().id;
     let is_family = FAMILIES.contains(&wanted.as_str());
     if id.name == wanted || is_family && id.name.contains(&wanted) {
         return parent;

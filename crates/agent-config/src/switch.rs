@@ -93,7 +93,9 @@ impl ModelSwitch {
         self.models().options()
     }
 
-    fn models(&self) -> Models {
+    /// Makes providers as this session would: a resumed one stays at its own address.
+    #[doc(hidden)]
+    pub fn models(&self) -> Models {
         self.models.lock().clone()
     }
 

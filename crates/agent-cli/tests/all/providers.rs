@@ -214,3 +214,16 @@ fn web_search_is_offered_where_there_is_one_and_its_sources_are_shown() {
     assert!(stage.sent()["tools"].to_string().contains("openrouter:web_search"));
     search("deepseek").ends(2, "has no web search");
 }
+
+#[test]
+fn a_sub_agent_with_its_own_model_stays_at_the_address_of_a_resumed_session() {
+    let mut stage = Stage::without_provider();
+    stage.variables.push(("GROQ_API_KEY", KEY.into()));
+    stage.put("work/.claude/agents/a.md", "---\nmodel: small\n---\nLook.");
+    stage.run(&["--base-url", &format!("{}/gateway", stage.url()), "one"]).ok();
+    stage.script([call("task", &json!({ "prompt": "job", "agent": "a" }))]);
+    stage.run(&["-c", "--max-retries", "0", "two"]).ok();
+    let child = &stage.requests()[2];
+    assert_eq!(child.url.path(), "/gateway/chat/completions");
+    assert_eq!(child.body_json::<serde_json::Value>().unwrap()["model"], "small");
+}
