@@ -1,7 +1,7 @@
 //! What one model at one host can do, and the check of a request against that.
 
 use agent_protocol::{
-    Block, ErrorKind, ProviderError, Request, RequestOptions, Role, ToolChoice, VendorTool,
+    Block, ErrorKind, ProviderError, Request, RequestOptions, Source, ToolChoice, VendorTool,
 };
 use serde_json::Value;
 
@@ -114,7 +114,8 @@ fn thinking_rules_out_forced_calls(settings: &Settings, request: &Request) -> bo
 /// Only a PDF that the user has just given is an error. An earlier one becomes a note, or it would
 /// stop every later request too.
 fn lack_in_input(settings: &Settings, request: &Request) -> Option<String> {
-    let last = request.messages().last().filter(|last| last.role() == Role::User)?;
+    let last = request.messages().iter().rfind(|it| !matches!(it.source(), Source::Notice { .. }));
+    let last = last.filter(|last| *last.source() == Source::User)?;
     let has_document = last.blocks().iter().any(|block| matches!(block, Block::Document(_)));
     (has_document && !settings.model.takes_documents)
         .then(|| "takes no PDFs. Give it the text, or use another model".into())

@@ -1,6 +1,6 @@
 //! What is known about each model: a table that `cargo xtask catalogue` writes.
 //!
-//! The table stays text. A look-up compares names and parses the one row that it finds.
+//! The table stays text. A look-up compares names and parses only the rows that fit.
 
 mod names;
 
@@ -60,14 +60,15 @@ impl KnownModel {
         }
         let exact = names::without_host_affixes(name);
         let find = |wanted: &str| {
-            let fitting = rows().filter_map(|row| {
-                let (vendor, rest) = row.split_once('\t')?;
-                names::is_same(rest.split('\t').next()?, wanted).then_some((vendor, row))
-            });
-            fitting.min_by_key(|(vendor, _)| preset.catalogue.as_deref() != Some(vendor))
+            let fits =
+                |row: &&str| row.split('\t').nth(1).is_some_and(|it| names::is_same(it, wanted));
+            let mut fitting: Vec<Self> = rows().filter(fits).filter_map(Self::parse).collect();
+            fitting.sort_by_key(|it| preset.catalogue.as_deref() != Some(it.vendor));
+            // A router's row seldom has the levels, which are those of the model's maker.
+            let thinking_levels = fitting.iter().find_map(|it| it.thinking_levels.clone());
+            Some(Self { thinking_levels, ..fitting.into_iter().next()? })
         };
-        let (_, row) = find(&exact).or_else(|| find(names::without_date(&exact)?))?;
-        Self::parse(row)
+        find(&exact).or_else(|| find(names::without_date(&exact)?))
     }
 
     /// The models that `preset` serves, under the names that it takes, without dated snapshots.

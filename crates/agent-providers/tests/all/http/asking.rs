@@ -79,6 +79,7 @@ async fn a_choice_for_one_round_changes_nothing_else_and_does_not_stay() {
 async fn what_a_model_cannot_do_is_an_error_before_any_request() {
     let any = || asking(ToolChoice::Any, false);
     let with_pdf = Message::user(Input::from("see").with_document(pdf()));
+    let then_a_notice = vec![with_pdf.clone(), Message::notice("job", "It ended.")];
     for (preset, model, request, words) in [
         ("anthropic", "claude-opus-5-5", any(), "cannot be made to call a tool."),
         ("anthropic", "claude-haiku-4-5", any(), "while it thinks"),
@@ -87,6 +88,7 @@ async fn what_a_model_cannot_do_is_an_error_before_any_request() {
         ("gemini", "m", asking(ToolChoice::Auto, true), "one call at a time"),
         ("openai", "m", asking(ToolChoice::Named("peek".into()), false), "`peek`"),
         ("deepseek", "m", Request::new("", Vec::new(), vec![with_pdf]), "takes no PDFs"),
+        ("deepseek", "m", Request::new("", Vec::new(), then_a_notice), "takes no PDFs"),
     ] {
         let pair = Pair::new(preset, "", |it| it.model(model).thinking(Thinking::High)).await;
         let error = hear(&pair.provider, request).await.end.unwrap_err();

@@ -117,3 +117,9 @@ fn a_model_has_an_address_only_away_from_its_vendor_and_it_holds_no_secret() {
         builder("groq", "https://me:hunter22@gateway.example/v1?code=hunter23").build().unwrap();
     assert_eq!(moved.model().address.as_ref().unwrap().base_url, GATEWAY);
 }
+
+#[test]
+fn a_model_that_cannot_stop_thinking_is_not_asked_to_behind_a_router() {
+    let routed = builder("openrouter", GATEWAY).model("openai/gpt-6.2-sol").thinking(Thinking::Off);
+    assert_eq!(routed.build().unwrap().thinking(), Some(Thinking::Low));
+}
