@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use agent_coder::providers::{Scripted, Step};
 use agent_coder::{
-    Action, Approval, ApprovalRequest, Coder, Line, Message, Mode, Model, Origin, Person, Request,
-    async_trait,
+    Action, Approval, ApprovalRequest, Coder, Event, Line, Message, Mode, Model, Origin, Person,
+    Request, async_trait,
 };
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use crate::person::Always;
-use crate::place::{Place, bash, call};
+use crate::place::{Place, bash, call, prompt};
 
 pub(crate) fn all_text(request: &Request) -> String {
     let results = request.messages().iter().flat_map(Message::results).map(|it| it.text());
@@ -273,4 +273,31 @@ async fn a_rule_against_web_search_keeps_the_vendors_tool_out() {
         assert_eq!(history.tools().iter().any(|it| it.name == "web_search"), is_offered);
         assert_eq!(person.heard().contains("web search is off"), !is_offered);
     }
+}
+
+#[tokio::test]
+async fn a_folders_rules_that_are_skipped_are_named_once() {
+    let place = Place::new(false);
+    place.put("web/app.ts", "let a");
+    std::fs::write(place.home.join("notes"), "outside-text").unwrap();
+    std::os::unix::fs::symlink(place.home.join("notes"), place.project.join("web/AGENTS.md"))
+        .unwrap();
+    let coder = place.builder().start().await.unwrap();
+    let mut warnings = 0;
+    for _ in 0..2 {
+        let mut run = coder.run_turn(prompt("read", json!({ "path": "web/app.ts" }))).unwrap();
+        while let Some(event) = run.next().await {
+            let is_warning = matches!(event, Event::Notice { text, .. } if text.contains("AGENTS.md was skipped"));
+            warnings += usize::from(is_warning);
+        }
+    }
+    assert_eq!(warnings, 1);
+}
+
+#[tokio::test]
+async fn a_sub_agent_whose_limit_cannot_be_read_is_skipped_and_named() {
+    let (place, person) = (Place::new(false), Always::says(true));
+    place.put(".claude/agents/a.md", "---\nmaxTurns: few\n---\nLook.");
+    place.builder().person(person.clone()).start().await.unwrap();
+    assert!(person.heard().contains("a.md was skipped: give `maxTurns` as a whole number"));
 }

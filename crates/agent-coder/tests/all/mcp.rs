@@ -157,12 +157,14 @@ async fn a_guard_that_spells_out_a_tool_holds_for_its_shortened_name() {
         (LONG_SERVER, LONG_TOOL, format!("mcp__{LONG_SERVER}__list_*"), false),
     ];
     for (server, tool, written, is_named) in cases {
-        let hook =
-            json!({ "matcher": written.replace('*', ".*"), "hooks": [{ "command": "exit 2" }] });
+        let matcher = written.replace('*', ".*");
+        let anchored = format!("^{}$", written.replace('.', r"\.").replace('*', ".*"));
+        let hook = |matcher| json!({ "matcher": matcher, "hooks": [{ "command": "exit 2" }] });
         for settings in [
             json!({ "permissions": { "deny": [written] } }),
             json!({ "permissions": { "ask": [written] } }),
-            json!({ "hooks": { "PreToolUse": [hook] } }),
+            json!({ "hooks": { "PreToolUse": [hook(matcher)] } }),
+            json!({ "hooks": { "PreToolUse": [hook(anchored)] } }),
         ] {
             let place = Place::new(false);
             place.put(".claude/settings.json", &settings.to_string());

@@ -135,7 +135,8 @@ impl From<String> for Matcher {
 
 impl Matcher {
     fn matches(&self, name: &str) -> bool {
-        let mut full_names = self.text.split(['|', ',']).map(|it| it.trim().replace(".*", "*"));
+        let as_name = |part: &str| part.trim().replace(".*", "*").replace(['^', '$', '\\'], "");
+        let mut full_names = self.text.split(['|', ',']).map(as_name);
         match (&self.pattern, self.text.trim()) {
             _ if full_names.any(|full| may_be_short_for(name, &full)) => true,
             (Some(pattern), _) => pattern.as_ref().is_ok_and(|it| it.is_match(name)),

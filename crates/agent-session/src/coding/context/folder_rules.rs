@@ -3,21 +3,36 @@
 //! They go in a message, so that requests only grow. The history says what the model has been told,
 //! so this is right after a resume, a rewind or a compaction too.
 
+use std::collections::HashSet;
 use std::path::{Component, PathBuf};
+use std::sync::Arc;
 
 use agent_loop::{Caller, Entry, Hook, HookError, Message, Role, Source, Turn};
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use super::rules::Sources;
 use crate::compaction::STANDING_TOPIC;
 
 /// How many words of a prompt or a command are tried as paths.
 const MAX_WORDS: usize = 200;
+const MAX_WARNINGS: usize = 100;
+
+/// The warnings given so far, since the same files are read at each round.
+pub(super) type Warned = Arc<Mutex<HashSet<String>>>;
 
 #[derive(Clone)]
-pub(super) struct FolderRules(pub(super) Sources);
+pub(super) struct FolderRules {
+    pub(super) sources: Sources,
+    pub(super) warned: Warned,
+}
 
 impl FolderRules {
+    fn is_new(&self, warning: &str) -> bool {
+        let mut warned = self.warned.lock();
+        warned.len() < MAX_WARNINGS && warned.insert(warning.into())
+    }
+
     /// The paths in the project that the latest calls and prompts name.
     fn touched(&self, turn: &Turn) -> Vec<PathBuf> {
         let messages = turn.history().messages();
@@ -42,8 +57,8 @@ impl FolderRules {
             }
         }
         let named = words.iter().filter(|word| !word.is_empty()).take(MAX_WORDS);
-        paths.extend(named.map(|word| self.0.folder.join(word)).filter(|path| path.exists()));
-        let root = self.0.root();
+        paths.extend(named.map(|word| self.sources.folder.join(word)).filter(|path| path.exists()));
+        let root = self.sources.root();
         paths.into_iter().map(without_dots).filter(|path| path.starts_with(root)).collect()
     }
 }
@@ -65,7 +80,7 @@ impl Hook for FolderRules {
         if touched.is_empty() {
             return Ok(Vec::new());
         }
-        let (rules, history) = (self.0.gather(touched).await, turn.history());
+        let (rules, history) = (self.sources.gather(touched).await, turn.history());
         let mut entries = Vec::new();
         for (path, text) in rules.files {
             let own_topic = format!("{STANDING_TOPIC}rules:{}", path.display());
@@ -82,8 +97,7 @@ impl Hook for FolderRules {
                 entries.push(Message::notice(own_topic, notice).into());
             }
         }
-        // Warnings go with a change, so that they are not repeated at every round.
-        for warning in rules.warnings.into_iter().filter(|_| !entries.is_empty()) {
+        for warning in rules.warnings.into_iter().filter(|it| self.is_new(it)) {
             turn.notify(warning).await;
         }
         Ok(entries)

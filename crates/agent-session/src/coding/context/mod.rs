@@ -18,7 +18,7 @@ use agent_loop::{
 };
 use async_trait::async_trait;
 
-use self::folder_rules::FolderRules;
+use self::folder_rules::{FolderRules, Warned};
 use crate::compaction::STANDING_TOPIC;
 use crate::sub_agent::ChildOptions;
 
@@ -40,6 +40,7 @@ pub struct Context {
     appended: Option<String>,
     project: bool,
     rules: rules::Sources,
+    warned: Warned,
     git_environment: Arc<[(OsString, OsString)]>,
     today: Arc<dyn Fn() -> String + Send + Sync>,
     extra: Vec<(String, Arc<TextFn>)>,
@@ -55,6 +56,7 @@ impl Context {
         Self {
             rules: rules::Sources { folder: folder.clone(), ..rules::Sources::default() },
             folder,
+            warned: Warned::default(),
             base: None,
             appended: None,
             project: true,
@@ -144,7 +146,8 @@ impl Context {
         if !self.project {
             return options;
         }
-        let folder_rules = RunOptions::new().hook(FolderRules(self.rules.clone()));
+        let (sources, warned) = (self.rules.clone(), self.warned.clone());
+        let folder_rules = RunOptions::new().hook(FolderRules { sources, warned });
         options.context(ChildOptions(folder_rules.clone())).and(folder_rules)
     }
 

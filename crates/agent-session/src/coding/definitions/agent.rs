@@ -19,7 +19,8 @@ pub(super) fn read(document: &Document) -> Result<(NamedAgent, Vec<String>), Str
     let description: String = text("description").chars().take(MAX_DESCRIPTION_CHARS).collect();
     let mut agent = NamedAgent::new(name, description, document.body);
     agent.model = Some(text("model")).filter(|it| !["", "inherit"].contains(&it.as_str()));
-    agent.max_rounds = text("maxTurns").parse().ok();
+    let rounds = Some(text("maxTurns")).filter(|it| !it.is_empty()).map(|it| it.parse());
+    agent.max_rounds = rounds.transpose().map_err(|_| "give `maxTurns` as a whole number")?;
 
     // A pattern, as in `Bash(git diff *)`, cannot be kept to, so it grants nothing and removes all.
     let mut left_out = Vec::new();
