@@ -98,6 +98,12 @@ fn path_pattern(pattern: &str, purpose: Purpose, own_folder: Option<&Path>) -> O
     if pattern.starts_with('/') {
         return Some(format!("{}{pattern}", own_folder.map_or(Some("."), Path::to_str)?));
     }
+    // Taken literally, as a folder named `$HOME`, such a guard would cover nothing.
+    if purpose == Purpose::Restricts
+        && let Some(rest) = pattern.strip_prefix("$HOME/").or(pattern.strip_prefix("${HOME}/"))
+    {
+        return Some(format!("~/{rest}"));
+    }
     // `secrets/**` and `./.env` may be meant at any depth, which is what a bare name means here.
     let name = pattern.trim_start_matches("./").trim_start_matches("**/").trim_end_matches("/**");
     let is_name = !name.contains('/') && !["", ".", "..", "~", "*", "**"].contains(&name);

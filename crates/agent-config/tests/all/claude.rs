@@ -35,6 +35,8 @@ fn deny_rules_become_ours_without_trust_and_any_loss_is_named() {
         ("Read(/src/*.key)", "read(./src/*.key)", ""),
         ("Read(//etc/hosts)", "read(/etc/hosts)", ""),
         ("Read(~/.ssh/**)", "read(~/.ssh/**)", ""),
+        ("Read($HOME/notes/**)", "read(~/notes/**)", ""),
+        ("Edit(${HOME}/.profile)", "edit(~/.profile)", ""),
         ("Grep(secrets/**)", "read(secrets)", ""),
         ("MultiEdit(*.lock)", "edit(*.lock)", ""),
         ("Edit", "edit write apply_patch", ""),
