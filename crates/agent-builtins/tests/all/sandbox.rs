@@ -1,7 +1,6 @@
 //! The sandbox. Where the system cannot enforce it, these tests check that nothing claims it does.
 
 use std::fs;
-use std::io::Write;
 use std::net::TcpListener;
 use std::path::Path;
 
@@ -9,26 +8,14 @@ use agent_builtins::Shell;
 use agent_tools::{Effect, ToolContext};
 use serde_json::json;
 use tempfile::TempDir;
+use test_support::needs;
 
 use crate::scratch_shell::{ScratchShell, result_of};
 
 const HINT: &str = "`outside_sandbox: true`";
 
-/// A scratch folder that is not under a temporary one, since those are always writable. If both the
-/// checkout and the home folder are, there is nowhere to be kept out of, and the test says so.
 fn closed_folder() -> Option<TempDir> {
-    let is_temporary =
-        |path: &Path| ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|dir| path.starts_with(dir));
-    let parents = [Some(env!("CARGO_TARGET_TMPDIR").into()), std::env::home_dir()];
-    let parents = parents.into_iter().flatten().filter_map(|path| path.canonicalize().ok());
-    let found =
-        parents.filter(|path| !is_temporary(path)).find_map(|path| tempfile::tempdir_in(path).ok());
-    if found.is_none() {
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        let note = b"note: no folder outside the temporary ones; refused writes are not tested\n";
-        std::io::stderr().write_all(note).unwrap();
-    }
-    found
+    needs(test_support::closed_folder(env!("CARGO_TARGET_TMPDIR")))
 }
 
 fn plain_folder() -> TempDir {
@@ -40,7 +27,7 @@ fn sandboxed(variables: &[(&str, &str)], writable: &[&Path]) -> Option<ScratchSh
         shell.with_writable_folders(writable)
     });
     shell.shell.set_sandboxed(true);
-    let is_enforced = Shell::check_sandbox().is_ok();
+    let is_enforced = needs(Shell::check_sandbox()).is_some();
     let effect = if is_enforced { Effect::SandboxedCommand } else { Effect::Command };
     let call = shell.prepare("bash", json!({"command": "ls"}));
     assert_eq!(*call.effects(), effect("ls".into()).into());

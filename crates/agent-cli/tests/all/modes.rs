@@ -183,11 +183,9 @@ fn tracing_goes_to_stderr_without_the_key() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_sandboxed_job_dies_with_an_agent_that_is_killed() {
-    use std::io::{Read, Write};
+    use std::io::Read;
 
-    if let Err(why) = agent_builtins::Shell::check_sandbox() {
-        return std::io::stderr().write_all(format!("note: not run: {why}\n").as_bytes()).unwrap();
-    }
+    let Some(()) = test_support::needs(agent_builtins::Shell::check_sandbox()) else { return };
     let stage = Stage::new();
     let pipe = stage.path("work/pipe");
     assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());

@@ -105,10 +105,9 @@ fn a_key_that_a_program_finds_by_itself_reaches_neither_the_model_nor_the_log() 
 
 #[test]
 fn the_full_sandbox_hides_saved_keys() {
+    let Some(()) = test_support::needs(agent_builtins::Shell::check_namespaces()) else { return };
     let stage = logged_in();
-    if !stage.run(&["doctor"]).ok().out.contains("full (namespaces") {
-        return;
-    }
+    assert!(stage.run(&["doctor"]).ok().out.contains("full (namespaces"));
     stage.put("work/find.sh", "echo found: $(cat \"$AGENT_HOME\"/keys/* | wc -c) bytes");
     stage.script([call("bash", &json!({"command": "sh find.sh"}))]);
     stage.run(&["--permission-mode", "auto", "go"]).ok();

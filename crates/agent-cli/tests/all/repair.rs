@@ -32,9 +32,9 @@ fn a_failing_test_in_a_real_crate_is_fixed_with_no_question() {
 
     let ran = stage.run(&["--permission-mode", "auto", "Fix the failing test"]);
 
-    if Shell::check_sandbox().is_err() {
+    if let Err(why) = Shell::check_sandbox() {
         ran.ends(4, "the sandbox is not available");
-        return;
+        return test_support::skip(why);
     }
     // Nobody can be asked, so a single question would have made the status 4.
     ran.ok();

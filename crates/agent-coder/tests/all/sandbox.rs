@@ -1,42 +1,26 @@
 //! What the manual says of files and processes in the sandbox. `network` has the rest.
 
-use std::io::Write;
 use std::os::unix::net::UnixListener;
-use std::path::Path;
 use std::process::Command;
 
 use agent_builtins::Shell;
 use agent_coder::{Action, Coder, CoderBuilder, Line, Mode, Origin};
 use serde_json::json;
+use test_support::{closed_folder, needs, skip};
 
 use crate::person::Always;
 use crate::place::{KEY, Place, bash, call};
 
 const GIT: &str = "git -c user.name=t -c user.email=t@example.com";
 
-/// Unlike `eprintln!`, this is shown for a test that passes.
-fn say_not_run(why: impl std::fmt::Display) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::stderr().write_all(format!("note: {test} did not run: {why}\n").as_bytes()).unwrap();
-}
-
 /// A place outside the temporary folders, which are always writable.
 fn closed_place() -> Option<Place> {
-    let is_temporary =
-        |path: &Path| ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|it| path.starts_with(it));
-    let parents = [Some(env!("CARGO_TARGET_TMPDIR").into()), std::env::home_dir()];
-    let parents = parents.into_iter().flatten().filter_map(|path| path.canonicalize().ok());
-    let root =
-        parents.filter(|path| !is_temporary(path)).find_map(|path| tempfile::tempdir_in(path).ok());
-    if root.is_none() {
-        say_not_run("there is no folder outside the temporary ones");
-    }
-    Some(Place::within(root?, true))
+    Some(Place::within(needs(closed_folder(env!("CARGO_TARGET_TMPDIR")))?, true))
 }
 
 /// A place for a test of the full sandbox, if this system has that.
 pub(crate) fn place() -> Option<Place> {
-    Shell::check_namespaces().inspect_err(|why| say_not_run(why)).ok()?;
+    needs(Shell::check_namespaces())?;
     closed_place()
 }
 
@@ -362,7 +346,7 @@ async fn socket_files_are_reached_only_in_the_workspace() {
     let release = outside(&place, "uname -r");
     let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
     if version < vec![7, 1] {
-        return say_not_run("it needs Linux 7.1");
+        return skip("it needs Linux 7.1");
     }
     let temporary = tempfile::tempdir().unwrap();
     let coder = auto(&place).start().await.unwrap();
@@ -399,7 +383,7 @@ async fn a_32_bit_program_is_killed() {
     outside(&place, write);
     let run = "./old && echo ran || kill -l $?";
     if outside(&place, &format!("{run} || true")) != "ran\n" {
-        return say_not_run("this system runs no 32-bit programs for x86");
+        return skip("this system runs no 32-bit programs for x86");
     }
     let text = inside(&place, &auto(&place).start().await.unwrap(), run).await;
     assert!(text.lines().any(|line| line == "SYS"), "{text}");
@@ -475,9 +459,8 @@ async fn what_the_page_says_is_not_protected_is_not() {
 /// Where namespaces are allowed, this runs itself again in a user namespace that allows no more.
 #[tokio::test]
 async fn without_namespaces_the_basic_sandbox_is_in_force_and_says_so() {
-    if let Err(why) = Shell::check_sandbox() {
-        return say_not_run(why);
-    }
+    let Some(()) = needs(Shell::check_sandbox()) else { return };
+    let Some(place) = closed_place() else { return };
     if Shell::check_namespaces().is_ok() {
         let refuse = "echo 0 > /proc/sys/user/max_mnt_namespaces && exec \"$0\" \"$@\"";
         let mut again = Command::new("unshare");
@@ -486,7 +469,6 @@ async fn without_namespaces_the_basic_sandbox_is_in_force_and_says_so() {
             again.args(["--exact", std::thread::current().name().unwrap()]).output().unwrap();
         return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
     }
-    let Some(place) = closed_place() else { return };
     let (person, server) =
         (Always::says(false), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let port = server.local_addr().unwrap().port();
