@@ -1,6 +1,7 @@
 //! The guard that owns a child process and all that it starts.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
@@ -78,6 +79,7 @@ impl Child {
         let tree_id = TreeId::random();
         let watcher = Watcher::start(tree_id)?;
         watcher.watch(&mut command, tree_id)?;
+        inherit_no_signal_settings(&mut command);
         last_step(&mut command);
         let process = tokio::process::Command::from(command).spawn()?;
         let leader = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
@@ -149,4 +151,25 @@ fn inherit_no_variables(command: &mut Command) {
     let given = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
     let given: Vec<_> = given.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     command.env_clear().envs(given);
+}
+
+/// A signal that is ignored or blocked stays so across `exec`. Under `nohup agent &`, a command
+/// would then be deaf to Ctrl+C and to the hang-up of its terminal, and a shell cannot undo that.
+#[allow(unsafe_code)]
+fn inherit_no_signal_settings(command: &mut Command) {
+    /// Those above are real-time signals, which no shell or supervisor sets.
+    const STANDARD_SIGNALS: std::ops::Range<libc::c_int> = 1..32;
+    // SAFETY: these three functions may be called between fork and exec, and `sigemptyset` fills
+    // the set before it is read. The calls for KILL and STOP fail, which does no harm.
+    unsafe {
+        command.pre_exec(|| {
+            for number in STANDARD_SIGNALS {
+                libc::signal(number, libc::SIG_DFL);
+            }
+            let mut none = MaybeUninit::uninit();
+            libc::sigemptyset(none.as_mut_ptr());
+            libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+            Ok(())
+        });
+    }
 }

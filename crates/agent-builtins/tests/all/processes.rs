@@ -112,6 +112,21 @@ async fn stop_and_drop_each_end_one_tree_and_no_other() {
     second_pulse.ends().await;
 }
 
+/// The test runs itself again, as `nohup ... &` would start it.
+#[tokio::test]
+async fn a_child_does_not_inherit_ignored_signals() {
+    const ROLE: &str = "IGNORES_SIGNALS";
+    if std::env::var_os(ROLE).is_none() {
+        let mut again = script("trap '' HUP INT QUIT TERM; exec \"$0\" inherit_ignored_signals");
+        let output = again.arg(std::env::current_exe().unwrap()).env(ROLE, "1").output().unwrap();
+        return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    }
+    for (name, number) in [("HUP", 1), ("INT", 2), ("TERM", 15)] {
+        let finished = run(script(&format!("kill -{name} $$")), b"", LONG, 100).await.unwrap();
+        assert_eq!(finished.status.unwrap().signal(), Some(number));
+    }
+}
+
 /// The test runs itself again, in the role of the parent that is killed.
 #[tokio::test]
 async fn kill_9_of_the_parent_and_its_group_leaves_nothing() {
