@@ -27,6 +27,7 @@ struct OpenCall {
     id: String,
     call: ToolCall,
     stage: Stage,
+    is_running_sub_agent: bool,
     output: String,
     has_unsent_output: bool,
 }
@@ -48,10 +49,14 @@ impl Calls {
     }
 
     /// The id to show `call` under, if it is one of the latest reply that has not been shown.
+    ///
+    /// A sub-agent's call may have the same id, so while one runs the name must match too. Otherwise
+    /// it need not: the model may have misspelt it.
     pub(crate) fn begin_approval(&mut self, call: &ToolCall) -> Option<String> {
-        let open = self.open.get_mut(&call.id);
-        let open =
-            open.filter(|open| open.stage == Stage::NotShown && open.call.name == call.name)?;
+        let may_be_other = self.open.values().any(|open| open.is_running_sub_agent);
+        let open = self.open.get_mut(&call.id).filter(|open| {
+            open.stage == Stage::NotShown && (!may_be_other || open.call.name == call.name)
+        })?;
         open.stage = Stage::Asked;
         Some(open.id.clone())
     }
@@ -72,6 +77,7 @@ impl Calls {
         let open = self.open.entry(call.id.clone()).or_insert_with(unexpected);
         let update = open.update(describe(call, facts, "in_progress"));
         open.stage = Stage::Running;
+        open.is_running_sub_agent = facts.kind == CallKind::SubAgent;
         update
     }
 
@@ -142,6 +148,7 @@ impl OpenCall {
             id,
             call: call.clone(),
             stage: Stage::NotShown,
+            is_running_sub_agent: false,
             output: String::new(),
             has_unsent_output: false,
         }

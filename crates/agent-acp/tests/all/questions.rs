@@ -28,6 +28,15 @@ async fn only_an_option_that_allows_lets_a_call_run() {
 }
 
 #[tokio::test]
+async fn a_call_with_a_misspelt_name_is_shown_once() {
+    let steps = [Step::call("Bash", json!({ "command": "touch made" })), Step::say("ok")];
+    let mut editor = Editor::start(&Place::new(), Settings::default(), steps).await;
+    editor.choices.push_back("allow_once");
+    editor.run_one_turn().await;
+    assert_eq!(editor.statuses(), ["pending", "in_progress", "completed"]);
+}
+
+#[tokio::test]
 async fn always_names_its_rule_and_saves_it() {
     let place = Place::new();
     let steps = || [bash("mkdir -p made"), Step::say("ok")];
