@@ -29,8 +29,7 @@ pub(super) struct Ledger {
     facts: BTreeSet<Fact>,
     /// For each call with a side effect, what it does and the mark that it leaves.
     effects: HashMap<String, (Task, String)>,
-    /// The last request, and how long the log was then.
-    last_request: Option<(Request, usize)>,
+    last_request: Option<Request>,
 }
 
 impl Fact {
@@ -70,11 +69,19 @@ impl Ledger {
         unstarted.filter(|(task, _)| *task != Task::Hang).collect()
     }
 
-    /// Takes in a request that was made when the session's file held `log`.
-    pub(super) fn check_request(&mut self, request: Request, log: &[u8], tally: &mut Tally) {
-        if let Some((last, logged)) = &self.last_request
+    /// Counts the messages that an editor was not shown again when it loaded the session.
+    pub(super) fn check_replay(&self, shown: &HashSet<Fact>, tally: &mut Tally) {
+        let messages = self.facts.iter().filter(|fact| matches!(fact, Fact::Said(_)));
+        for fact in messages.filter(|fact| !shown.contains(fact)) {
+            tally.fault(Fault::BadMessage, format!("{fact:?} is not in the replay"));
+        }
+    }
+
+    /// Takes in a request, and what has been `logged` since the one before.
+    pub(super) fn check_request(&mut self, request: Request, logged: &[u8], tally: &mut Tally) {
+        if let Some(last) = &self.last_request
             && !request.extends(last)
-            && !records(log.get(*logged..).unwrap_or_default()).any(|it| it["kind"] == "rebase")
+            && !records(logged).any(|it| it["kind"] == "rebase")
         {
             tally.fault(
                 Fault::InvalidRequest,
@@ -99,7 +106,7 @@ impl Ledger {
                 _ => {}
             }
         }
-        self.last_request = Some((request, log.len()));
+        self.last_request = Some(request);
     }
 
     /// Settles the session, given its file and the lines that its side effects have left.
@@ -181,12 +188,22 @@ mod tests {
     }
 
     #[test]
+    fn a_replay_must_show_every_message() {
+        let mut tally = Tally::default();
+        let ledger = session(&mut tally);
+        ledger.check_replay(&[Fact::Said("mark1".into())].into(), &mut tally);
+        assert!(tally.is_clean());
+        ledger.check_replay(&HashSet::new(), &mut tally);
+        assert_eq!(tally.found(Fault::BadMessage).len(), 1);
+    }
+
+    #[test]
     fn a_changed_prefix_needs_a_rebase_of_its_own() {
         let mut tally = Tally::default();
         let (mut ledger, log) = (session(&mut tally), b"{\"kind\":\"rebase\"}\n");
         ledger.check_request(request("A summary.", "Edited."), log, &mut tally);
         assert!(tally.is_clean());
-        ledger.check_request(request("Another.", "Edited."), log, &mut tally);
+        ledger.check_request(request("Another.", "Edited."), b"", &mut tally);
         assert_eq!(tally.found(Fault::InvalidRequest).len(), 1);
     }
 

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::worker::Role;
+use super::agent::Front;
+use super::role::Role;
+use super::sandbox::PROBE;
 
 /// The file that commands add a line to. It is outside the workspace.
 pub(super) const COMMAND_EFFECTS: &str = "../commands.txt";
@@ -12,6 +14,8 @@ pub(super) const EDIT_EFFECTS: &str = "edits.txt";
 pub(super) const LAST_LINE: &str = "END";
 /// How the process of a [`Task::Hang`] is listed.
 pub(super) const HANGING: &str = "sleep 600";
+/// One failure more than the agent's ordinary retries. Waiting them out takes about 14 s.
+const LONG_OUTAGE: Refusal = Refusal::Outage { failures: 5 };
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -24,6 +28,9 @@ pub(super) struct Plan {
     /// How many more bytes the session's file may take.
     pub(super) disk_room: Option<u64>,
     pub(super) compacts_first: bool,
+    /// Whether `--finish` follows.
+    pub(super) finishes_if_cut: bool,
+    pub(super) finishes_if_completed: bool,
     /// Decides the details, such as where a stream is cut.
     pub(super) rng: Rng,
 }
@@ -41,6 +48,8 @@ pub(super) enum Task {
     EndlessJob,
     /// A command that never ends, with a child in a session of its own.
     Hang,
+    /// A command that tries what the sandbox must refuse.
+    Probe,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +60,12 @@ pub(super) enum Refusal {
     Overflow,
     /// A whole reply that holds neither an answer nor a call.
     NoAnswer,
+    /// Several failures in a row, which the agent must wait out.
+    Outage {
+        failures: u8,
+    },
+    /// An outage with a wait that is too long to keep to.
+    Closed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,8 +82,9 @@ impl Plan {
             .collect();
         let blow = match (role, rng.u8(..100)) {
             (_, 0..6) => Some(Blow::Abort),
-            (Role::Crasher, 6..18) | (Role::Typist, 6..9) => Some(Blow::Kill),
+            (Role::Typist, 6..9) => Some(Blow::Kill),
             (Role::Typist, 9..35) => Some(Blow::Steer),
+            (_, 6..18) if !role.is_long_lived() => Some(Blow::Kill),
             _ => None,
         };
         if matches!(blow, Some(Blow::Abort | Blow::Kill)) && rng.bool() {
@@ -76,7 +92,7 @@ impl Plan {
         }
 
         // A Ctrl+C that came just after a failure would find the agent idle, and end it.
-        let is_piped = role != Role::Typist;
+        let is_piped = role.front() != Front::Terminal;
         let may_fail = is_piped && blow != Some(Blow::Abort);
         let refusal = match rng.u8(..100) {
             0..5 => Some(Refusal::CutStream),
@@ -84,17 +100,25 @@ impl Plan {
             8..11 => Some(Refusal::ServerError),
             11..13 if may_fail => Some(Refusal::Overflow),
             13..19 => Some(Refusal::NoAnswer),
+            19 if rng.bool() => Some(Refusal::Outage { failures: 2 }),
+            20..23 if may_fail => Some(Refusal::Closed),
             _ => None,
         };
         // A kill takes away the chance to save later what a full disk refused, so they meet often.
         let full_percent = if blow == Some(Blow::Kill) { 25 } else { 4 };
+        let disk_room = (may_fail && rng.u8(..100) < full_percent).then(|| rng.u64(..2500));
+        // With either of these, a kill hides whether the turn was cut or had failed for good.
+        let finishes_if_cut =
+            role == Role::Finisher && disk_room.is_none() && refusal != Some(Refusal::Overflow);
         // A pipe shows each request and some eight events for it; a terminal shows only requests.
         let signs = (rounds.len() + 1) * if is_piped { 9 } else { 1 };
         let mut marked = |task| (task, new_mark());
         Self {
             refusal: refusal.map(|refusal| (rng.usize(..=rounds.len()), refusal)),
             blow: blow.map(|blow| (rng.usize(..signs), blow)),
-            disk_room: (may_fail && rng.u8(..100) < full_percent).then(|| rng.u64(..2500)),
+            disk_room,
+            finishes_if_cut,
+            finishes_if_completed: finishes_if_cut && rng.u8(..100) < 8,
             compacts_first: is_piped && rng.u8(..100) < 1,
             rounds: rounds
                 .into_iter()
@@ -103,10 +127,22 @@ impl Plan {
             rng,
         }
     }
+
+    /// Nothing else may end the turn, so that the agent has to wait.
+    pub(super) fn make_outage_long(&mut self) {
+        self.remove_faults();
+        self.refusal = Some((self.rounds.len(), LONG_OUTAGE));
+    }
+
+    pub(super) fn remove_faults(&mut self) {
+        self.rounds.retain(|round| round.iter().all(|(task, _)| *task != Task::Hang));
+        (self.blow, self.refusal, self.disk_room) = (None, None, None);
+    }
 }
 
 fn task(role: Role, rng: &mut Rng) -> Task {
     match rng.u8(..100) {
+        0..30 if role == Role::Sandboxed => Task::Probe,
         0..45 => Task::Read,
         45..48 => Task::ReadLarge,
         48..75 => Task::Edit,
@@ -133,6 +169,7 @@ impl Task {
                 ("edit", json!({"path": EDIT_EFFECTS, "old_string": LAST_LINE, "new_string": new}))
             }
             Self::Command => ("bash", json!({"command": effect})),
+            Self::Probe => ("bash", json!({"command": format!("bash {PROBE}; {effect}")})),
             Self::ShortJob => job("sleep 0.01"),
             Self::EndlessJob => job("setsid sleep 900 & sleep 900"),
             Self::Hang => {
@@ -143,6 +180,6 @@ impl Task {
     }
 
     pub(super) fn has_effect(self) -> bool {
-        matches!(self, Self::Edit | Self::Command | Self::Hang)
+        matches!(self, Self::Edit | Self::Command | Self::Hang | Self::Probe)
     }
 }

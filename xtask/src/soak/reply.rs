@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::request::Dialect;
+use super::request::{Dialect, Request};
 
 const THOUGHT: &str = "Let me see.";
 
@@ -22,6 +22,17 @@ pub(super) struct Call {
 }
 
 impl Reply {
+    /// What a request for a summary gets. Every other reply starts out as this one.
+    pub(super) fn summary(request: &Request, body: &str) -> Self {
+        Self {
+            signature: request.signature(),
+            text: "A summary of the work so far.".into(),
+            calls: Vec::new(),
+            promises_calls: false,
+            input_tokens: body.len() / 4,
+        }
+    }
+
     /// The body of the response. Only its last tenth or so says that the reply is whole.
     pub(super) fn events(&self, dialect: Dialect) -> String {
         let (events, end) = match dialect {

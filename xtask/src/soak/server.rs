@@ -68,7 +68,11 @@ fn read_requests(connection: &TcpStream, signs: &Sender<Sign>) -> Option<()> {
 impl Exchange {
     pub(super) fn refuse(mut self, status: u16, code: &str) {
         let body = format!(r#"{{"error":{{"code":"{code}","message":"{code}"}}}}"#);
-        self.respond(status, "application/json", body.len(), body.as_bytes());
+        self.respond(status, "content-type: application/json", body.len(), body.as_bytes());
+    }
+
+    pub(super) fn refuse_for_an_hour(mut self) {
+        self.respond(503, "retry-after: 3600", 0, b"");
     }
 
     pub(super) fn stream(mut self, events: &str) {
@@ -77,7 +81,12 @@ impl Exchange {
 
     /// Sends the first `length` bytes of `events`, and leaves the agent waiting for the rest.
     pub(super) fn stream_part(&mut self, events: &str, length: usize) {
-        self.respond(200, "text/event-stream", events.len(), &events.as_bytes()[..length]);
+        self.respond(
+            200,
+            "content-type: text/event-stream",
+            events.len(),
+            &events.as_bytes()[..length],
+        );
     }
 
     pub(super) fn stream_rest(mut self, events: &str, sent: usize) {
@@ -88,10 +97,9 @@ impl Exchange {
         let _ = self.connection.shutdown(Shutdown::Both);
     }
 
-    fn respond(&mut self, status: u16, kind: &str, length: usize, body: &[u8]) {
-        let head = format!(
-            "HTTP/1.1 {status} Soak\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"
-        );
+    fn respond(&mut self, status: u16, header: &str, length: usize, body: &[u8]) {
+        let head =
+            format!("HTTP/1.1 {status} Soak\r\n{header}\r\ncontent-length: {length}\r\n\r\n");
         let _ = self.connection.write_all(&[head.as_bytes(), body].concat());
     }
 }

@@ -1,32 +1,39 @@
-//! A worker's folders, and the session that is under way in them.
+//! The session that is under way in a worker's folders.
 
 use std::collections::HashSet;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::{fs, io, mem};
 
+use super::folders::Folders;
 use super::ledger::Ledger;
 use super::plan::{COMMAND_EFFECTS, EDIT_EFFECTS, LAST_LINE, Task};
 use super::request::Request;
 use super::tally::Tally;
 
 pub(super) struct Session {
-    pub(super) home: PathBuf,
-    pub(super) workspace: PathBuf,
+    pub(super) folders: Folders,
     pub(super) ledger: Ledger,
     /// The files of earlier sessions. The agent may be killed before it names the present one.
     audited: HashSet<PathBuf>,
     marks: usize,
+    /// How long the log was at the last request.
+    bytes_read: u64,
 }
 
 impl Session {
     pub(super) fn new(folder: &Path) -> io::Result<Self> {
-        let (home, workspace) = (folder.join("home"), folder.join("workspace"));
-        fs::create_dir_all(&home)?;
-        fs::create_dir_all(&workspace)?;
+        let folders = Folders::create(folder)?;
+        let workspace = &folders.workspace;
         fs::write(workspace.join("small.txt"), "A line of text.\n".repeat(20))?;
         fs::write(workspace.join("large.txt"), "A line of text.\n".repeat(900))?;
-        let session =
-            Self { home, workspace, ledger: Ledger::default(), audited: HashSet::new(), marks: 0 };
+        let session = Self {
+            folders,
+            ledger: Ledger::default(),
+            audited: HashSet::new(),
+            marks: 0,
+            bytes_read: 0,
+        };
         session.clear_effects()?;
         Ok(session)
     }
@@ -51,7 +58,9 @@ impl Session {
         request: Request,
         tally: &mut Tally,
     ) -> io::Result<Vec<(Task, String)>> {
-        let (unstarted, log) = (self.ledger.take_unstarted(&request), self.log()?);
+        let (unstarted, log) =
+            (self.ledger.take_unstarted(&request), self.log_from(self.bytes_read)?);
+        self.bytes_read += log.len() as u64;
         tally.count("unstarted calls made again", unstarted.len());
         self.ledger.check_request(request, &log, tally);
         Ok(unstarted)
@@ -59,26 +68,32 @@ impl Session {
 
     /// Audits this session, and gets ready for the next.
     pub(super) fn finish(&mut self, tally: &mut Tally) -> io::Result<()> {
-        let read = |name| fs::read_to_string(self.workspace.join(name));
+        let read = |name| fs::read_to_string(self.folders.workspace.join(name));
         let effects = read(COMMAND_EFFECTS)? + &read(EDIT_EFFECTS)?;
-        mem::take(&mut self.ledger).audit(&self.log()?, &effects, tally);
+        mem::take(&mut self.ledger).audit(&self.log_from(0)?, &effects, tally);
         tally.count("sessions", 1);
         self.audited.extend(self.file());
+        self.bytes_read = 0;
         self.clear_effects()
     }
 
     fn clear_effects(&self) -> io::Result<()> {
-        fs::write(self.workspace.join(COMMAND_EFFECTS), "")?;
-        fs::write(self.workspace.join(EDIT_EFFECTS), format!("{LAST_LINE}\n"))
+        fs::write(self.folders.workspace.join(COMMAND_EFFECTS), "")?;
+        fs::write(self.folders.workspace.join(EDIT_EFFECTS), format!("{LAST_LINE}\n"))
     }
 
-    fn log(&self) -> io::Result<Vec<u8>> {
-        self.file().map_or(Ok(Vec::new()), fs::read)
+    fn log_from(&self, start: u64) -> io::Result<Vec<u8>> {
+        let mut log = Vec::new();
+        if let Some(mut file) = self.file().map(fs::File::open).transpose()? {
+            file.seek(SeekFrom::Start(start))?;
+            file.read_to_end(&mut log)?;
+        }
+        Ok(log)
     }
 
     fn file(&self) -> Option<PathBuf> {
         let mut paths =
-            fs::read_dir(self.home.join("sessions")).ok()?.flatten().map(|it| it.path());
+            fs::read_dir(self.folders.data.join("sessions")).ok()?.flatten().map(|it| it.path());
         let is_log = |path: &Path| path.extension().is_some_and(|it| it == "jsonl");
         paths.find(|path| is_log(path) && !self.audited.contains(path))
     }

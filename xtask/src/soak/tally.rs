@@ -6,6 +6,13 @@ use std::fmt;
 /// How many faults of each kind are described. All are counted.
 const MAX_SHOWN: usize = 5;
 
+pub(super) const MISSPELT_CALLS: &str = "misspelt calls";
+pub(super) const OUTAGES: &str = "outages waited out";
+pub(super) const FINISHED_TURNS: &str = "cut turns completed by --finish";
+pub(super) const UNDOS: &str = "undos beside a second agent";
+pub(super) const PROBES: &str = "probes of the sandbox";
+pub(super) const APPROVALS: &str = "approvals by an editor";
+
 /// A broken promise.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fault {
@@ -19,9 +26,20 @@ pub(super) enum Fault {
     WrongEnding,
     /// Memory or file handles grew.
     Leak,
+    /// The agent gave up on a provider that it should have waited for.
+    AbandonedTurn,
+    WrongFinish,
+    /// An undo or a redo left other files than it should.
+    WrongUndo,
+    /// A sandboxed command reached what it must not.
+    Escape,
+    /// The agent broke a rule of the editor's protocol.
+    BadMessage,
+    /// Something never happened, so the count of its faults proves nothing.
+    Untried,
 }
 
-const FAULTS: [(Fault, &str); 7] = [
+const FAULTS: [(Fault, &str); 13] = [
     (Fault::InvalidRequest, "invalid requests"),
     (Fault::LostEntry, "lost entries"),
     (Fault::RepeatedEffect, "repeated side effects"),
@@ -29,6 +47,12 @@ const FAULTS: [(Fault, &str); 7] = [
     (Fault::Survivor, "surviving processes"),
     (Fault::WrongEnding, "wrong endings"),
     (Fault::Leak, "leaks"),
+    (Fault::AbandonedTurn, "abandoned turns"),
+    (Fault::WrongFinish, "wrong finishes"),
+    (Fault::WrongUndo, "wrong undos"),
+    (Fault::Escape, "escapes from the sandbox"),
+    (Fault::BadMessage, "bad messages to an editor"),
+    (Fault::Untried, "untried features"),
 ];
 
 #[derive(Default)]
@@ -43,6 +67,12 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn count(&mut self, what: &'static str, more: usize) {
         *self.counts.entry(what).or_default() += more;
+    }
+
+    pub(super) fn expect_some(&mut self, what: &str) {
+        if self.counts.get(what).is_none_or(|count| *count == 0) {
+            self.faults.push((Fault::Untried, format!("there were no {what}")));
+        }
     }
 
     pub(super) fn measured(&mut self, line: String) {

@@ -5,34 +5,22 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::agent::{Agent, Launch, Sign};
+use super::agent::{Agent, Launch};
 use super::plan::{Plan, pick};
 use super::request::Dialect;
 use super::resources::{self, Sample};
+use super::role::Role;
+use super::sandbox::Forbidden;
 use super::session::Session;
 use super::tally::{Fault, Tally};
 use super::turn::{Ending, Turn};
 use crate::Result;
 
-const TURNS_PER_SESSION: usize = 100;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
-    /// One process for all its turns, with `/clear` between sessions. Its memory must stay flat.
-    ManySessions,
-    /// One process and one session. Its memory may grow only with the log.
-    OneSession,
-    /// On a terminal, the only place to steer.
-    Typist,
-    /// Is often killed, and resumes in any dialect.
-    Crasher,
-}
-
-impl Role {
-    pub(super) fn is_long_lived(self) -> bool {
-        matches!(self, Self::ManySessions | Self::OneSession)
-    }
-}
+pub(super) const TURNS_PER_SESSION: usize = 100;
+/// A long outage is all waiting, so there is one in this many turns. The first is early enough for
+/// a short run.
+const TURNS_PER_LONG_OUTAGE: usize = 1000;
+const FIRST_LONG_OUTAGE: usize = 20;
 
 pub(super) struct Worker<'a> {
     role: Role,
@@ -63,9 +51,12 @@ impl<'a> Worker<'a> {
 
     fn take_turns(&mut self, turns: usize) -> Result {
         let mut session = Session::new(&self.folder)?;
+        let is_sandboxed = self.role == Role::Sandboxed;
+        let forbidden = is_sandboxed.then(|| Forbidden::set_up(&session.folders)).transpose()?;
         for number in 1..=turns {
             self.tally.place = format!("{}, turn {number}", self.folder.display());
-            self.take_turn(&mut session)?;
+            self.take_turn(&mut session, number)?;
+            forbidden.iter().try_for_each(|it| it.check(&mut self.tally))?;
             if number % TURNS_PER_SESSION == 0 && number < turns {
                 self.change_session(&mut session)?;
             }
@@ -74,43 +65,58 @@ impl<'a> Worker<'a> {
         match self.role {
             Role::ManySessions => resources::judge("Many sessions", &self.samples, &mut self.tally),
             Role::OneSession => resources::judge("One session", &self.samples, &mut self.tally),
-            Role::Typist | Role::Crasher => {}
+            _ => {}
         }
         Ok(session.finish(&mut self.tally)?)
     }
 
-    fn take_turn(&mut self, session: &mut Session) -> Result {
+    fn take_turn(&mut self, session: &mut Session, number: usize) -> Result {
         let mut rng = self.rng.fork();
-        let plan = Plan::draw(self.role, rng.fork(), || session.new_mark());
+        let mut plan = Plan::draw(self.role, rng.fork(), || session.new_mark());
+        if self.role.is_long_lived() && number % TURNS_PER_LONG_OUTAGE == FIRST_LONG_OUTAGE {
+            plan.make_outage_long();
+        }
         if self.agent.is_none() {
-            self.start(session, &mut rng)?;
+            self.start(session, &mut rng, false)?;
         }
         let agent = self.agent.as_mut().expect("it was just started");
         self.tally.count("turns", 1);
-        if Turn::new(agent, session, &mut self.tally, plan).play()? == Ending::Killed {
-            return self.agent.take().map_or(Ok(()), |agent| agent.bury(&mut self.tally));
-        }
-        if self.role.is_long_lived() {
+        let played = Turn::new(agent, session, &mut self.tally, plan).play()?;
+        if played.ending == Ending::Killed {
+            self.bury()?;
+        } else if self.role.is_long_lived() {
             self.samples.push(Sample::take(agent.id, session.log_size())?);
+        }
+        if played.is_to_be_finished() {
+            self.stop(Signal::TERM)?;
+            self.start(session, &mut rng, true)?;
+            let agent = self.agent.as_mut().expect("it was just started");
+            played.finish(agent, session, &mut self.tally)?;
+            self.bury()?;
         }
         Ok(())
     }
 
-    fn start(&mut self, session: &Session, rng: &mut Rng) -> Result {
+    fn start(&mut self, session: &Session, rng: &mut Rng, finishes: bool) -> Result {
         // A change of model is a rebase, which would excuse any change to the request.
         if rng.u8(..4) == 0 {
             self.dialect = pick(rng, &Dialect::ALL);
         }
         let launch = Launch {
             binary: self.binary,
-            home: session.home.clone(),
-            workspace: session.workspace.clone(),
+            folders: &session.folders,
+            role: self.role,
             dialect: self.dialect,
             resume: session.id(),
-            on_terminal: self.role == Role::Typist,
+            finishes,
         };
         self.tally.count("processes", 1);
-        self.agent.insert(launch.start()?).wait_for_prompt()
+        let agent = self.agent.insert(launch.start()?);
+        agent.wait_for_prompt()?;
+        if let Some(editor) = &agent.editor {
+            session.ledger.check_replay(&editor.replayed, &mut self.tally);
+        }
+        Ok(())
     }
 
     fn change_session(&mut self, session: &mut Session) -> Result {
@@ -123,9 +129,11 @@ impl<'a> Worker<'a> {
     }
 
     fn stop(&mut self, signal: Signal) -> Result {
-        let Some(agent) = &mut self.agent else { return Ok(()) };
-        agent.end_with(signal)?;
-        while signal != Signal::KILL && !matches!(agent.next_sign()?, Sign::End) {}
+        self.agent.iter_mut().try_for_each(|agent| agent.stop(signal))?;
+        self.bury()
+    }
+
+    fn bury(&mut self) -> Result {
         self.agent.take().map_or(Ok(()), |agent| agent.bury(&mut self.tally))
     }
 }
