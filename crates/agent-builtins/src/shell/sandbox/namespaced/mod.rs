@@ -10,6 +10,8 @@
 
 mod caches;
 mod client;
+#[cfg(fuzzing)]
+mod fuzzing;
 mod layer;
 mod missing;
 mod mounts;

@@ -14,7 +14,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::Environment;
@@ -76,7 +76,11 @@ pub(super) async fn serve(listener: TcpListener, clients: Arc<Clients>, outbound
     .await;
 }
 
-async fn serve_client(stream: TcpStream, client: Option<Arc<Client>>, outbound: Arc<Outbound>) {
+pub(super) async fn serve_client(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    client: Option<Arc<Client>>,
+    outbound: Arc<Outbound>,
+) {
     let Some(client) = client else { return };
     let tunnel = Tunnel::default();
     let service = service_fn(|request| async {
@@ -103,19 +107,28 @@ async fn answer(
     tunnel: &Tunnel,
 ) -> Result<Response<Body>, Failure> {
     let is_tunnel = request.method() == Method::CONNECT;
-    let uri = request.uri();
-    let Some(host) = uri.host().filter(|_| is_tunnel || uri.scheme_str() == Some("http")) else {
+    let Some((host, port)) = destination(request.uri(), is_tunnel) else {
         let advice =
             "This is the sandbox's proxy. It takes CONNECT, and requests for http:// URLs.";
         return Ok(plain(StatusCode::BAD_REQUEST, advice.into()));
     };
-    let port = uri.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
     let route = outbound.connect(client, host, port, is_tunnel).await?;
     if !is_tunnel {
         return pass_on(request, route).await;
     }
     *tunnel.lock() = Some((hyper::upgrade::on(request), route.stream));
     Ok(Response::new(Either::Right(String::new())))
+}
+
+fn destination(uri: &Uri, is_tunnel: bool) -> Option<(&str, u16)> {
+    let host = uri.host().filter(|_| is_tunnel || uri.scheme_str() == Some("http"))?;
+    // `Uri::port` cannot tell a port that is out of range from none.
+    let port = match uri.authority()?.as_str().rsplit('@').next()?.strip_prefix(host)? {
+        "" | ":" if is_tunnel => 443,
+        "" | ":" => 80,
+        rest => rest.strip_prefix(':')?.parse().ok()?,
+    };
+    Some((host, port))
 }
 
 /// Each request has a connection of its own, so none can follow another to a host that was not judged.
@@ -153,4 +166,23 @@ fn explain(error: &(dyn Error + 'static)) -> String {
     causes.fold("The sandbox's proxy could not connect".into(), |text, cause| {
         format!("{text}: {cause}")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_port_is_the_default() {
+        for (target, is_tunnel, expected) in [
+            ("a.test", true, Some(("a.test", 443))),
+            ("[::1]:22", true, Some(("[::1]", 22))),
+            ("http://me:80@a.test/", false, Some(("a.test", 80))),
+            ("a.test:65536", true, None),
+            ("http://a.test:x/", false, None),
+            ("https://a.test/", false, None),
+        ] {
+            assert_eq!(destination(&Uri::from_static(target), is_tunnel), expected, "{target}");
+        }
+    }
 }
