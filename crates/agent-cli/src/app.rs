@@ -18,7 +18,8 @@ pub(crate) async fn start(
     terminal: &Terminal,
 ) -> Result<App, Failure> {
     let latest = flags.continue_latest.then_some(WhichSession::Latest);
-    let earlier = flags.resume.clone().map(WhichSession::Id).or(latest);
+    let named = flags.session_id.clone().map(WhichSession::Named);
+    let earlier = flags.resume.clone().map(WhichSession::Id).or(latest).or(named);
     let is_newcomer = flags.is_repl()
         && terminal.can_ask()
         && earlier.is_none()
@@ -29,6 +30,8 @@ pub(crate) async fn start(
     let coder = Coder::builder(config.folder()).config(config.clone()).person(terminal.clone());
     let coder = from_flags(flags)(if is_demo { coder.demo() } else { coder });
     let coder = answer_format.into_iter().fold(coder, |coder, format| coder.hook(format));
+    let coder = flags.permission_mode.into_iter().fold(coder, CoderBuilder::mode);
+    let coder = if flags.finish { coder.keep_guards() } else { coder };
     let coder = match earlier {
         Some(which) if flags.fork => coder.fork(which),
         Some(which) => coder.resume(which),
@@ -43,9 +46,11 @@ pub(crate) async fn start(
 
 /// What the flags change in a coder, whichever front end runs it.
 pub(crate) fn from_flags(flags: &Flags) -> impl Fn(CoderBuilder) -> CoderBuilder + use<> {
-    let (folders, has_no_context) = (flags.add_dir.clone(), flags.no_context);
+    let (folders, has_no_context, is_strict) =
+        (flags.add_dir.clone(), flags.no_context, flags.strict);
     move |coder| {
         let coder = folders.iter().fold(coder, CoderBuilder::add_folder);
+        let coder = if is_strict { coder.strict() } else { coder };
         if has_no_context { coder.without_project_context() } else { coder }
     }
 }

@@ -41,8 +41,17 @@ pub(crate) struct Flags {
     /// Read all of stdin as the prompt, after any WORDS
     #[arg(short, long)]
     pub(crate) pipe: bool,
+    /// Read the prompt from this file, in place of WORDS
+    #[arg(long, value_name = "PATH", conflicts_with = "words")]
+    pub(crate) prompt_file: Option<PathBuf>,
+    /// Run as if started in this folder
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub(crate) folder: Option<PathBuf>,
+    /// Fail if a part of the set-up is lost, such as a hook, an MCP server or piped text
+    #[arg(long, global = true)]
+    pub(crate) strict: bool,
     /// Serve an editor over stdin and stdout, in the Agent Client Protocol
-    #[arg(long, conflicts_with_all = ["words", "pipe", "earlier", "output", "output_schema"])]
+    #[arg(long, conflicts_with_all = ["words", "pipe", "prompt_file", "earlier", "output", "output_schema"])]
     pub(crate) acp: bool,
     /// Print the manual page
     #[arg(long, exclusive = true)]
@@ -84,11 +93,14 @@ pub(crate) struct Flags {
     /// Offer only these tools, as in read,grep; '' offers none
     #[arg(long, value_name = "NAMES", help_heading = "Context")]
     tools: Option<String>,
+    /// Start the MCP servers in this file too, which has the form of .mcp.json; repeatable
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Context")]
+    mcp_config: Vec<PathBuf>,
 
     /// How much runs without asking [default: ask]
     #[arg(long, value_name = "MODE", help_heading = "Permissions")]
     #[arg(value_parser = one_of::<Mode>(Mode::ALL.iter().map(|mode| mode.as_str())))]
-    permission_mode: Option<Mode>,
+    pub(crate) permission_mode: Option<Mode>,
     /// Run matching calls without asking, as in 'bash(cargo test *)'; repeatable
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     allow: Vec<Rule>,
@@ -108,23 +120,30 @@ pub(crate) struct Flags {
     /// Go on with the session whose id starts so
     #[arg(short, long, value_name = "ID", group = "earlier", help_heading = "Sessions")]
     pub(crate) resume: Option<SessionId>,
+    /// Go on with the session that has just this id, or start it
+    #[arg(long, value_name = "ID", group = "earlier", help_heading = "Sessions")]
+    pub(crate) session_id: Option<SessionId>,
     /// Go on in a copy of that session
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub(crate) fork: bool,
-    /// Take up that session's last turn if it was cut; otherwise exit as that turn did
-    #[arg(long, requires = "earlier", conflicts_with_all = ["words", "pipe"], help_heading = "Sessions")]
+    /// Take up that session's last turn, under its guards, if it was cut; otherwise end as it did
+    #[arg(long, requires = "earlier", help_heading = "Sessions")]
+    #[arg(conflicts_with_all = ["words", "pipe", "prompt_file"])]
     pub(crate) finish: bool,
     /// Save nothing
     #[arg(long, conflicts_with = "earlier", help_heading = "Sessions")]
     pub(crate) no_session: bool,
 
-    /// Stream the text, print only the final answer, or print one JSON event a line
+    /// Stream the text, or print the final answer, the result as JSON, or one JSON event a line
     #[arg(long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
-    #[arg(value_parser = one_of::<Output>(["text", "final", "jsonl"]))]
+    #[arg(value_parser = one_of::<Output>(["text", "final", "json", "jsonl"]))]
     pub(crate) output: Output,
     /// Answer with bare JSON that fits the JSON Schema in this file
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     pub(crate) output_schema: Option<PathBuf>,
+    /// Print no progress or footer on stderr, only warnings and errors
+    #[arg(long, help_heading = "Output")]
+    pub(crate) quiet: bool,
     /// Use plain lines on a terminal too, as for a screen reader
     #[arg(long, help_heading = "Output")]
     pub(crate) plain: bool,
@@ -173,7 +192,7 @@ pub(crate) struct ModelFlags {
 
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
-#[group(multiple = false, conflicts_with_all = ["words", "pipe"])]
+#[group(multiple = false, conflicts_with_all = ["words", "pipe", "prompt_file"])]
 pub(crate) struct ProviderChores {
     /// Ask for a key, try it and save it; with no terminal, save the first line of stdin
     #[arg(long, value_name = "PROVIDER")]
@@ -188,7 +207,7 @@ pub(crate) struct ProviderChores {
 
 #[derive(Subcommand)]
 pub(crate) enum Chore {
-    /// List, show, export or delete saved sessions
+    /// List, show, export, import or delete saved sessions
     #[command(subcommand, disable_help_subcommand = true)]
     Sessions(SessionChore),
     /// Show the settings in force, and test them with one small request
@@ -207,6 +226,9 @@ pub(crate) enum SessionChore {
         /// List at most N
         #[arg(long, value_name = "N", default_value = "50", value_parser = count::<NonZeroU32>)]
         limit: NonZeroU32,
+        /// Lines for reading, one JSON array, or one JSON object a line [default: text]
+        #[arg(long, value_name = "FORMAT", value_parser = one_of::<Output>(["text", "json", "jsonl"]))]
+        output: Option<Output>,
     },
     /// Print a session, by default this folder's latest, for reading
     Show { id: Option<SessionId> },
@@ -216,6 +238,13 @@ pub(crate) enum SessionChore {
         /// The current branch as Markdown, or every record as JSON lines
         #[arg(long, default_value = "markdown")]
         format: ExportFormat,
+    },
+    /// Save a session that was exported as JSON lines as this folder's latest, and print its id
+    Import {
+        file: PathBuf,
+        /// Save it under this id, in place of its own
+        #[arg(long)]
+        id: Option<SessionId>,
     },
     /// Delete sessions for good, with their sub-agents' logs
     Delete {
@@ -237,9 +266,12 @@ impl Flags {
         (!self.words.is_empty()).then(|| text(&self.words.join(" ".as_ref())))
     }
 
+    pub(crate) fn has_prompt(&self) -> bool {
+        !self.words.is_empty() || self.pipe || self.prompt_file.is_some()
+    }
+
     pub(crate) fn is_repl(&self) -> bool {
-        self.words.is_empty()
-            && !self.pipe
+        !self.has_prompt()
             && !self.finish
             && !self.acp
             && self.chore.is_none()
@@ -274,6 +306,9 @@ impl Flags {
         settings.permission_mode = self.permission_mode;
         settings.allow.clone_from(&self.allow);
         settings.deny.clone_from(&self.deny);
+        for file in &self.mcp_config {
+            settings.add_mcp_file(file).map_err(Failure::usage)?;
+        }
         Ok(settings)
     }
 }

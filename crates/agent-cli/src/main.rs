@@ -13,9 +13,9 @@ use std::future::pending;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use agent_coder::{CoderError, SavedSessions, doctor, load_answer_format, load_config};
+use agent_coder::{Coder, CoderError, SavedSessions, doctor, load_answer_format, load_config};
 use agent_config::{Config, Environment, Folders, Trust};
-use agent_terminal::{Exit, Output, Terminal, read_stdin, stdin_has_data};
+use agent_terminal::{Exit, Output, Terminal, read_prompt_file, read_stdin};
 use clap::{CommandFactory, Parser};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,21 +28,23 @@ fn main() -> ExitCode {
         Ok(flags) => flags,
         Err(error) => return explain_usage(&error).into(),
     };
-    let terminal =
-        Terminal::new(flags.output).plain(flags.plain).json_answers(flags.output_schema.is_some());
+    let terminal = Terminal::new(flags.output)
+        .plain(flags.plain)
+        .quiet(flags.quiet)
+        .json_answers(flags.output_schema.is_some());
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => return terminal.fail(Exit::Failed, format!("cannot start: {error}")).into(),
     };
     let ran = run(&flags, &terminal, &runtime);
-    let exit = ran.unwrap_or_else(|failure| terminal.fail(failure.exit, failure.message));
+    let exit = ran.unwrap_or_else(|failure| failure.report(&terminal));
     // A thread may still be blocked on stdin, a name look-up or a dead disk.
     runtime.shutdown_background();
     exit.into()
 }
 
 fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Failure> {
-    if flags.chore.is_some() && (flags.words().is_some() || flags.pipe) {
+    if flags.chore.is_some() && flags.has_prompt() {
         return Err(Failure::usage(
             "a word of the prompt was taken for a command; quote the prompt",
         ));
@@ -51,11 +53,16 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
         terminal.print(text);
         return Ok(Exit::Completed);
     }
+    if let Some(folder) = &flags.folder {
+        std::env::set_current_dir(folder)
+            .map_err(|error| Failure::usage(format!("-C {}: {error}", folder.display())))?;
+    }
     let folder = std::env::current_dir()
         .map_err(|error| Failure::failed(format!("the working folder cannot be used: {error}")))?;
     // The password file knows the home folder where HOME is not set, as in some services.
     let home = std::env::home_dir().map(|home| ("HOME".into(), home.into()));
-    let environment = Environment::new(std::env::vars_os().chain(home));
+    let moved = flags.folder.is_some().then(|| ("PWD".into(), folder.clone().into()));
+    let environment = Environment::new(std::env::vars_os().chain(home).chain(moved));
     let folders = Folders::find(&folder, &environment).map_err(CoderError::from)?;
     let log_file = (flags.is_repl() && terminal.can_ask()).then(|| folders.log_file());
     terminal.start_logging(&environment, log_file.as_deref());
@@ -64,7 +71,7 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
 
     if let Some(Chore::Sessions(chore)) = &flags.chore {
         let saved = SavedSessions::new(&folder, folders.data())?;
-        return runtime.block_on(sessions::run(chore, &saved, terminal));
+        return runtime.block_on(sessions::run(chore, &saved, flags.output, terminal));
     }
     // An editor logs in by adding `--login` to the command that it has been given.
     if flags.acp && flags.providers.is_none() {
@@ -83,9 +90,11 @@ fn run(flags: &Flags, terminal: &Terminal, runtime: &Runtime) -> Result<Exit, Fa
     let Some(Chore::Doctor(own)) = &flags.chore else {
         return runtime.block_on(converse(flags, &config, terminal));
     };
-    config.warnings().iter().for_each(|warning| terminal.warn(warning));
+    let coder =
+        app::from_flags(flags)(Coder::builder(&folder).config(config).person(terminal.clone()));
+    let coder = if flags.model.mock || own.mock { coder.demo() } else { coder };
     let show = |part| terminal.print(format!("{part}\n"));
-    runtime.block_on(doctor(&config, flags.model.mock || own.mock, show))?;
+    runtime.block_on(unless_stopped(async { Ok(doctor(coder, show).await?) }))?;
     Ok(Exit::Completed)
 }
 
@@ -94,19 +103,33 @@ async fn converse(
     config: &Arc<Config>,
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
-    // Before any signal is caught, since the file may be a pipe that never ends.
+    // Before any signal is caught, since either file may be a pipe that never ends.
     let answer_format = (flags.output_schema.as_deref().map(load_answer_format).transpose())
         .map_err(|error| Failure::usage(format!("--output-schema {error}")))?;
+    let words = match &flags.prompt_file {
+        Some(path) => read_prompt_file(path).map_err(|error| {
+            Failure::usage(format!("--prompt-file {}: {error}", path.display()))
+        })?,
+        None => flags.words().unwrap_or_default(),
+    };
     let setting_up = async {
-        let prompt = prompt(flags, terminal).await?;
-        Ok::<_, Failure>((prompt, app::start(flags, config, answer_format, terminal).await?))
+        let piped =
+            if flags.pipe { Some(read_stdin().await.map_err(Failure::usage)?) } else { None };
+        if flags.has_prompt() && piped.iter().chain([&words]).all(|part| part.trim().is_empty()) {
+            return Err(Failure::usage(
+                "the prompt is empty; give it as words, in a file, or on stdin with -p",
+            ));
+        }
+        Ok((piped, app::start(flags, config, answer_format, terminal).await?))
     };
     // Stdin, a key command or a local server can take long, and the terminal is not yet listening.
-    let (prompt, app) = unless_stopped(setting_up).await?;
-    Ok(match prompt {
-        Some(prompt) => terminal.run_once(app, prompt).await,
-        None if flags.finish => terminal.finish_turn(app).await,
-        None => terminal.repl(app).await,
+    let (piped, app) = unless_stopped(setting_up).await?;
+    Ok(if flags.has_prompt() {
+        terminal.run_words(app, &words, piped.as_deref()).await
+    } else if flags.finish {
+        terminal.finish_turn(app).await
+    } else {
+        terminal.repl(app).await
     })
 }
 
@@ -122,25 +145,7 @@ async fn unless_stopped<T>(work: impl Future<Output = Result<T, Failure>>) -> Re
 async fn stopped_by(number: i32) -> Failure {
     let Ok(mut listener) = signal(SignalKind::from_raw(number)) else { return pending().await };
     listener.recv().await;
-    Failure { exit: Exit::Signal(number as u8), message: "stopped before the turn began".into() }
-}
-
-/// The prompt of the one turn to run, or `None` for the REPL and `--finish`.
-async fn prompt(flags: &Flags, terminal: &Terminal) -> Result<Option<String>, Failure> {
-    if flags.is_repl() || flags.finish {
-        return Ok(None);
-    }
-    let mut parts = Vec::from_iter(flags.words());
-    if flags.pipe {
-        parts.push(read_stdin().await.map_err(Failure::usage)?);
-    } else if stdin_has_data() {
-        terminal.warn("stdin has data that was not read; pass -p to add it to the prompt");
-    }
-    parts.retain(|part| !part.trim().is_empty());
-    if parts.is_empty() {
-        return Err(Failure::usage("the prompt is empty; give it as words, or on stdin with -p"));
-    }
-    Ok(Some(parts.join("\n\n")))
+    Failure::new(Exit::Signal(number as u8), "stopped before the turn began")
 }
 
 /// The manual page or a completion script, if that is what was asked for.
@@ -161,12 +166,14 @@ fn reference(flags: &Flags) -> Option<String> {
     String::from_utf8(text).ok()
 }
 
-/// Shows help, the version or a mistake. A script that asked for JSON lines still gets its result.
+/// Shows help, the version or a mistake. A script that asked for JSON still gets its result.
 fn explain_usage(error: &clap::Error) -> Exit {
     let arguments: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
-    let wants_jsonl = arguments.iter().any(|word| word == "--output=jsonl")
-        || arguments.windows(2).any(|pair| pair == ["--output", "jsonl"]);
-    if error.use_stderr() && wants_jsonl {
+    let wants_json = ["json", "jsonl"].into_iter().any(|format| {
+        arguments.contains(&format!("--output={format}").into())
+            || arguments.windows(2).any(|pair| pair == ["--output", format])
+    });
+    if error.use_stderr() && wants_json {
         let text = error.to_string();
         return Terminal::new(Output::Jsonl)
             .fail(Exit::Usage, text.trim_start_matches("error: ").trim_end());

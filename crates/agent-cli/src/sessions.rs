@@ -2,8 +2,9 @@
 
 use agent_coder::{CoderError, SavedSessions, WhichSession};
 use agent_session::commands::list_line;
-use agent_session::store::export;
-use agent_terminal::{Exit, Terminal};
+use agent_session::store::{Summary, export};
+use agent_terminal::{Exit, Output, Terminal};
+use serde_json::{Value, json};
 
 use crate::Failure;
 use crate::flags::{ExportFormat, SessionChore};
@@ -11,20 +12,33 @@ use crate::flags::{ExportFormat, SessionChore};
 pub(crate) async fn run(
     chore: &SessionChore,
     saved: &SavedSessions,
+    default_output: Output,
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
     match chore {
-        SessionChore::List { all, limit } => {
+        SessionChore::List { all, limit, output } => {
             let limit = limit.get() as usize;
             let listed =
                 if *all { saved.list_all(limit).await? } else { saved.list(limit).await? };
-            for summary in &listed {
+            let line = |summary: &Summary| {
                 let place = all.then(|| format!("  [{}]", summary.header.owner));
-                terminal.print(format!("{}{}\n", list_line(summary), place.unwrap_or_default()));
+                format!("{}{}\n", list_line(summary), place.unwrap_or_default())
+            };
+            match output.unwrap_or(default_output) {
+                Output::Json => {
+                    terminal.print(format!("{}\n", Value::from_iter(listed.iter().map(as_json))))
+                }
+                Output::Jsonl => {
+                    listed.iter().for_each(|it| terminal.print(format!("{}\n", as_json(it))))
+                }
+                _ if listed.is_empty() => {
+                    terminal.warn("no session is saved here; --all lists those of every folder");
+                }
+                _ => listed.iter().for_each(|it| terminal.print(line(it))),
             }
-            if listed.is_empty() {
-                terminal.warn("no session is saved here; --all lists those of every folder");
-            }
+        }
+        SessionChore::Import { file, id } => {
+            terminal.print(format!("{}\n", saved.import(file, id.clone()).await?));
         }
         SessionChore::Show { id } | SessionChore::Export { id, .. } => {
             let log =
@@ -45,4 +59,11 @@ pub(crate) async fn run(
         }
     }
     Ok(Exit::Completed)
+}
+
+fn as_json(Summary { header, updated, .. }: &Summary) -> Value {
+    json!({
+        "id": header.id, "title": header.title, "folder": header.owner,
+        "created": header.created, "updated": updated,
+    })
 }

@@ -23,18 +23,22 @@ use agent_session::{Context, JobNotices, Receipts, Session, SessionBuilder, Sess
 
 use crate::builder::{ModelChoice, Opening, Storage};
 use crate::filtered::SetAsideFiltered;
+use crate::guards::{Guards, RememberGuards};
+use crate::mcp_check::McpCheck;
 use crate::mcp_host::McpHost;
 use crate::modes::WithAutoTip;
 use crate::notices::{AddedFolders, SandboxNotice};
 use crate::notifying::Notifying;
 use crate::processes::Processes;
 use crate::redact_keys::RedactSavedKeys;
+use crate::strict::CheckSetUp;
 use crate::tools::{self, ToolChoice};
 use crate::unsaved::SaveAndReload;
 use crate::vendor_notices::VendorNotices;
+use crate::warnings::Warnings;
 use crate::{
-    Coder, CoderBuilder, CoderError, SavedSessions, login, sandbox, settings, status,
-    sub_agent_model,
+    Coder, CoderBuilder, CoderError, SavedSessions, Warning, WarningKind, login, sandbox, settings,
+    status, sub_agent_model,
 };
 
 /// How long a failing provider is waited for, unless the settings count retries.
@@ -45,9 +49,41 @@ struct Assembly {
     recipe: CoderBuilder,
     config: Arc<Config>,
     saved: Option<SavedSessions>,
+    /// The session's earlier guards, if the recipe keeps them.
+    kept: Option<Guards>,
+    warnings: Warnings,
 }
 
-pub(crate) async fn start(mut recipe: CoderBuilder) -> Result<Coder, CoderError> {
+pub(crate) async fn start(recipe: CoderBuilder) -> Result<Coder, CoderError> {
+    prepare(recipe).await?.join().await
+}
+
+/// What a coder from `recipe` would lack before its first request. It starts the MCP servers and
+/// stops them again, and runs no hook.
+pub(crate) async fn check_set_up(recipe: CoderBuilder) -> Result<Vec<Warning>, CoderError> {
+    let assembly = prepare(recipe).await?;
+    let Assembly { config, warnings, .. } = &assembly;
+    let (skills, shell) = (assembly.skills(), assembly.shell());
+    assembly.definitions();
+    assembly.command_hooks();
+    warnings.warn_of_set_up(
+        WarningKind::Sandbox,
+        sandbox::lost_under(&assembly.policy(&shell, &skills)),
+    );
+    let mcp = McpCheck {
+        choice: ToolChoice::new(config, &assembly.recipe)?,
+        servers: assembly.start_servers(&shell, None),
+    };
+    mcp.wait_for_starts().await;
+    warnings.warn_of_set_up(
+        WarningKind::Mcp,
+        [mcp.missing_servers().await, mcp.missing_tools()].concat(),
+    );
+    mcp.servers.stop().await;
+    Ok(warnings.latest())
+}
+
+async fn prepare(mut recipe: CoderBuilder) -> Result<Assembly, CoderError> {
     if matches!(recipe.model, ModelChoice::FromConfig) && recipe.config.is_none() {
         return Err(CoderError::invalid(
             "there is no model; give the builder a provider or a config",
@@ -65,19 +101,26 @@ pub(crate) async fn start(mut recipe: CoderBuilder) -> Result<Coder, CoderError>
         Storage::Unsaved => None,
     };
     let saved = data_folder.map(|data| SavedSessions::new(config.folder(), data)).transpose()?;
-    Assembly { recipe, config, saved }.join().await
+    let kept = match (&saved, &recipe.opening) {
+        (Some(saved), Opening::Resume(which) | Opening::Fork(which)) if recipe.keeps_guards => {
+            Guards::noted_in(&saved.read(which).await?)?
+        }
+        _ => None,
+    };
+    recipe.is_strict |= kept.as_ref().is_some_and(|kept| kept.strict);
+    let warnings = Warnings::new(recipe.person.clone());
+    warnings.warn_of_set_up(WarningKind::Settings, config.warnings());
+    Ok(Assembly { recipe, config, saved, kept, warnings })
 }
 
 impl Assembly {
     async fn join(&self) -> Result<Coder, CoderError> {
         let (config, folder) = (&self.config, self.config.folder());
-        self.warn(config.warnings());
-        let choice = ToolChoice::new(config, &self.recipe)?;
+        let mut choice = ToolChoice::new(config, &self.recipe)?;
+        self.kept.iter().flat_map(|kept| &kept.tools).for_each(|names| choice.narrow_to(names));
         let (skills, definitions) = (self.skills(), self.definitions());
 
-        let variables = config.child_environment().into_iter().chain(self.recipe.variables.clone());
-        let writable = [config.cache_folders(), self.recipe.added_folders.clone()].concat();
-        let shell = Shell::new(folder, variables).with_writable_folders(writable);
+        let shell = self.shell();
         let (permissions, hooks) = self.permissions_and_hooks(&shell, &skills);
         let (saved, person) = (self.saved.as_ref(), self.recipe.person.clone());
         let shell = shell.with_namespaces(sandbox::Rules::new(&permissions, config, saved, person));
@@ -100,15 +143,20 @@ impl Assembly {
         let context = if choice.offers("skill") { skills.add_to(context) } else { context };
 
         let (servers, commands) = (self.start_servers(&shell, hooks.clone()), Commands::new());
+        let guards = self.remember_guards(permissions.policy(), &choice);
+        let mcp_check = McpCheck { servers: servers.clone(), choice: choice.clone() };
+        let check = CheckSetUp::new(self.warnings.clone(), mcp_check, self.recipe.is_strict);
+        let checks = RunOptions::new().hook(guards.clone()).hook(check);
         let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
         let receipts = Receipts::new(folder, Some(&shell));
         // The model is chosen once the session is open, since a resumed one has a say in that.
         let session = Session::builder(Demo::new())
             .options(RunOptions::new().hook(receipts.clone()))
-            .options(self.run_options(tools, &permissions, hooks.as_ref(), &shell, mcp))
+            .options(self.run_options(tools, checks, &permissions, hooks.as_ref(), &shell, mcp))
             .prompt_context(context)
             .on_reset(move || workspace.forget_reads());
         let session = self.open(self.with_checkpoints(session, &shell)).await?;
+        guards.compare(&session.notes());
         let switch = self.choose_model(&session).await?;
 
         if let Some(switch) = &switch {
@@ -123,10 +171,13 @@ impl Assembly {
         }
         commands.add(permissions.command());
         commands.add(status::command(config.clone(), switch.clone(), permissions.policy().clone()));
-        commands.add(skills::init_command(folder));
         commands.add(skills::remember_command(folder));
+        let built_in = commands.list().len();
+        commands.add(skills::init_command(folder));
         skills.add_commands(&commands);
-        self.warn(definitions.add_commands(&commands));
+        definitions.add_commands(&commands).iter().for_each(|it| self.recipe.person.warn(it));
+        let prompt_commands =
+            commands.list()[built_in..].iter().map(|it| it.name().into()).collect();
 
         let person = self.recipe.person.clone();
         let processes = Processes::new(session.clone(), shell.clone(), servers, hooks, person);
@@ -138,6 +189,9 @@ impl Assembly {
             permissions,
             switch,
             receipts,
+            prompt_commands,
+            warnings: self.warnings.clone(),
+            is_strict: self.recipe.is_strict,
             buffers: self.recipe.buffers.clone(),
             config: Some(config.clone()),
             shell: Some(shell),
@@ -147,12 +201,33 @@ impl Assembly {
         })
     }
 
+    fn shell(&self) -> Shell {
+        let config = &self.config;
+        let variables = config.child_environment().into_iter().chain(self.recipe.variables.clone());
+        let writable = [config.cache_folders(), self.recipe.added_folders.clone()].concat();
+        Shell::new(config.folder(), variables).with_writable_folders(writable)
+    }
+
+    fn remember_guards(&self, policy: &Policy, choice: &ToolChoice) -> RememberGuards {
+        RememberGuards {
+            policy: policy.clone(),
+            tools: choice.names.clone(),
+            is_strict: self.recipe.is_strict,
+            has_chosen_mode: self.recipe.mode.is_some(),
+            warnings: self.warnings.clone(),
+            person: self.recipe.person.clone(),
+            noted: Arc::default(),
+        }
+    }
+
     /// Hooks run in the order in which they are added here. Permissions judge last, so that nobody
     /// is asked about a call that another hook denies. An editor's text is saved after them, and
-    /// the session adds checkpoints after that, so that a denied call costs neither.
+    /// the session adds checkpoints after that, so that a denied call costs neither. The `checks`
+    /// of the set-up follow the budget, whose time limit then covers their wait for MCP servers.
     fn run_options(
         &self,
         tools: RunOptions,
+        checks: RunOptions,
         permissions: &Permissions,
         hooks: Option<&CommandHooks>,
         shell: &Shell,
@@ -162,6 +237,7 @@ impl Assembly {
             .context(self.recipe.person.clone())
             .max_rounds(self.config.max_rounds())
             .hook(self.config.budget())
+            .and(checks)
             .hook(RedactSavedKeys(self.config.clone()));
         options = match self.config.get(|it| &it.max_retries) {
             Some(retries) => options.max_retries(retries),
@@ -174,7 +250,10 @@ impl Assembly {
             // The vendor runs its searches, so a rule can only keep the tool from being offered.
             match permissions.policy().judge("web_search", &Effects::none()) {
                 Ruling::Allow => options = options.tool(VendorTool::WebSearch),
-                _ => self.warn(["web search is off, since a deny or ask rule names it"]),
+                _ => self.warnings.warn_of_set_up(
+                    WarningKind::Settings,
+                    ["web search is off, since a deny or ask rule names it"],
+                ),
             }
         }
         let config = self.config.clone();
@@ -212,6 +291,7 @@ impl Assembly {
                 person.warn(&shortfall);
             }
         };
+        self.warnings.list_of_set_up(WarningKind::Sandbox, sandbox::lost_under(&policy));
         sandbox_follows(policy.mode());
         let approver = WithAutoTip::new(self.recipe.person.clone(), policy.clone());
         let permissions = Permissions::new(policy)
@@ -222,7 +302,9 @@ impl Assembly {
     }
 
     fn command_hooks(&self) -> Option<CommandHooks> {
-        let hooks = self.config.command_hooks()?;
+        let (hooks, warnings) = (self.config.command_hooks()?, self.warnings.clone());
+        warnings.warn_of_set_up(WarningKind::Hook, hooks.missing_scripts());
+        let hooks = hooks.with_failure_listener(move |why| warnings.list(WarningKind::Hook, why));
         Some(match self.saved.clone() {
             Some(saved) => hooks.with_transcripts(move |id| saved.log_path(id)),
             None => hooks,
@@ -234,6 +316,9 @@ impl Assembly {
             self.config.policy().allow(self.recipe.allow.clone()).deny(self.recipe.deny.clone());
         if let Some(mode) = self.recipe.mode {
             policy = policy.mode(mode);
+        }
+        if let Some(kept) = &self.kept {
+            policy = kept.add_to(policy, &*self.recipe.person);
         }
         for folder in &self.recipe.added_folders {
             policy = policy.add_folder(folder).protect(folder.join(".claude"));
@@ -250,7 +335,7 @@ impl Assembly {
             return Skills::default();
         }
         let skills = Skills::load(self.config.skill_folders());
-        self.warn(skills.warnings());
+        self.warnings.warn_of_set_up(WarningKind::Definition, skills.warnings());
         skills
     }
 
@@ -259,7 +344,7 @@ impl Assembly {
             return Definitions::default();
         }
         let definitions = Definitions::load(self.config.definition_folders());
-        self.warn(definitions.warnings());
+        self.warnings.warn_of_set_up(WarningKind::Definition, definitions.warnings());
         definitions
     }
 
@@ -267,10 +352,10 @@ impl Assembly {
     /// and so no other models to choose from.
     fn task(&self, definitions: &Definitions, switch: Arc<OnceLock<Arc<ModelSwitch>>>) -> Task {
         let task = Task::new().with_agents(definitions.agents());
-        let (config, person) = (self.config.clone(), self.recipe.person.clone());
+        let (config, warnings) = (self.config.clone(), self.warnings.clone());
         task.with_models(move |wanted, parent| {
             let models = switch.get().map(|switch| switch.models());
-            sub_agent_model::find(config.clone(), models, person.clone(), wanted, parent)
+            sub_agent_model::find(config.clone(), models, warnings.clone(), wanted, parent)
         })
     }
 
@@ -326,7 +411,9 @@ impl Assembly {
 
     async fn open(&self, session: SessionBuilder) -> Result<Session, CoderError> {
         match (&self.saved, &self.recipe.opening) {
-            (Some(saved), opening) => saved.open(session, opening, &*self.recipe.person).await,
+            (Some(saved), opening) => {
+                saved.open(session, opening, &*self.recipe.person, &self.warnings).await
+            }
             (None, Opening::New) => Ok(session.build()?),
             (None, _) => Err(SessionError::NoStore.into()),
         }
@@ -344,11 +431,7 @@ impl Assembly {
         }
         let is_demo = matches!(self.recipe.model, ModelChoice::Demo);
         let switch = ModelSwitch::start(&self.config, session, is_demo).await?;
-        self.warn(switch.warning());
+        switch.warning().into_iter().for_each(|warning| self.recipe.person.warn(warning));
         Ok(Some(switch))
-    }
-
-    fn warn(&self, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
-        warnings.into_iter().for_each(|warning| self.recipe.person.warn(warning.as_ref()));
     }
 }

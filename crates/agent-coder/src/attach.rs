@@ -5,9 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agent_builtins::{read_picture, read_text};
-use agent_loop::{Content, Document, Image, Input};
+use agent_loop::{Content, Document, Effect, Image, Input};
+use agent_permissions::Ruling;
 
-use crate::{Coder, CommandError, dropped};
+use crate::{Coder, CommandError, Origin, dropped};
 
 /// How much of a text file is attached. The model can read the rest.
 const MAX_TEXT_BYTES: usize = 100_000;
@@ -62,8 +63,20 @@ impl Coder {
 
     /// Attaches each file that `typed` mentions. An `@word` that names no file is only a word.
     pub(crate) fn attach(&self, typed: &str) -> Prompt {
-        let (mut prompt, mut seen) =
-            (Prompt { input: typed.into(), notes: Vec::new() }, Vec::new());
+        let mut input = typed.into();
+        let added = self.attach_mentioned(&mut input, typed, Origin::Typed).into_iter();
+        let notes = added.map(|(Added::Whole(note) | Added::Lacking(note))| note).collect();
+        Prompt { input, notes }
+    }
+
+    /// Adds to `input` each file that `typed` mentions.
+    pub(crate) fn attach_mentioned(
+        &self,
+        input: &mut Input,
+        typed: &str,
+        origin: Origin,
+    ) -> Vec<Added> {
+        let (mut added, mut seen) = (Vec::new(), Vec::new());
         let file = |name: &str| {
             Some((name.to_owned(), self.mentioned_path(name).filter(|path| path.is_file())?))
         };
@@ -74,17 +87,17 @@ impl Coder {
                 continue;
             }
             if seen.len() == MAX_ATTACHMENTS {
-                prompt.notes.push(too_many());
+                added.push(Added::Lacking(too_many()));
                 break;
             }
             seen.push(path.clone());
-            let loaded = self.check_is_allowed(&path).and_then(|()| self.load(&path));
-            prompt.notes.push(match add(&mut prompt.input, &name, loaded) {
-                Added::Whole => format!("attached {name}"),
-                Added::WithNote(note) => note,
+            let allowed = self.check_is_allowed(&path).and_then(|()| match origin {
+                Origin::Typed => Ok(()),
+                _ => self.check_needs_no_approval(&path),
             });
+            added.push(add(input, &name, allowed.and_then(|()| self.load(&path))));
         }
-        prompt
+        added
     }
 
     /// Adds to `input` what a person has attached in a front end's own way, under the same rules and
@@ -94,7 +107,7 @@ impl Coder {
         let mut prompt = Prompt { input, notes };
         for one in attached.into_iter().take(MAX_ATTACHMENTS) {
             let (name, loaded) = (one.name.clone(), self.load_attached(one).await);
-            if let Added::WithNote(note) = add(&mut prompt.input, &name, loaded) {
+            if let Added::Lacking(note) = add(&mut prompt.input, &name, loaded) {
                 prompt.notes.push(note);
             }
         }
@@ -139,6 +152,14 @@ impl Coder {
                 Err(format!("the rule {rule} forbids it; /permissions changes rules").into())
             }
             None => Ok(()),
+        }
+    }
+
+    /// A script's words may quote a stranger, so naming a file there approves nothing.
+    fn check_needs_no_approval(&self, path: &Path) -> Result<(), CommandError> {
+        match self.permissions.policy().judge("read", &Effect::Read(path.into()).into()) {
+            Ruling::Allow => Ok(()),
+            _ => Err("reading it needs approval; allow it with a `read` rule or --add-dir".into()),
         }
     }
 
@@ -220,10 +241,11 @@ enum Attachment {
 
 type Loaded = Result<Attachment, CommandError>;
 
-enum Added {
-    Whole,
-    /// Only a part was added, or nothing, as this tells the user.
-    WithNote(String),
+/// What became of a file, with the line that tells the user.
+pub(crate) enum Added {
+    Whole(String),
+    /// Only a part was added, or nothing.
+    Lacking(String),
 }
 
 fn add(input: &mut Input, name: &str, loaded: Loaded) -> Added {
@@ -234,10 +256,13 @@ fn add(input: &mut Input, name: &str, loaded: Loaded) -> Added {
             let part = if is_cut { "the start of " } else { "" };
             (Content::text(format!("\n\nThis is {part}{name}:\n<file>\n{text}\n</file>")), is_cut)
         }
-        Err(why) => return Added::WithNote(format!("not attached: {name}: {why}")),
+        Err(why) => return Added::Lacking(format!("not attached: {name}: {why}")),
     };
     *input = [input.content(), &[content]].concat().into();
-    if is_cut { Added::WithNote(format!("attached the start of {name}")) } else { Added::Whole }
+    match is_cut {
+        true => Added::Lacking(format!("attached the start of {name}")),
+        false => Added::Whole(format!("attached {name}")),
+    }
 }
 
 fn too_many() -> String {

@@ -53,6 +53,8 @@ pub struct CoderBuilder {
     pub(crate) options: RunOptions,
     pub(crate) storage: Storage,
     pub(crate) opening: Opening,
+    pub(crate) keeps_guards: bool,
+    pub(crate) is_strict: bool,
     pub(crate) has_undo: bool,
     pub(crate) has_project_context: bool,
 }
@@ -98,6 +100,8 @@ impl CoderBuilder {
             options: RunOptions::new(),
             storage: Storage::FromConfig,
             opening: Opening::New,
+            keeps_guards: false,
+            is_strict: false,
             has_undo: true,
             has_project_context: true,
         }
@@ -127,6 +131,12 @@ impl CoderBuilder {
     /// Leaves out the state of git, rules files, skills, and defined commands and sub-agents.
     pub fn without_project_context(self) -> Self {
         Self { has_project_context: false, ..self }
+    }
+
+    /// Makes any [warning](Coder::warnings) fail the turn with [`CoderError::Strict`], before the
+    /// next request. The first turn then waits up to a minute for the MCP servers.
+    pub fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
     }
 
     /// Reads the folder, opens the session and starts the MCP servers. It needs a tokio runtime
@@ -228,6 +238,13 @@ impl CoderBuilder {
     /// Goes on in a copy of a saved session.
     pub fn fork(self, which: WhichSession) -> Self {
         Self { opening: Opening::Fork(which), ..self }
+    }
+
+    /// Adds the guards that the resumed or forked session last ran under: its deny and ask rules,
+    /// its choice of tools, [`strict`](Self::strict), and its mode if that is the stricter. Use it
+    /// before [`Coder::finish_turn`]. Without it, any that are gone are a warning.
+    pub fn keep_guards(self) -> Self {
+        Self { keeps_guards: true, ..self }
     }
 
     /// Takes no checkpoints, so an undo restores no file.

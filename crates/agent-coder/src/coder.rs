@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_builtins::{Buffers, Shell};
 use agent_config::{Config, ModelSwitch};
@@ -15,7 +16,8 @@ use agent_session::{Receipt, Receipts, Session};
 use crate::person::Nobody;
 use crate::processes::Processes;
 use crate::unsaved::reload_all;
-use crate::{CoderBuilder, CoderError, Ending, Person};
+use crate::warnings::Warnings;
+use crate::{CoderBuilder, CoderError, Ending, Person, Warning};
 
 /// A coding agent at work in one folder. Clones are handles to the same one, and dropping the last
 /// closes it in the background. Any number can run in one process.
@@ -26,6 +28,10 @@ pub struct Coder {
     pub(crate) permissions: Permissions,
     pub(crate) first_mode: Mode,
     pub(crate) receipts: Receipts,
+    pub(crate) warnings: Warnings,
+    pub(crate) is_strict: bool,
+    /// The names of the slash commands that make a prompt, those of MCP servers aside.
+    pub(crate) prompt_commands: Arc<[String]>,
     pub(crate) person: Arc<dyn Person>,
     pub(crate) buffers: Option<Buffers>,
     /// What `~` means in a mention.
@@ -72,6 +78,17 @@ impl Coder {
         self.permissions.unapproved()
     }
 
+    /// Each part of the set-up that was lost, as the coder started or in the latest turn. The
+    /// person has been told of them already.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings.latest()
+    }
+
+    /// How long the settings let a turn take.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.config.as_ref()?.max_time()
+    }
+
     /// Takes back the latest turn and its changes to files, without asking. Returns what was done
     /// to the files, or `None` if there is no turn to take back.
     pub async fn undo(&self) -> Result<Option<Restore>, CoderError> {
@@ -111,16 +128,31 @@ impl Coder {
         self.shell.as_ref().map_or(0, Shell::running_jobs)
     }
 
+    /// Ends the background jobs, for a front end that has run its last turn and cannot close yet.
+    pub async fn stop_jobs(&self) {
+        if let (Some(shell), Some(_), 1..) = (&self.shell, &self.processes, self.running_jobs()) {
+            self.warn_of_running_jobs();
+            shell.stop_jobs().await;
+        }
+    }
+
     /// Aborts any turn and lets it save, then ends all jobs and MCP servers. They are gone when
-    /// this returns, even if it says that the session could not be saved.
+    /// this returns, even if it says that the session could not be saved, or that a
+    /// [strict](CoderBuilder::strict) coder had a warning at any time.
     pub async fn close(&self) -> Result<(), CoderError> {
+        self.warn_of_running_jobs();
+        match &self.processes {
+            Some(processes) => processes.close().await?,
+            None => self.session.close().await?,
+        }
+        let lost = self.warnings.first_ever().filter(|_| self.is_strict);
+        lost.map_or(Ok(()), |warning| Err(CoderError::Strict(warning)))
+    }
+
+    fn warn_of_running_jobs(&self) {
         if let (Some(_), jobs @ 1..) = (&self.processes, self.running_jobs()) {
             let noun = if jobs == 1 { "job" } else { "jobs" };
             self.person.warn(&format!("killing {jobs} background {noun} that had not finished"));
-        }
-        match &self.processes {
-            Some(processes) => Ok(processes.close().await?),
-            None => Ok(self.session.close().await?),
         }
     }
 }
@@ -136,6 +168,9 @@ impl Coder {
             permissions: Permissions::new(Policy::builder("/").mode(Mode::Bypass).build()),
             first_mode: Mode::Ask,
             receipts: Receipts::new("/", None),
+            warnings: Warnings::new(Arc::new(Nobody)),
+            is_strict: false,
+            prompt_commands: Arc::default(),
             person: Arc::new(Nobody),
             buffers: None,
             home: None,

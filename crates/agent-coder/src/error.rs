@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use agent_config::ConfigError;
 use agent_loop::ToolsetError;
 use agent_session::SessionError;
-use agent_session::store::StoreError;
+use agent_session::store::{SessionId, StoreError};
 
-/// A failure outside any turn. The message says what to do next.
+use crate::Warning;
+
+/// A failure of the coder, and not of its model. The message says what to do next.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CoderError {
@@ -39,12 +41,35 @@ pub enum CoderError {
     /// A [`login`](crate::login()) came to nothing, for this reason.
     #[error("no key was saved: {0}")]
     NoKeySaved(String),
+    /// A [strict](crate::CoderBuilder::strict) coder has lost this part of its set-up.
+    #[error("a strict run needs all of its set-up: {}", .0.message)]
+    Strict(Warning),
+    /// A file is not an exported session.
+    #[error("cannot import {}: {why}. Make it with `sessions export --format jsonl`", .path.display())]
+    #[non_exhaustive]
+    Import {
+        /// The file, as it was given.
+        path: PathBuf,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// A session cannot be imported, since a saved one has this id.
+    #[error("there is a session `{0}` already; delete it, or import under another id with --id")]
+    IdTaken(SessionId),
 }
 
 impl CoderError {
     /// Whether the cure is to set up a key, as [`login`](crate::login()) does.
     pub fn needs_login(&self) -> bool {
         matches!(self, Self::Config(ConfigError::NoProvider { .. } | ConfigError::NoKey { .. }))
+    }
+
+    /// Whether the same start may succeed later: a server was not up, or the session was in use.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Config(ConfigError::Unreachable(error)) => error.transient,
+            other => matches!(other, Self::Session(SessionError::Store(StoreError::Locked(_)))),
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -55,14 +55,22 @@ impl Coder {
         })
     }
 
-    fn slash_command(&self, line: &str, origin: Origin) -> SlashCommand {
+    pub(crate) fn slash_command(&self, line: &str, origin: Origin) -> SlashCommand {
         let ui: Arc<dyn Ui> = match origin {
             Origin::Typed | Origin::Editor => Arc::new(Asking(self.person.clone())),
             Origin::Script => Arc::new(Unattended),
         };
         let (commands, session) = (self.commands.clone(), self.session.clone());
         let (buffers, person) = (self.buffers.clone(), self.person.clone());
-        SlashCommand { line: line.into(), commands, session, ui, buffers, person }
+        SlashCommand {
+            line: line.into(),
+            piped: String::new(),
+            commands,
+            session,
+            ui,
+            buffers,
+            person,
+        }
     }
 }
 
@@ -81,6 +89,8 @@ pub enum TextKind {
 /// A line that starts with a slash, ready to run.
 pub struct SlashCommand {
     line: String,
+    /// What follows any prompt that it makes.
+    piped: String,
     commands: Commands,
     session: Session,
     ui: Arc<dyn Ui>,
@@ -89,6 +99,10 @@ pub struct SlashCommand {
 }
 
 impl SlashCommand {
+    pub(crate) fn followed_by(self, piped: &str) -> Self {
+        Self { piped: piped.into(), ..self }
+    }
+
     /// Whether it may run during a turn. If not, hold it back until the turn ends.
     pub fn is_allowed_during_turn(&self) -> bool {
         self.commands.for_line(&self.line).is_some_and(|it| it.is_allowed_during_turn())
@@ -105,9 +119,9 @@ impl SlashCommand {
 
     /// Runs it on a task of its own, so that a user who stops waiting does not leave it half done.
     pub fn run(self) -> impl Future<Output = Result<Action, CommandError>> + use<> {
-        let Self { line, commands, session, ui, buffers, person } = self;
+        let Self { line, piped, commands, session, ui, buffers, person } = self;
         let task = tokio::spawn(async move {
-            let action = commands.handle(&line, &session, ui).await?;
+            let action = commands.handle_followed_by(&line, &piped, &session, ui).await?;
             if matches!(action, Action::Switched(_)) {
                 reload_all(buffers.as_ref(), &*person).await;
             }

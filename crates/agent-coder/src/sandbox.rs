@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use agent_builtins::{Connection, SandboxPaths, SandboxRules, Shell};
 use agent_config::Config;
 use agent_loop::async_trait;
-use agent_permissions::Ruling;
+use agent_permissions::{Mode, Policy, Ruling};
 use agent_session::approval::Permissions;
 
 use crate::{Person, SavedSessions};
@@ -159,6 +159,13 @@ pub(crate) fn shortfall() -> Option<String> {
     Some(format!(
         "the basic sandbox is in force, which has no network and hides no file, because {why}"
     ))
+}
+
+/// The [`shortfall`], if it keeps `policy` from working as it was set up. The basic sandbox is
+/// enough where no rule denies anything.
+pub(crate) fn lost_under(policy: &Policy) -> Option<String> {
+    let is_enough = || Shell::check_sandbox().is_ok() && policy.deny_rules().is_empty();
+    (policy.mode() == Mode::Auto && !is_enough()).then(shortfall).flatten()
 }
 
 /// The row of `/status` and `agent doctor`.

@@ -1,18 +1,25 @@
 //! Finding, opening and deleting saved sessions.
 
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_config::{Environment, Folders};
 use agent_loop::Timestamp;
 use agent_session::checkpoint::prune;
-use agent_session::store::{self, FileStore, Header, ListQuery, Log, SessionId, Store, Summary};
+use agent_session::store::{
+    self, FileStore, Header, ListQuery, Log, SessionId, Store, StoreError, Summary, export,
+};
 use agent_session::sub_agent::owner_of_children;
-use agent_session::{Session, SessionBuilder};
+use agent_session::{Session, SessionBuilder, SessionError};
 
 use crate::builder::Opening;
-use crate::{CoderError, Person};
+use crate::warnings::Warnings;
+use crate::{CoderError, Person, WarningKind};
+
+const MAX_IMPORT_BYTES: u64 = 1 << 30;
 
 /// A saved session.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +29,9 @@ pub enum WhichSession {
     Latest,
     /// The one, of any folder, whose id starts with this.
     Id(SessionId),
+    /// The one with just this id. If there is none, [resuming](crate::CoderBuilder::resume) it
+    /// starts it.
+    Named(SessionId),
 }
 
 /// The sessions in a data folder, as seen from one working folder.
@@ -62,6 +72,30 @@ impl SavedSessions {
         Ok(self.store.read(&self.find(which).await?.id).await?)
     }
 
+    /// Saves the session that was [exported](export::jsonl) to `file` as one of the working folder,
+    /// under `id` or else its own. It replaces none. Its checkpoints do not come with it.
+    pub async fn import(
+        &self,
+        file: &Path,
+        id: Option<SessionId>,
+    ) -> Result<SessionId, CoderError> {
+        let mut log = read_export(file)
+            .map_err(|why| CoderError::Import { path: file.into(), why: why.to_string() })?;
+        let id = id.unwrap_or(log.header.id);
+        (log.header.id, log.header.owner) = (id.clone(), self.owner.clone());
+        let mut lease = match self.store.create(&log.header).await {
+            Err(StoreError::Conflict(id)) => return Err(CoderError::IdTaken(id)),
+            lease => lease?,
+        };
+        let written = lease.append(&log.records).await.and(lease.sync().await);
+        if let Err(error) = written.and(lease.release().await) {
+            // A part of the session would stand in the way of the next try.
+            let _ = self.store.delete(&id).await;
+            return Err(error.into());
+        }
+        Ok(id)
+    }
+
     /// Deletes for good the sessions with these ids or id prefixes, their sub-agents' logs and
     /// their checkpoints. `on_deleted` is called for each, so an error hides none that is gone.
     pub async fn delete(
@@ -91,15 +125,22 @@ impl SavedSessions {
         recipe: SessionBuilder,
         opening: &Opening,
         person: &dyn Person,
+        warnings: &Warnings,
     ) -> Result<Session, CoderError> {
         let recipe = recipe.store(self.store.clone()).owner(&self.owner).open_to_any_owner();
         let (Opening::Resume(which) | Opening::Fork(which)) = opening else {
             return Ok(recipe.build()?);
         };
         if *which == WhichSession::Latest {
-            self.warn_of_later_damaged(person).await?;
+            self.warn_of_later_damaged(warnings).await?;
         }
-        let Header { id, owner, .. } = self.find(which).await?;
+        let Header { id, owner, .. } = match (self.find(which).await, opening) {
+            (
+                Err(CoderError::Session(SessionError::Store(StoreError::NotFound(_)))),
+                Opening::Resume(WhichSession::Named(id)),
+            ) => return Ok(recipe.build_with_id(id.clone())?),
+            (found, _) => found?,
+        };
         // A file that was cut inside its header has no owner.
         if owner != self.owner && !owner.is_empty() {
             person.warn(&format!("session {id} began elsewhere ({owner}), and goes on here"));
@@ -113,14 +154,15 @@ impl SavedSessions {
     }
 
     /// A session with a damaged header has no known folder, so it may be the one that is meant.
-    async fn warn_of_later_damaged(&self, person: &dyn Person) -> Result<(), CoderError> {
+    async fn warn_of_later_damaged(&self, warnings: &Warnings) -> Result<(), CoderError> {
         let since = self.list(1).await?.pop().map_or(Timestamp::from_millis(0), |it| it.updated);
         let unreadable = self.store.unreadable(since).await?.into_iter().map(|it| it.to_string());
         let ownerless = self.owned_by(Some(String::new()), 1).await?.into_iter();
         let cut = ownerless.filter(|it| it.updated >= since);
         let cut = cut.map(|it| format!("{} was cut inside its header", it.header.id));
         for why in unreadable.chain(cut) {
-            person.warn(&format!("a later session is damaged, and was passed over: {why}"));
+            let message = format!("a later session is damaged, and was passed over: {why}");
+            warnings.warn(WarningKind::Session, &message);
         }
         Ok(())
     }
@@ -128,6 +170,7 @@ impl SavedSessions {
     async fn find(&self, which: &WhichSession) -> Result<Header, CoderError> {
         let found = match which {
             WhichSession::Id(start) => store::find(&*self.store, start.as_str()).await?,
+            WhichSession::Named(id) => self.store.describe(id).await?,
             WhichSession::Latest => self.list(1).await?.pop().ok_or(CoderError::NoSavedSession)?,
         };
         Ok(found.header)
@@ -142,6 +185,16 @@ impl SavedSessions {
         query.owner = owner;
         Ok(self.store.list(&query).await?)
     }
+}
+
+fn read_export(file: &Path) -> Result<Log, Box<dyn std::error::Error>> {
+    let mut text = String::new();
+    if File::open(file)?.take(MAX_IMPORT_BYTES).read_to_string(&mut text)? as u64
+        == MAX_IMPORT_BYTES
+    {
+        return Err("it holds 1 GiB or more".into());
+    }
+    Ok(export::from_jsonl(&text)?)
 }
 
 impl fmt::Debug for SavedSessions {

@@ -11,7 +11,8 @@ use agent_session::SessionError;
 use agent_session::commands::{Action, Command};
 use agent_session::definitions::Definitions;
 
-use crate::{CoderError, sandbox};
+use crate::builder::ModelChoice;
+use crate::{CoderBuilder, CoderError, assemble, sandbox};
 
 /// A local server may have to load its model first.
 const TEST_REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -34,13 +35,14 @@ pub(crate) fn command(
     .allow_during_turn()
 }
 
-/// Describes the settings, then tests them with one small request to their model, or to the demo
-/// model if `is_demo`. Each part of the report goes to `show` as soon as it is known.
-pub async fn doctor(
-    config: &Arc<Config>,
-    is_demo: bool,
-    mut show: impl FnMut(String),
-) -> Result<(), CoderError> {
+/// Describes the settings of `recipe`, which needs a [`Config`], and tests them: it starts the MCP
+/// servers, and makes one small request. Each part of the report goes to `show` as soon as it is
+/// known. Each [`Warning`](crate::Warning) goes to the person, and fails a strict recipe.
+pub async fn doctor(recipe: CoderBuilder, mut show: impl FnMut(String)) -> Result<(), CoderError> {
+    let no_config =
+        || CoderError::invalid("there are no settings to test; give the builder a config");
+    let config = &recipe.config.clone().ok_or_else(no_config)?;
+    let (is_demo, is_strict) = (matches!(recipe.model, ModelChoice::Demo), recipe.is_strict);
     let policy = config.policy().build();
     show([config.describe(&policy), sandbox::status_row()].join("\n"));
     for line in config.context().hiding(move |path| policy.hides(path)).describe_rules() {
@@ -48,6 +50,14 @@ pub async fn doctor(
     }
     for line in Definitions::load(config.definition_folders()).describe() {
         show(format!("defined   {line}"));
+    }
+    let warnings = assemble::check_set_up(recipe).await?;
+    show(match warnings.len() {
+        0 => "warnings  none".into(),
+        count => format!("warnings  {count}; a strict run would fail"),
+    });
+    if let Some(first) = warnings.into_iter().next().filter(|_| is_strict) {
+        return Err(CoderError::Strict(first));
     }
 
     let models = Models::new(config.clone(), None);

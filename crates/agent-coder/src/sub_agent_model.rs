@@ -6,7 +6,8 @@ use agent_config::{Config, Models};
 use agent_loop::Provider;
 use agent_loop::providers::{KnownModel, Preset};
 
-use crate::Person;
+use crate::WarningKind;
+use crate::warnings::Warnings;
 
 /// Claude Code's short names for the latest model of a family.
 const FAMILIES: [&str; 3] = ["haiku", "sonnet", "opus"];
@@ -17,7 +18,7 @@ const FAMILIES: [&str; 3] = ["haiku", "sonnet", "opus"];
 pub(crate) async fn find(
     config: Arc<Config>,
     models: Option<Models>,
-    person: Arc<dyn Person>,
+    warnings: Warnings,
     wanted: String,
     parent: Arc<dyn Provider>,
 ) -> Arc<dyn Provider> {
@@ -42,7 +43,8 @@ pub(crate) async fn find(
             }
         }
     };
-    person.warn(&format!("a sub-agent wants the model {wanted}, and uses {id}: {why}"));
+    let message = format!("a sub-agent wants the model {wanted}, and uses {id}: {why}");
+    warnings.warn(WarningKind::Model, &message);
     parent
 }
 

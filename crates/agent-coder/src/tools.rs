@@ -27,9 +27,10 @@ const NAMES: [&str; 13] = [
 ];
 
 /// What the `tools` setting leaves on offer.
+#[derive(Clone)]
 pub(crate) struct ToolChoice {
     /// `None` if `tools` is not set.
-    names: Option<Vec<String>>,
+    pub(crate) names: Option<Vec<String>>,
     is_demo: bool,
 }
 
@@ -63,13 +64,41 @@ impl ToolChoice {
         }
     }
 
-    /// A name in the setting that ends in `*` stands for all that start so.
     pub(crate) fn offers(&self, tool: &str) -> bool {
         let Some(names) = &self.names else { return tool != "echo" || self.is_demo };
-        names.iter().any(|name| {
-            name == tool || name.strip_suffix('*').is_some_and(|start| tool.starts_with(start))
-        })
+        any_stands_for(names, tool)
     }
+
+    /// Leaves only what `others` name too.
+    pub(crate) fn narrow_to(&mut self, others: &[String]) {
+        let own = self.names.as_deref().unwrap_or(others);
+        let mut both: Vec<_> =
+            own.iter().filter(|it| any_stands_for(others, it)).cloned().collect();
+        let more = others.iter().filter(|it| any_stands_for(own, it) && !both.contains(it));
+        both.extend(Vec::from_iter(more.cloned()));
+        self.names = Some(both);
+    }
+
+    /// Whether the setting `names` offers nothing but what `others` do.
+    pub(crate) fn is_within(names: Option<&[String]>, others: &[String]) -> bool {
+        names.is_some_and(|names| names.iter().all(|name| any_stands_for(others, name)))
+    }
+
+    /// The names in the setting that are meant for MCP tools, and stand for none of `tools`.
+    pub(crate) fn mcp_names_not_in(&self, tools: &Toolset) -> Vec<&str> {
+        let is_found = |name: &str| tools.specs().iter().any(|spec| stands_for(name, &spec.name));
+        let names = self.names.iter().flatten().map(String::as_str);
+        names.filter(|name| name.starts_with("mcp__") && !is_found(name)).collect()
+    }
+}
+
+/// A name in the setting that ends in `*` stands for all that start so.
+fn stands_for(name: &str, tool: &str) -> bool {
+    name == tool || name.strip_suffix('*').is_some_and(|start| tool.starts_with(start))
+}
+
+fn any_stands_for(names: &[String], tool: &str) -> bool {
+    names.iter().any(|name| stands_for(name, tool))
 }
 
 pub(crate) fn built_in(

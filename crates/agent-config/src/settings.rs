@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agent_loop::providers::{Api, Thinking};
 use agent_mcp::ServerConfig;
@@ -11,8 +11,9 @@ use agent_permissions::{Mode, Rule};
 use agent_session::command_hooks::HookConfig;
 use serde::Deserialize;
 
-use crate::Amount;
+use crate::file::File;
 use crate::rows::{ModelRow, ProviderRow};
+use crate::{Amount, ConfigError};
 
 /// The settings of one source, such as a file or the flags. What it leaves unset, a weaker source
 /// may set.
@@ -79,6 +80,9 @@ pub struct Settings {
     pub(crate) mcp_servers: BTreeMap<String, ServerConfig>,
     /// Command hooks by event, with the fields of Claude Code's settings.
     pub(crate) hooks: HookConfig,
+    /// The files that [`Self::add_mcp_file`] has read.
+    #[serde(skip)]
+    pub(crate) mcp_files: Vec<PathBuf>,
     // Only Claude Code's files set the rest.
     #[serde(skip)]
     pub(crate) added_folders: Vec<PathBuf>,
@@ -86,6 +90,23 @@ pub struct Settings {
     pub(crate) disable_hooks: Option<bool>,
     #[serde(skip)]
     pub(crate) disabled_servers: Vec<String>,
+}
+
+impl Settings {
+    /// Adds the servers of a file in the form of `.mcp.json`. They need nobody's trust, so the file
+    /// is protected from the model as other settings are.
+    pub fn add_mcp_file(&mut self, path: &Path) -> Result<(), ConfigError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct McpFile {
+            mcp_servers: BTreeMap<String, ServerConfig>,
+        }
+        let missing = || ConfigError::in_file(path, None, "there is no such file");
+        self.mcp_servers
+            .extend(File::read(path)?.ok_or_else(missing)?.json::<McpFile>()?.mcp_servers);
+        self.mcp_files.push(path.into());
+        Ok(())
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]

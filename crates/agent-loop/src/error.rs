@@ -39,6 +39,13 @@ pub enum RunError {
     },
 }
 
+impl RunError {
+    /// Whether the same run may succeed later, as after an outage or a rate limit.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Provider(error) if error.transient)
+    }
+}
+
 impl Serialize for RunError {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let kind = match self {

@@ -18,4 +18,6 @@ pub struct TakeOver {
     /// The calls that were approved in it, as they were shown. One that is made again needs no
     /// second approval.
     pub approved: Vec<ToolCall>,
+    /// The model's latest text in it, which is the outcome's until the model says more.
+    pub text: String,
 }

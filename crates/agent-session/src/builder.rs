@@ -70,6 +70,14 @@ impl SessionBuilder {
         self.finish(journal)
     }
 
+    /// As [`Self::build`], with an id that the caller has chosen. If the store has a session with
+    /// that id, saving fails.
+    pub fn build_with_id(self, id: SessionId) -> Result<Session, SessionError> {
+        let journal = self.new_journal();
+        journal.with_log(|log| log.header.id = id);
+        self.finish(journal)
+    }
+
     /// Goes on with a stored session, and holds its lease until it is closed or dropped.
     pub async fn open(self, id: &SessionId) -> Result<Session, SessionError> {
         let journal = self.open_journal(id).await?;

@@ -32,6 +32,7 @@ mod compaction;
 mod default_commands;
 mod error;
 mod journal;
+mod notes;
 mod observer;
 mod plugin;
 mod recorder;
@@ -47,6 +48,7 @@ pub use coding::{ChangedFile, EndedCommand, Receipt, Receipts};
 pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, definitions, skills};
 pub use compaction::{WindowUse, recall};
 pub use error::SessionError;
+pub use notes::Notes;
 pub use session::Session;
 pub use tree::TurnInfo;
 

@@ -12,7 +12,7 @@ use crate::compaction::Compactor;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
 use crate::store::{Body, Log, SessionId};
-use crate::{SessionBuilder, SessionError, TurnInfo, WindowUse, excerpt};
+use crate::{Notes, SessionBuilder, SessionError, TurnInfo, WindowUse, excerpt};
 
 /// A conversation with context and durability. Clones are handles to the same one.
 #[derive(Clone)]
@@ -91,6 +91,7 @@ impl Session {
             (Start::Prompt(_), _) => RunStart::Prompt(journal.with_log(|log| log.records.len())),
             _ => RunStart::Resume,
         };
+        all = all.context(Notes(journal.clone()));
         self.0.agent.run_with(start, all.hook(compactor).context(journal).context(run_start))
     }
 
@@ -171,6 +172,11 @@ impl Session {
     /// during a turn too. Start `kind` with a name of your own, such as `billing.`.
     pub fn note(&self, kind: &str, data: serde_json::Value) {
         self.journal().with_log(|log| log.push(Body::Note(kind.into(), data)));
+    }
+
+    /// Its notes, until [`Self::clear`] or [`Self::switch_to`] puts another session in its place.
+    pub fn notes(&self) -> Notes {
+        Notes(self.journal())
     }
 
     /// What was left out of a damaged session when it was opened, in words for the user. If nobody

@@ -1,6 +1,8 @@
 //! Standard input as text, in any common encoding: all of it, or line by line.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use agent_builtins::decode_text;
 
@@ -31,6 +33,19 @@ pub async fn read_stdin() -> Result<String, StdinError> {
         if bytes.len() > MAX_INPUT_BYTES {
             return Err(StdinError::TooLarge);
         }
+    }
+    Ok(decode_text(&bytes))
+}
+
+/// All of a file or a named pipe, decoded and limited as [`read_stdin`] does.
+pub fn read_prompt_file(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_INPUT_BYTES
+    {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MB for one prompt",
+            MAX_INPUT_BYTES >> 20
+        )));
     }
     Ok(decode_text(&bytes))
 }

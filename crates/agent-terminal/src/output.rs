@@ -17,11 +17,20 @@ pub enum Output {
     Final,
     /// Each event as one line of JSON. The last is the `result`.
     Jsonl,
+    /// Only the `result`, as one line of JSON.
+    Json,
+}
+
+impl Output {
+    /// Whether a turn ends with a `result` line.
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Jsonl)
+    }
 }
 
 /// A word that names no [`Output`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0}` is not an output format; use text, final or jsonl")]
+#[error("`{0}` is not an output format; use text, final, json or jsonl")]
 pub struct ParseOutputError(String);
 
 impl FromStr for Output {
@@ -31,6 +40,7 @@ impl FromStr for Output {
         match word {
             "text" => Ok(Self::Text),
             "final" => Ok(Self::Final),
+            "json" => Ok(Self::Json),
             "jsonl" => Ok(Self::Jsonl),
             _ => Err(ParseOutputError(word.into())),
         }
@@ -42,6 +52,7 @@ impl fmt::Display for Output {
         f.write_str(match self {
             Self::Text => "text",
             Self::Final => "final",
+            Self::Json => "json",
             Self::Jsonl => "jsonl",
         })
     }

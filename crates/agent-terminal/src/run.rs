@@ -5,6 +5,7 @@ use futures_util::{Stream, StreamExt, stream};
 
 use crate::input::StdinLines;
 use crate::live::{Live, Screen};
+use crate::os::is_file_of_several_lines;
 use crate::plain::LineMode;
 use crate::{App, Exit, Terminal};
 
@@ -17,8 +18,15 @@ impl Terminal {
         LineMode::new(self, app).run_once(input.into()).await
     }
 
+    /// As [`Self::run_once`], for the `words` of a command line, which may
+    /// [name a skill or a file](agent_coder::Coder::interpret_single_turn). `piped` is all of stdin
+    /// if that was read, and otherwise any data that comes there is a warning.
+    pub async fn run_words(&self, app: App, words: &str, piped: Option<&str>) -> Exit {
+        LineMode::new(self, app).run_words(words, piped).await
+    }
+
     /// As [`Self::run_once`], but takes up the last turn if it was cut. If that ended by itself,
-    /// this makes no request and returns the status that it ended with.
+    /// this makes no request and gives the answer and the status that it ended with.
     pub async fn finish_turn(&self, app: App) -> Exit {
         LineMode::new(self, app).finish_turn().await
     }
@@ -32,18 +40,22 @@ impl Terminal {
         {
             return Live::new(self, app, screen).run().await;
         }
-        let mode = LineMode::new(self, app);
         if self.can_ask() {
-            return mode.repl_with_person().await;
+            return LineMode::new(self, app).repl_with_person().await;
+        }
+        if is_file_of_several_lines() {
+            self.warn(
+                "each line of stdin runs as a turn of its own; for one prompt, use --prompt-file",
+            );
         }
         let lines = stream::try_unfold(StdinLines::default(), |mut lines| async {
             Ok(lines.next().await?.map(|line| (line, lines)))
         });
-        mode.repl_on(lines).await
+        LineMode::new(self, app).repl_on(lines).await
     }
 
     /// Runs a turn or a slash command for each line. An error leaves it running, and at the end of
-    /// the lines it returns the status of the last turn. A slash command that has failed since
+    /// the lines it returns the status of the last turn. A slash command that has failed at any time
     /// turns a success into a failure.
     pub async fn repl_on(&self, app: App, lines: impl Stream<Item = String>) -> Exit {
         LineMode::new(self, app).repl_on(lines.map(Ok)).await

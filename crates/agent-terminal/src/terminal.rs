@@ -23,6 +23,7 @@ pub struct Terminal {
     pub(crate) output: Output,
     pub(crate) sinks: Sinks,
     pub(crate) answers_are_json: bool,
+    pub(crate) is_quiet: bool,
     is_plain: bool,
     is_redirected: bool,
     mailbox: Arc<Mailbox>,
@@ -46,6 +47,7 @@ impl Terminal {
             output,
             sinks,
             answers_are_json: false,
+            is_quiet: false,
             is_plain: false,
             is_redirected: false,
             mailbox: Arc::new(mailbox),
@@ -56,6 +58,12 @@ impl Terminal {
     #[must_use]
     pub fn plain(self, is_plain: bool) -> Self {
         Self { is_plain, ..self }
+    }
+
+    /// Leaves progress, the receipt and the footer out of the line mode. Warnings and errors stay.
+    #[must_use]
+    pub fn quiet(self, is_quiet: bool) -> Self {
+        Self { is_quiet, ..self }
     }
 
     /// For a session with an [`AnswerFormat`](agent_loop::AnswerFormat). In the line mode, stdout
@@ -113,18 +121,28 @@ impl Terminal {
         }
     }
 
-    /// Reports a failure that came before any turn, and returns `exit`. With [`Output::Jsonl`] it
+    /// Reports a failure that came before any turn, and returns `exit`. If the output is JSON, it
     /// also writes the `result` line that a script expects.
     pub fn fail(&self, exit: Exit, error: impl fmt::Display) -> Exit {
+        self.report_failure(exit, error, false)
+    }
+
+    /// As [`Self::fail`], for a failure that may pass, such as a server that is not up yet.
+    pub fn fail_for_now(&self, exit: Exit, error: impl fmt::Display) -> Exit {
+        self.report_failure(exit, error, true)
+    }
+
+    fn report_failure(&self, exit: Exit, error: impl fmt::Display, is_retryable: bool) -> Exit {
         self.warn(format_args!("error: {error}"));
-        if self.output == Output::Jsonl {
+        if self.output.is_json() {
             let (kind, message) =
                 (if exit == Exit::Usage { "usage" } else { "startup" }, error.to_string());
             let mut result = json!({
                 "type": "result", "stop": "error", "text": "", "session_id": null,
-                "usage": Usage::default(), "error": { "kind": kind, "message": message },
+                "usage": Usage::default(),
+                "error": { "kind": kind, "message": message, "retryable": is_retryable },
                 "explanation": message, "rounds": 0, "pending": [], "undelivered": [],
-                "receipt": agent_coder::Receipt::default(), "unapproved": [],
+                "receipt": agent_coder::Receipt::default(), "unapproved": [], "warnings": [],
             });
             if matches!(exit, Exit::Signal(_)) {
                 (result["stop"], result["error"]) = (json!("aborted"), json!(null));

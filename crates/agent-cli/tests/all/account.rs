@@ -103,6 +103,7 @@ fn the_agents_own_output_is_no_change() {
 fn a_failed_slash_command_changes_only_a_status_of_0() {
     let stage = Stage::new();
     stage.feed(&[], "go\n/rewind 9\n").ends(1, "no turn 9");
+    stage.feed(&[], "go\n/rewind 9\nmore\n").ends(1, "no turn 9");
     stage.feed(&[], "go\n/nonsense\n").ends(0, "no command");
     stage.script([bash("touch x")]);
     stage.feed(&[], "go\n/rewind 9\n").ends(4, "no turn 9");

@@ -4,11 +4,14 @@
 mod account;
 mod answers;
 mod chores;
+mod guards;
 mod listing;
 mod modes;
 mod providers;
 mod reference;
 mod repair;
+mod scripts;
 mod sessions;
 mod settings;
 mod stage;
+mod warnings;

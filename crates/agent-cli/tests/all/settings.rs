@@ -12,7 +12,7 @@ use crate::stage::{KEY, Stage, call};
 const HOOK: &str = "hooks.UserPromptSubmit = [{ hooks = [{ command = 'env > hooked' }] }]";
 
 /// A server with the tools `one` and `two`, in as few lines as the protocol allows.
-const MCP_SERVER: &str = r#"
+pub(crate) const MCP_SERVER: &str = r#"
 env > served
 while read -r line; do
   id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
@@ -78,10 +78,10 @@ fn the_model_can_be_switched_mid_conversation() {
     let stage = Stage::new();
     let ran = stage
         .feed(&["-m", "one"], "pineapple\n/model\n/model groq\n/model two\n/status\nagain\n")
-        .ok();
+        .ends(1, "GROQ_API_KEY");
     assert!(stage.sent()["model"] == "two" && stage.was_sent("pineapple"));
     let shown = ran.out + &ran.err;
-    for words in ["The model is openai/one", "GROQ_API_KEY", "model     two", "mode      ask"] {
+    for words in ["The model is openai/one", "model     two", "mode      ask"] {
         assert!(shown.contains(words), "{shown}");
     }
 }

@@ -6,6 +6,7 @@ mod loading;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agent_loop::providers::{Demo, Preset};
 use agent_loop::{Budget, Model, Provider};
@@ -143,10 +144,15 @@ impl Config {
         self.get(|it| &it.max_turns).map_or(DEFAULT_MAX_ROUNDS, Into::into)
     }
 
+    /// The longest that a turn may take.
+    pub fn max_time(&self) -> Option<Duration> {
+        self.get(|it| &it.max_time).map(|time| time.seconds())
+    }
+
     /// The limits on a turn's time, tokens and cost.
     pub fn budget(&self) -> Budget {
         let mut budget = Budget::new();
-        budget = set(budget, self.get(|it| &it.max_time), |b, time| b.time(time.seconds()));
+        budget = set(budget, self.max_time(), Budget::time);
         budget = set(budget, self.get(|it| &it.token_budget), |b, tokens| b.tokens(tokens.get()));
         set(budget, self.get(|it| &it.max_cost), |b, dollars| b.cost(dollars.get()))
     }
@@ -177,6 +183,7 @@ impl Config {
         let own = self.user_folders().into_iter().flat_map(|it| [it.config(), it.data()]);
         let policy = own
             .chain(self.folders().claude())
+            .chain(self.flags.mcp_files.iter().map(PathBuf::as_path))
             .fold(Policy::builder(&self.folder), PolicyBuilder::protect)
             .mode(self.get(|it| &it.permission_mode).unwrap_or_default())
             .allow(rules(|it| &it.allow).chain(self.saved_rules.clone()))
@@ -215,7 +222,7 @@ impl Config {
             let servers = settings.mcp_servers.iter().filter(move |(name, _)| !is_disabled(*name));
             servers.map(|(name, server)| (name.clone(), server.clone().starting_in(base)))
         });
-        all.collect()
+        all.chain(self.flags.mcp_servers.clone()).collect()
     }
 
     /// The command hooks of all files, the user's first, if there are any. A project's run in

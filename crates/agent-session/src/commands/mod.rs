@@ -9,7 +9,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use agent_loop::{Input, Run, ToolResult};
+use agent_loop::{Content, Input, Run, ToolResult};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -87,6 +87,24 @@ pub struct Invocation {
     pub ui: Arc<dyn Ui>,
     /// All commands, itself included.
     pub commands: Commands,
+    /// What follows any prompt that the command makes.
+    #[cfg_attr(not(feature = "coding"), allow(dead_code))]
+    after_prompt: Arc<str>,
+}
+
+impl Invocation {
+    /// For a command that starts its turn itself: the whole of that turn's prompt.
+    #[cfg(feature = "coding")]
+    pub(crate) fn whole_prompt(&self, own: String) -> Input {
+        followed_by(own.into(), &self.after_prompt)
+    }
+}
+
+fn followed_by(prompt: Input, text: &str) -> Input {
+    match text.is_empty() {
+        true => prompt,
+        false => [prompt.content(), &[Content::text(format!("\n\n{text}"))]].concat().into(),
+    }
 }
 
 /// One slash command.
@@ -250,11 +268,23 @@ impl Commands {
         session: &Session,
         ui: Arc<dyn Ui>,
     ) -> Result<Action, CommandError> {
+        self.handle_followed_by(line, "", session, ui).await
+    }
+
+    /// As [`Self::handle`], with `text` after any prompt that the line makes. The text is no part
+    /// of a command's arguments, so it never reaches a shell line.
+    pub async fn handle_followed_by(
+        &self,
+        line: &str,
+        text: &str,
+        session: &Session,
+        ui: Arc<dyn Ui>,
+    ) -> Result<Action, CommandError> {
         let Some((name, arguments)) = split(line) else {
             return Ok(if line.trim().is_empty() {
                 Action::Nothing
             } else {
-                Action::Prompt(line.into())
+                Action::Prompt(followed_by(line.into(), text))
             });
         };
         let on_unknown = self.on_unknown.lock().clone();
@@ -267,8 +297,12 @@ impl Commands {
             session: session.clone(),
             ui,
             commands: self.clone(),
+            after_prompt: text.into(),
         };
-        (command.handler)(invocation).await
+        Ok(match (command.handler)(invocation).await? {
+            Action::Prompt(prompt) => Action::Prompt(followed_by(prompt, text)),
+            other => other,
+        })
     }
 
     fn describe_unknown(&self, name: &str) -> String {

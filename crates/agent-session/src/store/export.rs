@@ -2,13 +2,34 @@
 
 use agent_loop::{Block, Content, Entry, Message, ResultStatus, Source, Timestamp, ToolResult};
 
-use super::Log;
+use super::{Header, Log, Record, StoreError};
 
 /// The whole session, every branch, in the session format. Images and large outputs are inside
 /// it, and it opens as a session if it is put in a [`FileStore`](super::FileStore)'s folder.
 pub fn jsonl(log: &Log) -> String {
     let records = log.records.iter().map(|record| record.to_line());
     std::iter::once(log.header.to_line()).chain(records).map(|line| line + "\n").collect()
+}
+
+/// Reads what [`jsonl`] wrote. Unlike a store, it takes no damaged text, since the original can be
+/// exported again.
+pub fn from_jsonl(text: &str) -> Result<Log, StoreError> {
+    let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    let mut lines = numbered.filter(|(line, _)| !line.trim().is_empty());
+    let header = Header::from_line(lines.next().map_or("", |(line, _)| line))?;
+    let mut records = Vec::new();
+    for (line, number) in lines {
+        let fault = |why: &str| StoreError::Unreadable(format!("line {number}: {why}"));
+        let record = Record::from_line(line).map_err(|error| fault(&error.to_string()))?;
+        if record.seq != records.len() as u64 {
+            return Err(fault("a record is missing or repeated"));
+        }
+        if record.is_garbled_entry() && line.contains(r#"{"blob":"#) {
+            return Err(fault("a part of it is in another file, so this is not an export"));
+        }
+        records.push(record);
+    }
+    Ok(Log::new(header, records))
 }
 
 /// The current branch as Markdown, with what compaction took away and without the model's

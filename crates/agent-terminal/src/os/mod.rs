@@ -16,8 +16,8 @@ use tokio::io::unix::AsyncFd;
 
 pub(crate) use self::outbox::{Outbox, Sink, Sinks, Stream};
 pub(crate) use self::signals::Signals;
-pub(crate) use self::stdin::read_some;
 pub use self::stdin::stdin_has_data;
+pub(crate) use self::stdin::{is_file_of_several_lines, read_some, until_stdin_has_data};
 
 /// Whether a read or a write would return at once, if only with an error.
 fn is_ready(fd: BorrowedFd<'_>, interest: Interest) -> bool {

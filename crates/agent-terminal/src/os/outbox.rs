@@ -15,7 +15,7 @@ use tokio::io::Interest;
 const FULL_BYTES: usize = 32 * 1024;
 /// A pipe that has any room takes this much without blocking.
 const PIECE_BYTES: usize = libc::PIPE_BUF;
-/// How long a reader may stall once the user has asked to stop.
+/// How long a reader may stall once the user has asked to stop, or time is up.
 const STALL_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,6 +156,11 @@ impl Outbox {
         self.drops_on_stall = drops_on_stall;
         self.out.is_stalled &= drops_on_stall;
         self.err.is_stalled &= drops_on_stall;
+    }
+
+    /// Whether output for stdout has been dropped, since its reader stalled.
+    pub(crate) fn has_dropped_stdout(&self) -> bool {
+        self.out.is_stalled
     }
 
     /// The error that ended writing to stdout, if there was one.

@@ -2,13 +2,16 @@
 
 mod console;
 mod printer;
+mod single_turn;
 
 use std::io::ErrorKind;
 use std::pin::pin;
+use std::time::Duration;
 
 use agent_coder::{Action, Line, Origin, SlashCommand, UserCommand};
 use agent_loop::{Busy, CancellationToken, Input, Run, StopReason, ToolContext};
 use futures_util::{Stream, StreamExt};
+use tokio::time::sleep;
 
 pub(crate) use self::console::Console;
 use self::console::Watched;
@@ -16,7 +19,10 @@ use crate::exit::Forced;
 use crate::input::StdinError;
 use crate::os::Signals;
 use crate::text::describe;
-use crate::{App, Exit, Terminal};
+use crate::{App, Exit, Terminal, maybe};
+
+/// How long after a turn's time limit a reader may still hold up its output.
+const TIME_TO_READ: Duration = Duration::from_secs(1);
 
 const KEYS: &str = "Each line is a message. Ctrl+C stops a turn, and Ctrl+D leaves.\n\
     On a terminal, !COMMAND runs a command of your own and @PATH attaches a file.";
@@ -28,6 +34,7 @@ pub(crate) struct LineMode {
     signals: Signals,
     origin: Origin,
     last_turn: Exit,
+    has_failed_command: bool,
 }
 
 /// Whether a REPL goes on after a line.
@@ -55,17 +62,8 @@ impl LineMode {
             signals: Signals::stopping(),
             origin: Origin::Script,
             last_turn: Exit::Completed,
+            has_failed_command: false,
         }
-    }
-
-    pub(crate) async fn run_once(mut self, input: Input) -> Exit {
-        let ended = self.turn(input).await;
-        self.close(ended).await
-    }
-
-    pub(crate) async fn finish_turn(mut self) -> Exit {
-        let ended = self.watch_if_started(self.app.coder.finish_turn()).await;
-        self.close(ended).await
     }
 
     pub(crate) async fn repl_on(
@@ -116,12 +114,24 @@ impl LineMode {
                 return Ok(exit);
             }
         }
-        Ok(self.last_turn)
+        Ok(self.script_status())
+    }
+
+    /// After a failed command a script must not be told 0, but any other status says more than 1.
+    fn script_status(&self) -> Exit {
+        match self.last_turn {
+            Exit::Completed if self.has_failed_command => Exit::Failed,
+            other => other,
+        }
     }
 
     /// A script learns from the exit status how its last turn ended. A person has already seen it.
     fn leave(&self) -> Next {
-        Next::Leave(if self.origin == Origin::Typed { Exit::Completed } else { self.last_turn })
+        Next::Leave(if self.origin == Origin::Typed {
+            Exit::Completed
+        } else {
+            self.script_status()
+        })
     }
 
     async fn handle(&mut self, line: &str) -> Result<Next, Forced> {
@@ -167,11 +177,7 @@ impl LineMode {
             }
             Ok(_) => {}
             Err(error) => {
-                // A script must not be told 0, but any other status says more than 1 would.
-                let has_run = self.app.coder.commands().for_line(line).is_some();
-                if has_run && self.last_turn == Exit::Completed {
-                    self.last_turn = Exit::Failed;
-                }
+                self.has_failed_command |= self.app.coder.commands().for_line(line).is_some();
                 self.note(&format!("error: {error}"));
             }
         }
@@ -193,6 +199,8 @@ impl LineMode {
     async fn watch(&mut self, run: Run) -> Result<Exit, Forced> {
         let (mut watched, mut cut_by) = (Watched::from(run), None);
         self.console.printer.begin_turn(&self.app.coder);
+        let limit = self.app.coder.time_limit().map(|limit| limit.saturating_add(TIME_TO_READ));
+        let (mut time_up, mut is_time_up) = (pin!(maybe(limit.map(sleep))), false);
         loop {
             tokio::select! {
                 biased;
@@ -201,6 +209,10 @@ impl LineMode {
                         return Err(Forced(signal));
                     }
                     self.app.session().abort();
+                    self.console.printer.outbox.set_drop_on_stall(true);
+                }
+                () = &mut time_up, if !is_time_up => {
+                    is_time_up = true;
                     self.console.printer.outbox.set_drop_on_stall(true);
                 }
                 () = self.console.show(&mut watched, || self.app.session().abort()) => break,
@@ -214,6 +226,10 @@ impl LineMode {
 
     /// A closed pipe gets no message, and changes the status only of a turn that it aborted.
     fn stdout_status(&mut self, stop: StopReason) -> Option<Exit> {
+        if self.console.printer.outbox.has_dropped_stdout() {
+            self.note("stdout was not read within the time limit, so its end was dropped");
+            return Some(Exit::Limit);
+        }
         let error = self.console.printer.outbox.stdout_failure()?;
         if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) {
             return (stop == StopReason::Aborted).then_some(Exit::STDOUT_CLOSED);
@@ -260,7 +276,7 @@ impl LineMode {
             Err(Forced(exit)) => return exit,
         };
         let closing = async {
-            // A turn that failed to save has said so already.
+            // A turn that failed to save, or for a warning, has said so already.
             let failure = console.serve_during(app.close()).await.filter(|_| exit != Exit::Failed);
             failure.iter().for_each(|failure| console.printer.note(failure));
             console.printer.outbox.flush().await;

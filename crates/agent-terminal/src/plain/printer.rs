@@ -16,6 +16,7 @@ pub(super) struct Printer {
     pub(super) outbox: Outbox,
     output: Output,
     answers_are_json: bool,
+    is_quiet: bool,
     stdout_is_terminal: bool,
     stderr_is_terminal: bool,
     /// The text on stdout does not end with a line break.
@@ -38,6 +39,7 @@ impl Printer {
             outbox: Outbox::new(sinks.clone()),
             output: terminal.output,
             answers_are_json: terminal.answers_are_json,
+            is_quiet: terminal.is_quiet,
             stdout_is_terminal: sinks.out.is_terminal(),
             stderr_is_terminal: sinks.err.is_terminal(),
             is_mid_line: false,
@@ -55,10 +57,13 @@ impl Printer {
     }
 
     pub(super) fn print(&mut self, event: &Event) {
-        if self.output == Output::Jsonl {
+        if self.output == Output::Jsonl
+            || self.output.is_json() && matches!(event, Event::Result(_))
+        {
             self.json(event);
         }
         match event {
+            Event::ToolStarted { .. } | Event::ToolFinished { .. } if self.is_quiet => {}
             Event::RoundStarted { .. } => self.has_streamed = false,
             Event::TextDelta { text, .. } => {
                 self.has_streamed = true;
@@ -82,8 +87,8 @@ impl Printer {
             Event::ToolFinished { call, facts, result, elapsed_ms, .. } => {
                 self.call_finished(call, facts, result, Duration::from_millis(*elapsed_ms));
             }
-            Event::Rebased { reason, .. } => self.note(&format!("history changed: {reason}")),
-            Event::Waiting { what, .. } => self.note(&format!("waiting for {what}")),
+            Event::Rebased { reason, .. } => self.progress(&format!("history changed: {reason}")),
+            Event::Waiting { what, .. } => self.progress(&format!("waiting for {what}")),
             Event::Notice { text, .. } => self.note(text),
             Event::Result(outcome) => self.end_turn(outcome),
             _ => {}
@@ -95,6 +100,13 @@ impl Printer {
         self.end_open_line();
         self.outbox.push(Stream::Err, &safe::show_controls(text.trim_end()));
         self.outbox.push(Stream::Err, "\n");
+    }
+
+    /// A note that a quiet run leaves out.
+    pub(super) fn progress(&mut self, text: &str) {
+        if !self.is_quiet {
+            self.note(text);
+        }
     }
 
     /// Text for the person who types, on whichever stream is their terminal.
@@ -127,6 +139,10 @@ impl Printer {
                 let (mut result, coder) = (json!(event), self.coder.as_ref());
                 result["receipt"] = json!(coder.map(Coder::receipt).unwrap_or_default());
                 result["unapproved"] = json!(coder.map(Coder::unapproved).unwrap_or_default());
+                result["warnings"] = json!(coder.map(Coder::warnings).unwrap_or_default());
+                if let Some(error) = outcome.error() {
+                    result["error"]["retryable"] = error.is_retryable().into();
+                }
                 if self.answers_are_json {
                     result["answer"] = outcome.answer().unwrap_or(Value::Null);
                 }
@@ -207,23 +223,32 @@ impl Printer {
             outcome.stop(),
             StopReason::Completed | StopReason::MaxTokens | StopReason::Refusal
         );
-        if self.answers_are_json && self.output != Output::Jsonl {
+        // A turn that had ended before it was taken up has an answer, and has streamed nothing.
+        let is_unprinted =
+            self.output == Output::Final || self.output == Output::Text && outcome.rounds() == 0;
+        if self.answers_are_json && !self.output.is_json() {
             outcome.answer::<Value>().into_iter().for_each(|it| self.json_line(it.to_string()));
-        } else if self.output == Output::Final && is_answer {
+        } else if is_unprinted && is_answer {
             self.text(outcome.text());
         }
         self.end_text();
         let receipt = self.coder.take().map(|coder| coder.receipt().to_string());
         if let Some(receipt) = receipt.filter(|receipt| !receipt.is_empty()) {
-            self.note(&receipt);
+            self.progress(&receipt);
         }
         if self.outbox.stdout_failure().is_none() {
             if let Some(why) = describe::ending(outcome) {
                 self.note(&why);
             }
-            self.note(&format!("[{}]", describe::footer(outcome.usage(), self.started.elapsed())));
+            self.progress(&format!(
+                "[{}]",
+                describe::footer(outcome.usage(), self.started.elapsed())
+            ));
         }
-        if self.started.elapsed() >= LONG_TURN && outcome.stop() != StopReason::Aborted {
+        if !self.is_quiet
+            && self.started.elapsed() >= LONG_TURN
+            && outcome.stop() != StopReason::Aborted
+        {
             self.ring_bell();
         }
     }

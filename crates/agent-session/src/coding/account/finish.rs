@@ -1,7 +1,8 @@
 //! Taking up a turn that was cut.
 
 use agent_loop::{
-    Busy, Entry, Hook, HookError, Message, Role, Run, RunOptions, Start, StopReason, Toolset, Turn,
+    Busy, Entry, Hook, HookError, Message, Role, Run, RunOptions, Start, StopReason, TakeOver,
+    Toolset, Turn,
 };
 use async_trait::async_trait;
 
@@ -15,11 +16,19 @@ impl Session {
     /// Takes up the current turn if a crash, an abort or a fault of the provider cut it. There is no
     /// new prompt, and no call runs again: the model is told of any whose outcome is unknown.
     ///
-    /// If the turn ended by itself, the run makes no request and ends for the same reason. Telling
-    /// a limit from a cut needs the notes of [`Receipts`](crate::Receipts).
+    /// If the turn ended by itself, the run makes no request and ends as it did, with the same text.
+    /// Telling a limit from a cut needs the notes of [`Receipts`](crate::Receipts).
     pub fn finish_turn(&self) -> Result<Run, Busy> {
         let ended = self.journal().with_log(|log| own_ending(log));
-        self.run_turn_with(Start::Resume(Vec::new()), RunOptions::new().hook(Finishing { ended }))
+        let mut options = RunOptions::new().hook(Finishing { ended });
+        let history = self.history();
+        let answer = history.messages().last().filter(|last| last.role() == Role::Assistant);
+        if let (Some(_), Some(answer)) = (ended, answer) {
+            let mut so_far = TakeOver::default();
+            so_far.text = answer.text();
+            options = options.take_over(so_far);
+        }
+        self.run_turn_with(Start::Resume(Vec::new()), options)
     }
 }
 

@@ -152,6 +152,21 @@ impl PartialEq for Matcher {
     }
 }
 
+impl Script {
+    /// The file that it runs, if it is one simple command whose first word is plainly a path.
+    pub(super) fn file(&self, project: &Path) -> Option<PathBuf> {
+        if self.command.contains(['|', '&', ';', '\n']) {
+            return None;
+        }
+        let word = shlex::Shlex::new(&self.command).next()?;
+        let variables = ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/"];
+        let in_project = variables.into_iter().find_map(|start| word.strip_prefix(start));
+        let path = in_project.unwrap_or(&word);
+        let is_plain = path.chars().all(|it| it.is_alphanumeric() || "/._- ".contains(it));
+        (is_plain && word.contains('/')).then(|| project.join(path).components().collect())
+    }
+}
+
 impl HookConfig {
     /// Adds the hooks of `other` after these.
     pub fn extend(&mut self, other: Self) {
@@ -178,13 +193,15 @@ impl HookConfig {
 
     /// A line for each command that could run, for whoever is asked to trust them.
     pub fn describe(&self) -> Vec<String> {
-        let line = |(event, handler): (&str, &Handler)| match handler {
-            Handler::Script(script) if EVENTS.contains(&event) => {
-                Some(format!("{event}: {}", script.command))
-            }
+        self.all_scripts().map(|(event, script)| format!("{event}: {}", script.command)).collect()
+    }
+
+    /// Each command that could run, with its event.
+    pub(super) fn all_scripts(&self) -> impl Iterator<Item = (&str, &Script)> {
+        self.handlers().filter_map(|(event, handler)| match handler {
+            Handler::Script(script) if EVENTS.contains(&event) => Some((event, script)),
             _ => None,
-        };
-        self.handlers().filter_map(line).collect()
+        })
     }
 
     /// A line for each kind of hook that will never run, and why.

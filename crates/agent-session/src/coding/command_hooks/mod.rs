@@ -58,6 +58,7 @@ const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 const STOP_TOPIC: &str = "stop_hook";
 
 type PathOfSession = dyn Fn(&SessionId) -> PathBuf + Send + Sync;
+type FailureListener = dyn Fn(&str) + Send + Sync;
 
 /// The hook that runs the commands. Add it before [`Permissions`], so that nobody is asked about a
 /// call that a command denies. Clones are handles to the same one.
@@ -69,6 +70,7 @@ pub struct CommandHooks {
     variables: Vec<(OsString, OsString)>,
     permissions: Option<Permissions>,
     transcripts: Option<Arc<PathOfSession>>,
+    failure_listener: Option<Arc<FailureListener>>,
     session: Arc<SessionState>,
     judgement: HookState<Judgement>,
 }
@@ -97,6 +99,7 @@ impl CommandHooks {
             variables: variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect(),
             permissions: None,
             transcripts: None,
+            failure_listener: None,
             session: Arc::default(),
             judgement: HookState::default(),
         }
@@ -124,6 +127,34 @@ impl CommandHooks {
         Self { transcripts: Some(Arc::new(path_of)), ..self }
     }
 
+    /// Sets who hears of each command that crashed, hung or made no sense, in the words that the
+    /// user is told. `Notification` commands are not among them.
+    #[must_use]
+    pub fn with_failure_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { failure_listener: Some(Arc::new(listen)), ..self }
+    }
+
+    /// A line for each command that begins with the path of a file that is not there. It runs
+    /// nothing.
+    pub fn missing_scripts(&self) -> Vec<String> {
+        let line = |(event, script): (&str, &Script)| {
+            let path = script.file(self.project_of(script))?;
+            (!path.exists())
+                .then(|| format!("a {event} hook runs {}, which is not there", path.display()))
+        };
+        self.config.all_scripts().filter_map(line).collect()
+    }
+
+    fn report_failures(&self, failures: &[String]) {
+        if let Some(listen) = &self.failure_listener {
+            failures.iter().for_each(|failure| listen(failure));
+        }
+    }
+
+    fn project_of<'a>(&'a self, script: &'a Script) -> &'a Path {
+        script.project.as_ref().or(self.project.as_ref()).unwrap_or(&self.folder)
+    }
+
     /// Adds this as a hook, and also has it hear of compactions and of sub-agents that stop.
     pub fn add_to(&self, options: RunOptions) -> RunOptions {
         options.hook(self.clone()).context::<Arc<dyn Observer>>(Arc::new(self.clone()))
@@ -148,6 +179,7 @@ impl CommandHooks {
             announce_if_slow(turn, event, self.run_side_by_side(&scripts, input, &mut replies))
                 .await;
         }
+        self.report_failures(&replies.failures);
         for text in replies.messages.iter().chain(&replies.failures) {
             turn.notify(text).await;
         }
@@ -183,7 +215,7 @@ impl CommandHooks {
     fn command(&self, script: &Script) -> Command {
         let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         let mut command = Command::new(shell);
-        let project = script.project.as_ref().or(self.project.as_ref()).unwrap_or(&self.folder);
+        let project = self.project_of(script);
         command.arg("-c").arg(&script.command).current_dir(project);
         command.envs(self.variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", project);
         command

@@ -143,12 +143,13 @@ impl CommandHooks {
         let Some(id) = self.session.lock().started.take() else { return Vec::new() };
         let running =
             self.run_outside_turn(Some(&id), ON_SESSION_END, reason, json!({ "reason": reason }));
-        match timeout(SESSION_END_TIMEOUT, running).await {
-            Ok(replies) => [replies.messages, replies.failures, replies.blocks].concat(),
-            Err(_) => {
-                vec![format!("a {ON_SESSION_END} hook was ended after {SESSION_END_TIMEOUT:?}")]
-            }
-        }
+        let replies = timeout(SESSION_END_TIMEOUT, running).await.unwrap_or_else(|_| {
+            let failure =
+                format!("a {ON_SESSION_END} hook was ended after {SESSION_END_TIMEOUT:?}");
+            Replies { failures: vec![failure], ..Replies::default() }
+        });
+        self.report_failures(&replies.failures);
+        [replies.messages, replies.failures, replies.blocks].concat()
     }
 
     async fn run_outside_turn(

@@ -85,6 +85,6 @@ impl CommandFile {
             .into());
         }
         let options = RunOptions::new().hook(ShellLines::new(lines));
-        Ok(Action::Watch(it.session.run_turn_with(prompt, options)?))
+        Ok(Action::Watch(it.session.run_turn_with(it.whole_prompt(prompt), options)?))
     }
 }
