@@ -283,8 +283,12 @@ impl Assembly {
         let (config, shell, person) =
             (self.config.clone(), shell.clone(), self.recipe.person.clone());
         let policy = self.policy(&shell, skills);
+        let (told, hidden) = (policy.clone(), sandbox::hidden(&config, self.saved.as_ref()));
         let sandbox_follows = move |mode| {
             shell.set_sandboxed(mode == Mode::Auto);
+            if mode == Mode::Auto && Shell::check_sandbox().is_ok() {
+                told.assume_sandbox(hidden.clone());
+            }
             if mode == Mode::Auto
                 && let Some(shortfall) = sandbox::shortfall()
             {

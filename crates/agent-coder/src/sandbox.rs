@@ -15,11 +15,10 @@ use crate::{Person, SavedSessions};
 /// The folder of cache layers, in the data folder.
 const LAYERS: &str = "caches";
 
-const FULL: &str = "Commands run in a sandbox, without asking. They can write to the workspace, \
-    temporary folders and package caches, commit, and use loopback, which they share and the user \
-    can reach. Other hosts are reached through a preset HTTP proxy, which asks the user about each \
-    new one: just run the command. Keys and denied files are hidden; git's config and hooks are \
-    read-only. Stop a job with `job`, not `kill`.";
+const FULL: &str = "Commands run in a sandbox, unasked. They can commit, and write only to the \
+    workspace (so use a venv), /tmp and package caches, whose new files only they see. The user can \
+    reach their loopback. A proxy asks about each new host: just run the command. Keys are hidden; \
+    git's config is read-only. Stop jobs with `job`, not `kill`.";
 
 const BASIC: &str = "Commands run in a sandbox, without asking. They can write only to the \
     workspace and temporary folders, and have no network, not even loopback. For a command that \
@@ -44,34 +43,38 @@ impl Rules {
         saved: Option<&SavedSessions>,
         person: Arc<dyn Person>,
     ) -> Self {
-        let own: Vec<_> =
-            saved.map(SavedSessions::folders).into_iter().chain(config.user_folders()).collect();
-        let is_workspace =
-            |folder: &Path| folder.canonicalize().ok() == config.folder().canonicalize().ok();
-        let mut hidden = sockets_and_stores(config);
-        for folders in &own {
-            let whole = [folders.config(), folders.data()].into_iter();
-            hidden.extend(
-                whole.filter(|it| it.is_absolute() && !is_workspace(it)).map(PathBuf::from),
-            );
-            if is_workspace(folders.data()) {
-                hidden.extend([
-                    folders.sessions(),
-                    folders.checkpoints(),
-                    folders.history_file(),
-                    folders.data().join(LAYERS),
-                ]);
-            }
-        }
+        let folders = saved.map(SavedSessions::folders).or(config.user_folders());
         Self {
             permissions: permissions.clone(),
             person,
             git_folders: permissions.policy().git_folders(),
-            hidden,
-            layers: own.first().map(|folders| folders.data().join(LAYERS)),
+            hidden: hidden(config, saved),
+            layers: folders.map(|folders| folders.data().join(LAYERS)),
             has_warned: AtomicBool::new(false),
         }
     }
+}
+
+/// What the sandbox hides beside the policy's paths.
+pub(crate) fn hidden(config: &Config, saved: Option<&SavedSessions>) -> Vec<PathBuf> {
+    let own: Vec<_> =
+        saved.map(SavedSessions::folders).into_iter().chain(config.user_folders()).collect();
+    let is_workspace =
+        |folder: &Path| folder.canonicalize().ok() == config.folder().canonicalize().ok();
+    let mut hidden = sockets_and_stores(config);
+    for folders in &own {
+        let whole = [folders.config(), folders.data()].into_iter();
+        hidden.extend(whole.filter(|it| it.is_absolute() && !is_workspace(it)).map(PathBuf::from));
+        if is_workspace(folders.data()) {
+            hidden.extend([
+                folders.sessions(),
+                folders.checkpoints(),
+                folders.history_file(),
+                folders.data().join(LAYERS),
+            ]);
+        }
+    }
+    hidden
 }
 
 /// The services that act with the user's keys, and the stores that a variable has moved.

@@ -25,6 +25,7 @@ mod required_literals;
 mod rule;
 mod rule_list;
 mod ruling;
+mod sandbox_reach;
 mod search;
 mod secrets;
 mod settings;

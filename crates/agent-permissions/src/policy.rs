@@ -13,6 +13,7 @@ use crate::pattern::{AllowOrDeny, LOOPBACK_HOSTS};
 use crate::places::{Places, resolve};
 use crate::rule::Kind;
 use crate::rule_list::RuleList;
+use crate::sandbox_reach::SandboxReach;
 use crate::settings::Settings;
 use crate::{Mode, Rule, Ruling};
 
@@ -127,6 +128,13 @@ impl Policy {
     /// The folders outside the workspace that a commit writes to, as in a linked worktree.
     pub fn git_folders(&self) -> Vec<PathBuf> {
         guarded::git_folders_outside(&self.settings().places)
+    }
+
+    /// Says that in [`Mode::Auto`] commands run in a sandbox, which hides these paths and the
+    /// credentials in the [home](PolicyBuilder::home) folder. In that mode a tool may then, as a
+    /// command may, read all else but secret files, and write in `/tmp`.
+    pub fn assume_sandbox(&self, hidden: Vec<PathBuf>) {
+        self.change(|settings| settings.sandbox = SandboxReach::new(&settings.places, hidden));
     }
 
     /// The mode in force.
@@ -264,6 +272,7 @@ impl PolicyBuilder {
             allow,
             deny,
             index: Index::default(),
+            sandbox: None,
         };
         let policy = Policy(Arc::new(RwLock::new(Arc::new(settings))));
         self.allow.into_iter().for_each(|rule| policy.allow(rule));

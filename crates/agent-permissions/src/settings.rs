@@ -6,6 +6,7 @@ use crate::guarded::Index;
 use crate::places::Places;
 use crate::rule::Kind;
 use crate::rule_list::RuleList;
+use crate::sandbox_reach::SandboxReach;
 use crate::secrets::is_secret;
 use crate::{Mode, Rule};
 
@@ -19,9 +20,14 @@ pub(crate) struct Settings {
     /// One list for each ask rule, so that a question can name the rule that caused it.
     pub(crate) ask: Vec<RuleList>,
     pub(crate) index: Index,
+    pub(crate) sandbox: Option<SandboxReach>,
 }
 
 impl Settings {
+    pub(crate) fn sandbox_in_force(&self) -> Option<&SandboxReach> {
+        self.sandbox.as_ref().filter(|_| self.mode == Mode::Auto)
+    }
+
     pub(crate) fn denies_reading(&self, path: &Path) -> Option<&Rule> {
         self.deny.for_path(Kind::Read, path, &self.places.workspace).next().map(|(rule, _)| rule)
     }

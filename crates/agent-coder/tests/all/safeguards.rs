@@ -138,3 +138,16 @@ async fn a_recipe_that_cannot_work_says_why() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[tokio::test]
+async fn with_a_sandbox_auto_reads_a_dependency_unasked_but_not_the_agents_own_files() {
+    let in_auto = Shell::check_sandbox().map_or(ResultStatus::Denied, |()| ResultStatus::Ok);
+    let place = Place::new(true);
+    let (source, own) = ("../home/.cargo/registry/src/a/lib.rs", "../home/.config/agent/notes");
+    [source, own].into_iter().for_each(|path| place.put(path, "text\n"));
+    let coder = place.builder().start().await.unwrap();
+    let read = async |path| call(&coder, "read", json!({ "path": path })).await.status;
+    assert_eq!(read(source).await, ResultStatus::Denied);
+    coder.set_mode(Mode::Auto);
+    assert_eq!([read(source).await, read(own).await], [in_auto, ResultStatus::Denied]);
+}

@@ -45,10 +45,19 @@ impl Judge<'_> {
         }
     }
 
+    pub(super) fn read_by_tool(&mut self, path: &Path, grant: Grant) {
+        let by_mode = self.settings.sandbox_in_force().is_some_and(|sandbox| {
+            let path = self.settings.places.locate(path);
+            self.may_read(&path.real) || sandbox.can_read(&path)
+        });
+        self.read(path, if by_mode { grant.max(Grant::Anywhere) } else { grant });
+    }
+
     pub(super) fn write_by_tool(&mut self, path: &Path, grant: Grant) {
-        let places = &self.settings.places;
-        let is_inside = places.is_inside(&places.locate(path).real);
-        let by_mode = matches!(self.settings.mode, Mode::Edits | Mode::Auto) && is_inside;
+        let Settings { places, mode, .. } = self.settings;
+        let forms = places.locate(path);
+        let by_mode = matches!(mode, Mode::Edits | Mode::Auto) && places.is_inside(&forms.real)
+            || self.settings.sandbox_in_force().is_some_and(|sandbox| sandbox.can_write(&forms));
         self.write(path, if by_mode { grant.max(Grant::Anywhere) } else { grant });
     }
 

@@ -86,7 +86,7 @@ impl<'a> Judge<'a> {
                 // Judging a write covers reading the same file, so that one rule allows an edit.
                 Effect::Read(path) if effects.iter().any(|e| *e == Effect::Write(path.clone())) => {
                 }
-                Effect::Read(path) => self.read(path, grant),
+                Effect::Read(path) => self.read_by_tool(path, grant),
                 _ if *mode == Mode::ReadOnly => self.findings.deny(READ_ONLY_REASON.into()),
                 Effect::Write(path) => self.write_by_tool(path, grant),
                 Effect::Command(line) | Effect::SandboxedCommand(line) => {

@@ -133,3 +133,31 @@ fn denied_paths_and_secrets_are_hidden_from_searches() {
     assert!(policy.remove(&"read(docs)".parse().unwrap()));
     assert_eq!(hidden(), [false; 4]);
 }
+
+#[test]
+fn in_auto_a_tool_reaches_what_a_sandboxed_command_does_and_no_more() {
+    let project = Project::new();
+    project.link("door", "../home/.kube");
+    project.link("../home/.netrc", "../outside/logins");
+    let policy = project.policy(Mode::Auto, &[], &["read(*.db)"]);
+    let open = ["../outside", "../home/.cargo/registry/src", "/usr/include/stdio.h"];
+    reads(&project, &policy, Ask, &open);
+
+    policy.assume_sandbox(vec![project.path("../home/agent").canonicalize().unwrap()]);
+    reads(&project, &policy, Allow, &open[1..]);
+    reads(&project, &policy, Allow, &["../outside/notes.txt", "../home/agent/output/1"]);
+    let hidden =
+        ["door/cache", "../outside/logins", "../home/agent/config.toml", "/proc/self/maps"];
+    reads(&project, &policy, Ask, &hidden);
+    reads(&project, &policy, Ask, &["../outside/.env", "../outside", "../home/.cargo", "/"]);
+    reads(&project, &policy, Deny, &["../outside/a.db"]);
+
+    writes(&project, &policy, Allow, &["/tmp/try.py"]);
+    writes(&project, &policy, Ask, &["/tmp/../srv/a", "/tmp/a/.git/config", "../home/.kube/a"]);
+    let unsandboxed = Effect::Command("cat /usr/include/stdio.h".into());
+    assert_eq!(Level::from(policy.judge("bash", &unsandboxed.into())), Ask);
+
+    policy.set_mode(Mode::Edits);
+    reads(&project, &policy, Ask, &open);
+    writes(&project, &policy, Ask, &["/tmp/try.py"]);
+}
