@@ -249,6 +249,10 @@ fn apply_change(
         return Err(format!("{} was not changed.", target.name).into());
     }
     target.save(workspace, &bytes)?;
-    let text = format!("{summary}\n{}", cap_text(&diff.unified(&target.name), MAX_DIFF_BYTES));
+    let text = match target.existing {
+        Some(_) => format!("{summary}\n{}", cap_text(&diff.unified(&target.name), MAX_DIFF_BYTES)),
+        // The diff of a new file would only repeat the call, in every later request.
+        None => summary,
+    };
     Ok(ToolOutput::from(text).with_details(diff.into_change(&target.path)))
 }

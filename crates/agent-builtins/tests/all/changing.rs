@@ -141,7 +141,7 @@ fn modes_and_links_survive() {
 fn write_creates_folders_and_follows_a_dangling_link() {
     let folder = Folder::new();
     symlink("new/deep/file", folder.path("f")).unwrap();
-    assert!(folder.ok("write", write("a\r\nb\n")).starts_with("Created f.\n--- /dev/null\n"));
+    assert_eq!(folder.ok("write", write("a\r\nb\n")), "Created f.");
     assert_eq!(folder.bytes("new/deep/file"), b"a\r\nb\n");
     assert!(folder.path("f").is_symlink());
 }
