@@ -16,6 +16,7 @@ mod picture;
 pub mod process;
 mod read;
 mod regular_file;
+mod schema;
 mod search;
 mod seen;
 mod shell;

@@ -36,6 +36,7 @@ pub enum FetchCheck {
 type Gate = dyn Fn(&str, FetchCheck) -> bool + Send + Sync;
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(transform = crate::schema::shorten)]
 struct Arguments {
     url: String,
     /// Where to go on, as the last segment said

@@ -25,10 +25,11 @@ const DESCRIPTION: &str = "Runs a command in a fresh bash in cwd or the workspac
     stdin or terminal. Returns its output and exit status.";
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(transform = crate::schema::shorten)]
 struct Arguments {
     command: String,
     cwd: Option<String>,
-    /// Default 120, at most 3600
+    /// At most 3600. Unset, it becomes a job after 120
     timeout_s: Option<f64>,
     /// Return at once with a job id; you are told when it ends
     background: Option<bool>,
@@ -100,7 +101,7 @@ async fn call(
     }
     let running = shell.start(line, other_folder(&shell, &arguments), confinement, streams).await?;
     if !is_background {
-        return finish(&shell, line, running, limit.unwrap_or(DEFAULT_TIMEOUT), &cx).await;
+        return finish(&shell, line, running, limit, &cx).await;
     }
     let id = shell.jobs.add(line, running, State::Running, limit);
     let mut command = CommandRun::new(line, CommandState::Running);
@@ -110,11 +111,12 @@ async fn call(
 }
 
 /// Sees a command in the foreground through to its result, or on a terminal to its first prompt.
+/// Without a `limit` of the model's, one that is slow becomes a job, so that its work is not lost.
 async fn finish(
     shell: &Shell,
     line: &str,
     mut running: Running,
-    limit: Duration,
+    limit: Option<Duration>,
     cx: &ToolContext,
 ) -> Result<ToolOutput, ToolError> {
     let (capture, abort) = (running.capture.clone(), cx.cancellation());
@@ -128,13 +130,24 @@ async fn finish(
     let ending = tokio::select! {
         biased;
         never = capture.show_forever(cx) => match never {},
-        ending = running.wait_for_shell(Some(limit), abort) => ending,
+        ending = running.wait_for_shell(limit.or(Some(DEFAULT_TIMEOUT)), abort) => ending,
         () = prompt => {
             running.set_aside_new_protected_paths();
             let id = shell.jobs.add(line, running, State::Running, None);
             return Ok(shell.jobs.get(id).ok_or("The job is gone.")?.report().into_output());
         }
     };
+    if matches!(ending, Ending::TimedOut(_)) && limit.is_none() && shell.jobs.has_room() {
+        running.set_aside_new_protected_paths();
+        let id = shell.jobs.add(line, running, State::Running, Some(MAX_TIMEOUT));
+        let mut command = CommandRun::new(line, CommandState::Running);
+        command.job = Some(id);
+        let status = format!(
+            "[not finished after {} s; it goes on as job {id}, which `job` waits for or stops]",
+            DEFAULT_TIMEOUT.as_secs()
+        );
+        return Ok(capture.report(command, &status, Stream::Open).into_output());
+    }
     let has_leftovers = abort
         .run_until_cancelled(async {
             if matches!(ending, Ending::Exited(_)) {

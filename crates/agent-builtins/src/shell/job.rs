@@ -16,6 +16,7 @@ const DESCRIPTION: &str = "Returns a background job's new output and its state: 
     it ends (wait), after typing `input` (send), or after stopping it (stop). Without `id`, lists the jobs.";
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(transform = crate::schema::shorten)]
 struct Arguments {
     id: Option<u64>,
     action: Option<Action>,

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use agent_protocol::ResultStatus;
-use agent_tools::{Effect, ToolContext};
+use agent_tools::{CallEnd, Effect, Tool, ToolContext};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -130,4 +130,33 @@ async fn the_number_of_jobs_is_bounded_and_mistakes_list_them() {
     assert!(
         shell.call("job", json!({"action": "stop"})).await.text().contains("Job 16 is running")
     );
+}
+
+#[tokio::test]
+async fn a_slow_command_without_a_time_out_goes_on_as_a_job() {
+    let shell = ScratchShell::new();
+    let mut pulse = Pulse::in_folder(shell.folder.path());
+    let line = "mkfifo gate; echo early; echo >pulse; read <gate; echo late";
+    let call = shell.prepare("bash", json!({ "command": line }));
+    let two_minutes_pass = async {
+        pulse.beats(1).await;
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(121)).await;
+        tokio::time::resume();
+    };
+    let running = call.run(ToolContext::new("call"));
+    let (end, ()) = tokio::join!(running, two_minutes_pass);
+    let CallEnd::Finished(result) = end else { panic!("{end:?}") };
+    assert!(result.text().contains("[not finished after 120 s; it goes on as job 1"), "{result:?}");
+
+    fs::write(shell.path("gate"), "\n").unwrap();
+    let output = result.text() + &act(&shell, "wait").await;
+    assert_eq!(output.matches("early\n").count(), 1, "{output}");
+    assert!(output.contains("late\n[Job 1 ended: exit status 0"), "{output}");
+}
+
+#[test]
+fn a_schema_does_not_name_the_rust_type_of_a_number() {
+    let spec = agent_builtins::job(&ScratchShell::new().shell).spec();
+    assert_eq!(spec.parameters["properties"]["id"], json!({"type": ["integer", "null"]}));
 }
