@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::seen::Seen;
-use crate::{Buffers, spelling};
+use crate::{Buffers, Shell, spelling};
 
 /// The ways in which a path can start at the home folder.
 const HOME_NAMES: [&str; 3] = ["~", "$HOME", "${HOME}"];
@@ -26,6 +26,7 @@ pub struct Workspace {
     seen: Arc<Mutex<Seen>>,
     hide: Option<Arc<HideFn>>,
     buffers: Option<Buffers>,
+    shell: Option<Shell>,
 }
 
 impl Workspace {
@@ -37,6 +38,7 @@ impl Workspace {
             seen: Arc::default(),
             hide: None,
             buffers: None,
+            shell: None,
         }
     }
 
@@ -58,6 +60,13 @@ impl Workspace {
     #[must_use]
     pub fn with_buffers(self, buffers: Buffers) -> Self {
         Self { buffers: Some(buffers), ..self }
+    }
+
+    /// Lets the tools read what the sandboxed commands of `shell` have added to caches, such as a
+    /// new dependency's source. Set this before making the tools.
+    #[must_use]
+    pub fn with_caches_of(self, shell: &Shell) -> Self {
+        Self { shell: Some(shell.clone()), ..self }
     }
 
     /// The same workspace for another conversation, such as a sub-agent's, which has read nothing.
@@ -85,6 +94,12 @@ impl Workspace {
             _ => self.root.join(path),
         };
         spelling::as_on_disk(absolute.components().collect())
+    }
+
+    /// Where to read `path` from: itself, unless only the sandbox's layer over a cache has it.
+    pub(crate) fn source_of(&self, path: &Path) -> PathBuf {
+        let in_layer = self.shell.as_ref().and_then(|shell| shell.in_cache_layer(path));
+        in_layer.filter(|_| !path.exists()).unwrap_or_else(|| path.to_owned())
     }
 
     /// The short form of an absolute path, which [`Self::resolve`] turns back.

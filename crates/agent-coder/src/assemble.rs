@@ -125,7 +125,8 @@ impl Assembly {
         let (saved, person) = (self.saved.as_ref(), self.recipe.person.clone());
         let shell = shell.with_namespaces(sandbox::Rules::new(&permissions, config, saved, person));
         let policy = permissions.policy().clone();
-        let mut workspace = Workspace::new(folder).hiding(move |path| policy.hides(path));
+        let mut workspace =
+            Workspace::new(folder).with_caches_of(&shell).hiding(move |path| policy.hides(path));
         if let Some(home) = config.environment().get("HOME").filter(|home| !home.is_empty()) {
             workspace = workspace.with_home(home);
         }

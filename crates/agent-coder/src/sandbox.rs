@@ -16,9 +16,9 @@ use crate::{Person, SavedSessions};
 const LAYERS: &str = "caches";
 
 const FULL: &str = "Commands run in a sandbox, unasked. They can commit, and write only to the \
-    workspace (so use a venv), /tmp and package caches, whose new files only they see. The user can \
-    reach their loopback. A proxy asks about each new host: just run the command. Keys are hidden; \
-    git's config is read-only. Stop jobs with `job`, not `kill`.";
+    workspace (so use a venv), /tmp and package caches. The user can reach their loopback. A proxy \
+    asks about each new host: just run the command. Keys are hidden; git's config is read-only. \
+    Stop jobs with `job`, not `kill`.";
 
 const BASIC: &str = "Commands run in a sandbox, without asking. They can write only to the \
     workspace and temporary folders, and have no network, not even loopback. For a command that \

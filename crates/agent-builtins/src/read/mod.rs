@@ -99,7 +99,7 @@ fn read_path(
     segment: Segment,
     stop: &Stop,
 ) -> io::Result<ToolOutput> {
-    let (file, metadata) = match regular_file::open(path) {
+    let (file, metadata) = match regular_file::open(&workspace.source_of(path)) {
         Err(error) if error.kind() == ErrorKind::IsADirectory => {
             return list_folder(workspace, path, stop).map(Into::into);
         }
@@ -164,9 +164,8 @@ fn notebook_cells(path: &Path) -> io::Result<Option<String>> {
 fn list_folder(workspace: &Workspace, path: &Path, stop: &Stop) -> io::Result<String> {
     let mut first = BTreeSet::new();
     let mut count = 0;
-    for entry in
-        fs::read_dir(path.canonicalize()?)?.take_while(|_| !stop.is_cancelled_or_timed_out())
-    {
+    let real = workspace.source_of(path).canonicalize()?;
+    for entry in fs::read_dir(real)?.take_while(|_| !stop.is_cancelled_or_timed_out()) {
         let entry = entry?;
         let file_type = entry.file_type()?;
         if workspace.hides_entry(&entry.path(), file_type) {

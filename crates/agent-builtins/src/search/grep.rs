@@ -95,7 +95,9 @@ fn search(workspace: &Workspace, arguments: &Arguments, stop: &Stop) -> Result<S
         search_folder(workspace, &tree, filter.as_ref(), &scanner, &findings);
     } else {
         let name = workspace.shorten(&start);
-        scanner.search_named_file(&start, name, &findings).map_err(|why| explain(name, &why))?;
+        scanner
+            .search_named_file(&workspace.source_of(&start), name, &findings)
+            .map_err(|why| explain(name, &why))?;
     }
     let nothing = || format!("No matches.\n{}", passed_over::note(workspace, &tree));
     tree.finish(findings.into_report().unwrap_or_else(nothing), stop)

@@ -40,7 +40,8 @@ pub(super) struct FileEntry<'a> {
 
 impl Tree {
     pub(super) fn open(workspace: &Workspace, path: &Path) -> Result<Self, ToolError> {
-        let real = path.canonicalize().map_err(|why| explain(workspace.shorten(path), &why))?;
+        let real = workspace.source_of(path).canonicalize();
+        let real = real.map_err(|why| explain(workspace.shorten(path), &why))?;
         let shown = path.strip_prefix(workspace.root()).unwrap_or(path).to_owned();
         Ok(Self { real, shown, unreadable: Arc::default(), links: Mutex::default() })
     }

@@ -149,6 +149,11 @@ impl Shell {
         self.sandbox.release();
     }
 
+    /// Where the file or folder is that sandboxed commands have added to a cache as `path`.
+    pub(crate) fn in_cache_layer(&self, path: &Path) -> Option<PathBuf> {
+        self.sandbox.in_cache_layer(path)
+    }
+
     /// How a command is run unless it asks to run outside the sandbox.
     fn confinement(&self) -> Confinement {
         match self.wants_sandbox.load(Ordering::Relaxed) && sandbox::check().is_ok() {

@@ -275,6 +275,27 @@ async fn caches_are_written_to_a_layer_that_lasts_unless_they_are_configured() {
 }
 
 #[tokio::test]
+async fn the_file_tools_read_what_a_command_added_to_a_cache_but_follow_no_link_there() {
+    let Some(place) = place() else { return };
+    outside(&place, "cd; mkdir -p .cargo/src .ssh; echo made-up > .ssh/id");
+    let coder = auto(&place).start().await.unwrap();
+    let download = "cd ~/.cargo/src; mkdir new; echo needle > new/lib.rs; ln -s ~/.ssh door";
+    check(&place, &coder, true, &[download]).await;
+    let (folder, file) = ("~/.cargo/src/new", "~/.cargo/src/new/lib.rs");
+    for (tool, arguments, expected) in [
+        ("read", json!({ "path": file }), "1\tneedle"),
+        ("read", json!({ "path": folder }), ".cargo/src/new is a folder"),
+        ("grep", json!({ "path": folder, "pattern": "needle" }), ".cargo/src/new/lib.rs:1:needle"),
+        ("grep", json!({ "path": file, "pattern": "needle" }), "1:needle"),
+        ("glob", json!({ "path": folder, "pattern": "*.rs" }), ".cargo/src/new/lib.rs"),
+        ("read", json!({ "path": "~/.cargo/src/door/id" }), "does not exist"),
+    ] {
+        let text = call(&coder, tool, arguments).await.text();
+        assert!(text.contains(expected), "{expected}: {text}");
+    }
+}
+
+#[tokio::test]
 async fn a_cache_that_takes_no_overlay_is_replaced_and_the_model_is_told() {
     let Some(mut place) = place() else { return };
     // The kernel lets no file system be stacked on this one.

@@ -149,6 +149,11 @@ impl Sandbox {
         Ok((pty, Some(slot)))
     }
 
+    pub(super) fn in_cache_layer(&self, path: &Path) -> Option<PathBuf> {
+        let namespaced = self.namespaced.lock().clone()?;
+        namespaced.in_cache_layer(path)
+    }
+
     /// Lets go of the namespaces and the cache layer. A later command makes new ones.
     pub(super) fn release(&self) {
         self.namespaced.lock().take();

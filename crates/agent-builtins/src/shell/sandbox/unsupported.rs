@@ -1,6 +1,7 @@
 //! Systems for which there is no sandbox.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,10 @@ pub(super) enum Namespaced {}
 impl Namespaced {
     pub(super) fn start(_: &Shell, _: &Arc<dyn SandboxRules>, _: &Writable) -> io::Result<Self> {
         Err(io::Error::other(REASON))
+    }
+
+    pub(super) fn in_cache_layer(&self, _: &Path) -> Option<PathBuf> {
+        match *self {}
     }
 
     pub(super) fn admit(

@@ -1,6 +1,6 @@
 //! Lets commands write to the caches in the user's home folder, while those stay as they are.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -43,8 +43,8 @@ const CACHES: [(Option<&str>, Option<&str>); 24] = [
 
 #[derive(Default)]
 pub(super) struct Caches {
-    /// The caches that have an overlay.
-    covered: Vec<PathBuf>,
+    /// The caches that have an overlay, each with the folder that takes what is written to it.
+    covered: BTreeMap<PathBuf, PathBuf>,
     /// For each cache that is missing or takes no overlay: its variable, and a folder in the layer.
     replaced: Vec<(&'static str, PathBuf)>,
     /// A note about each cache that takes no overlay, until a command's result has carried it.
@@ -64,7 +64,7 @@ impl Caches {
         };
         let Some(home) = named("HOME") else { return Ok(Self::default()) };
         let layer = Layer::take(layers, &shell.folder, shell.environment.temporary_folder())?;
-        let (mut covered, mut replaced) = (Vec::<PathBuf>::new(), Vec::new());
+        let (mut covered, mut replaced) = (BTreeMap::new(), Vec::new());
 
         let mut failures = Vec::new();
         let places = CACHES.into_iter().filter_map(|(usual, variable)| {
@@ -73,15 +73,15 @@ impl Caches {
         });
         // In this order, a folder comes before those inside it.
         for (place, variable) in places.collect::<BTreeSet<_>>() {
-            if writable.own.iter().chain(&covered).any(|folder| place.starts_with(folder)) {
+            if writable.own.iter().chain(covered.keys()).any(|folder| place.starts_with(folder)) {
                 continue;
             }
             let overlay = || mount_overlay(namespaces, &place, &layer, writable);
             // A replacement for rustup's folder would hold no toolchain.
             let variable = variable.filter(|it| *it != "RUSTUP_HOME");
             match place.is_dir().then(overlay) {
-                Some(Ok(())) => {
-                    covered.push(place);
+                Some(Ok(upper)) => {
+                    covered.insert(place, upper);
                     continue;
                 }
                 Some(Err(error)) => {
@@ -104,8 +104,17 @@ impl Caches {
         Ok(Self { covered, replaced, failures: failures.into(), _layer: Some(layer) })
     }
 
-    pub(super) fn covered(&self) -> &[PathBuf] {
-        &self.covered
+    pub(super) fn covered(&self) -> impl Iterator<Item = &PathBuf> {
+        self.covered.keys()
+    }
+
+    /// Where the layer keeps `path`. A link does not count: it could lead to a file that permissions
+    /// never judged.
+    pub(super) fn in_layer(&self, path: &Path) -> Option<PathBuf> {
+        let mut caches = self.covered.iter();
+        let kept =
+            caches.find_map(|(cache, upper)| Some(upper.join(path.strip_prefix(cache).ok()?)))?;
+        kept.canonicalize().ok().filter(|real| *real == kept)
     }
 
     pub(super) fn replacements(&self) -> impl Iterator<Item = &PathBuf> {
@@ -117,15 +126,16 @@ impl Caches {
     }
 }
 
-/// Writable folders inside the cache are brought back, so that they are written through.
+/// Writable folders inside the cache are brought back, so that they are written through. Returns
+/// the overlay's upper folder.
 fn mount_overlay(
     namespaces: &Namespaces,
     cache: &Path,
     layer: &Layer,
     writable: &Writable,
-) -> io::Result<()> {
-    let (upper, work_folder) = layer.overlay_folders(cache)?;
-    let [lower, upper, work] = [cache, &upper, &work_folder].map(|path| {
+) -> io::Result<PathBuf> {
+    let (upper_folder, work_folder) = layer.overlay_folders(cache)?;
+    let [lower, upper, work] = [cache, &upper_folder, &work_folder].map(|path| {
         path.to_string_lossy().replace('\\', "\\\\").replace(',', "\\,").replace(':', "\\:")
     });
     // Without `volatile`, leaving would wait until the whole disk is synced.
@@ -139,5 +149,6 @@ fn mount_overlay(
         }
     }
     namespaces.apply(steps)?;
-    open_up(&work_folder)
+    open_up(&work_folder)?;
+    Ok(upper_folder)
 }

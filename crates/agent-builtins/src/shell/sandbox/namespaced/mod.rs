@@ -22,6 +22,7 @@ mod proxy;
 
 use std::ffi::OsString;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
@@ -80,6 +81,10 @@ impl Namespaced {
         })
     }
 
+    pub(super) fn in_cache_layer(&self, path: &Path) -> Option<PathBuf> {
+        self.caches.in_layer(path)
+    }
+
     /// Makes `command` run inside, or fail to start. This blocks.
     pub(super) fn admit(
         self: Arc<Self>,
@@ -96,7 +101,7 @@ impl Namespaced {
             Streams::Terminal => Some(self.namespaces.open_pty()?),
         };
         let mut writable = self.writable.clone();
-        writable.own.extend(self.caches.covered().iter().cloned());
+        writable.own.extend(self.caches.covered().cloned());
         linux::restrict(command, &writable, pty.as_ref(), Some(self.namespaces.root()))?;
 
         self.caches.failures.lock().drain(..).for_each(|note| capture.note(note));
