@@ -64,12 +64,12 @@ pub(crate) async fn check_set_up(recipe: CoderBuilder) -> Result<Vec<Warning>, C
     let assembly = prepare(recipe).await?;
     let Assembly { config, warnings, .. } = &assembly;
     let (skills, shell) = (assembly.skills(), assembly.shell());
+    // Each part reports what it lacks as it is read.
     assembly.definitions();
     assembly.command_hooks();
-    warnings.warn_of_set_up(
-        WarningKind::Sandbox,
-        sandbox::lost_under(&assembly.policy(&shell, &skills)),
-    );
+    let policy = assembly.policy(&shell, &skills);
+    warnings.warn_of_set_up(WarningKind::Sandbox, sandbox::lost_under(&policy));
+    assembly.context(policy).describe_rules();
     let mcp = McpCheck {
         choice: ToolChoice::new(config, &assembly.recipe)?,
         servers: assembly.start_servers(&shell, None),
@@ -139,14 +139,18 @@ impl Assembly {
         tools.extend(&skills.tools())?;
         self.recipe.tools.iter().try_for_each(|tool| tools.add(tool.clone()))?;
         let tools = choice.offer(&tools);
-        let policy = permissions.policy().clone();
-        let context = self.context().hiding(move |path| policy.hides(path));
+        let context = self.context(permissions.policy().clone());
         let context = if choice.offers("skill") { skills.add_to(context) } else { context };
 
         let (servers, commands) = (self.start_servers(&shell, hooks.clone()), Commands::new());
         let guards = self.remember_guards(permissions.policy(), &choice);
         let mcp_check = McpCheck { servers: servers.clone(), choice: choice.clone() };
-        let check = CheckSetUp::new(self.warnings.clone(), mcp_check, self.recipe.is_strict);
+        let check = CheckSetUp::new(
+            self.warnings.clone(),
+            mcp_check,
+            config.budget(),
+            self.recipe.is_strict,
+        );
         let checks = RunOptions::new().hook(guards.clone()).hook(check);
         let mcp = Mcp::new(servers.clone(), &commands).only(move |name| choice.offers(name));
         let receipts = Receipts::new(folder, Some(&shell));
@@ -364,11 +368,11 @@ impl Assembly {
         })
     }
 
-    fn context(&self) -> Context {
-        match self.recipe.has_project_context {
-            true => self.config.context(),
-            false => self.config.context().without_project(),
-        }
+    fn context(&self, policy: Policy) -> Context {
+        let warnings = self.warnings.clone();
+        let context = (self.config.context().hiding(move |path| policy.hides(path)))
+            .with_warning_listener(move |why| warnings.list(WarningKind::Definition, why));
+        if self.recipe.has_project_context { context } else { context.without_project() }
     }
 
     fn start_servers(&self, shell: &Shell, hooks: Option<CommandHooks>) -> Servers {

@@ -2,22 +2,26 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use agent_loop::{Entry, Hook, HookError, StopReason, Toolset, Turn, async_trait};
+use agent_loop::{Budget, Entry, Hook, HookError, StopReason, Toolset, Turn, async_trait};
 
 use crate::mcp_check::McpCheck;
 use crate::warnings::Warnings;
 use crate::{CoderError, WarningKind};
 
+const NO_USAGE: &str =
+    "a limit on tokens or cost has no effect, since the provider reports no usage";
+
 pub(crate) struct CheckSetUp {
     warnings: Warnings,
     mcp: McpCheck,
+    budget: Budget,
     is_strict: bool,
     has_told_of_tools: AtomicBool,
 }
 
 impl CheckSetUp {
-    pub(crate) fn new(warnings: Warnings, mcp: McpCheck, is_strict: bool) -> Self {
-        Self { warnings, mcp, is_strict, has_told_of_tools: false.into() }
+    pub(crate) fn new(warnings: Warnings, mcp: McpCheck, budget: Budget, is_strict: bool) -> Self {
+        Self { warnings, mcp, budget, is_strict, has_told_of_tools: false.into() }
     }
 
     /// The hook that offers the servers' tools tells the user of the servers themselves.
@@ -58,7 +62,10 @@ impl Hook for CheckSetUp {
         Ok(Toolset::new())
     }
 
-    async fn before_request(&self, _: &Turn) -> Result<Vec<Entry>, HookError> {
+    async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+        if turn.round() > 1 && self.budget.lacks_usage(turn.usage()) {
+            self.warnings.list(WarningKind::Limit, NO_USAGE);
+        }
         self.check().map(|()| Vec::new())
     }
 

@@ -28,7 +28,7 @@ pub struct Warning {
 pub enum WarningKind {
     /// A settings file was skipped, or a part of it has no effect.
     Settings,
-    /// So was a skill, a command file or a sub-agent's file.
+    /// So was a rules file, a skill, a command file or a sub-agent's file.
     Definition,
     /// A command hook is missing, failed or timed out.
     Hook,
@@ -38,6 +38,8 @@ pub enum WarningKind {
     Input,
     /// The session goes on with fewer guards than it had.
     Guards,
+    /// A limit on tokens or cost cannot be enforced.
+    Limit,
     /// There is no sandbox, or one that cannot enforce the deny rules.
     Sandbox,
     /// The session that was probably meant is damaged, and an earlier one goes on.

@@ -8,6 +8,7 @@ mod guards;
 mod listing;
 mod modes;
 mod providers;
+mod recipes;
 mod reference;
 mod repair;
 mod scripts;

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::json;
+use wiremock::ResponseTemplate;
 
 use crate::settings::MCP_SERVER;
 use crate::stage::{Ran, Stage, call};
@@ -90,6 +91,33 @@ fn a_turn_lists_its_own_losses_and_a_strict_script_fails_for_any() {
         assert!(ran.out.lines().next().unwrap().contains(r#""kind":"hook""#));
         assert!(kinds(&ran).is_empty() && ran.result()["stop"] == "completed");
     }
+}
+
+#[test]
+fn a_rules_file_that_cannot_be_read_is_listed() {
+    let stage = Stage::new();
+    stage.put("work/AGENTS.md", "@../notes.md");
+    stage.put("notes.md", "outside");
+    assert_eq!(
+        kinds(&stage.run(&["--strict", "--output", "json", "go"]).ends(1, "notes.md")),
+        ["definition"]
+    );
+    stage.run(&["doctor", "--strict"]).ends(1, "notes.md");
+    assert!(stage.requests().is_empty());
+}
+
+#[test]
+fn a_budget_that_cannot_be_enforced_ends_a_strict_run() {
+    let stage = Stage::new();
+    let function = json!({ "name": "glob", "arguments": r#"{"pattern":"*"}"# });
+    let delta = json!({ "tool_calls": [{ "index": 0, "id": "call", "function": function }] });
+    let chunk =
+        json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": "tool_calls" }] });
+    let body = format!("data: {chunk}\n\ndata: [DONE]\n\n");
+    stage.script([ResponseTemplate::new(200).set_body_raw(body, "text/event-stream")]);
+    let ran = stage.run(&["--strict", "--token-budget", "9000", "--output", "json", "go"]);
+    assert_eq!(kinds(&ran.ends(1, "no usage")), ["limit"]);
+    assert_eq!(stage.requests().len(), 1);
 }
 
 #[test]

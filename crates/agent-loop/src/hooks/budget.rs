@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_protocol::{Entry, Model, ModelId};
+use agent_protocol::{Entry, Model, ModelId, Usage};
 use agent_tools::Toolset;
 use async_trait::async_trait;
 
@@ -54,6 +54,11 @@ impl Budget {
         }
         Ok(())
     }
+
+    /// Whether a limit cannot be enforced, given the `usage` that a turn's replies have reported.
+    pub fn lacks_usage(&self, usage: Usage) -> bool {
+        self.tokens.is_some() && usage.total() == 0 || self.cost.is_some() && usage.cost.is_none()
+    }
 }
 
 #[async_trait]
@@ -86,9 +91,7 @@ impl Hook for Budget {
                 format!("stopped at the cost limit of ${limit}, with ${spent:.4} spent"),
             );
         }
-        let usage_is_missing = self.tokens.is_some() && usage.total() == 0
-            || self.cost.is_some() && usage.cost.is_none();
-        if usage_is_missing && turn.round() == 2 {
+        if self.lacks_usage(usage) && turn.round() == 2 {
             turn.notify("the provider reported no usage, so the budget cannot be enforced").await;
         }
         Ok(Vec::new())
