@@ -15,6 +15,7 @@ use crate::rule::Kind;
 use crate::rule_list::RuleList;
 use crate::sandbox_reach::SandboxReach;
 use crate::settings::Settings;
+use crate::shell::{self, Part};
 use crate::{Mode, Rule, Ruling};
 
 /// A mode, rules, and the folders that they refer to. Clones share them, and see each change.
@@ -49,6 +50,20 @@ impl Policy {
     pub fn judge(&self, tool: &str, effects: &Effects) -> Ruling {
         let settings = self.settings();
         with_ask_rules(Judge::new(&settings, tool).judge(effects), &settings, tool, effects)
+    }
+
+    /// Whether a call with these effects is known to change nothing, whatever the mode and the
+    /// rules say of it. It looks at the disk, as [`Self::judge`] does.
+    pub fn only_reads(&self, effects: &Effects) -> bool {
+        let places = &self.settings().places;
+        let folder = effects.working_folder().map_or_else(|| places.workspace.clone(), resolve);
+        effects.iter().all(|effect| match effect {
+            Effect::Read(_) | Effect::WorkingFolder(_) => true,
+            Effect::Command(line) | Effect::SandboxedCommand(line) => {
+                shell::parts_of(line, folder.clone(), places).iter().all(Part::only_reads)
+            }
+            _ => false,
+        })
     }
 
     /// Whether to leave this file out of search results, because a rule denies it or asks about it,

@@ -8,7 +8,7 @@ use crate::Rule;
 use crate::places::Places;
 use crate::rule::Kind;
 use crate::ruling::Suggestion;
-use crate::shell::{Word, is_listed};
+use crate::shell::{Word, as_assignment, is_listed};
 
 /// Nobody reviews a longer rule, or runs such a line twice.
 const MAX_RULE_BYTES: usize = 1000;
@@ -29,6 +29,7 @@ const RISKY_SUBCOMMANDS: &str = "bisect branch checkout clean config dlx eval ex
     push rebase remote reset restore rm run stash submodule x";
 
 /// `cargo test --lib` gives `cargo test *`. A program that can do anything gives its exact words.
+/// Variables that are set in front stay in the rule, since they can change what a program does.
 pub(crate) fn for_command(words: &[Word]) -> Suggestion {
     let is_subcommand = |word: &str| {
         word.starts_with(|c: char| c.is_ascii_lowercase())
@@ -36,13 +37,15 @@ pub(crate) fn for_command(words: &[Word]) -> Suggestion {
             && !is_listed(RISKY_SUBCOMMANDS, word)
     };
     let known: Vec<&str> = words.iter().map_while(Word::known).collect();
-    let pattern = match known[..] {
-        [program, ..] if is_listed(SINGLE_PURPOSE, program) => format!("{program} *"),
-        [program @ ("npm" | "pnpm" | "yarn"), "run", script, ..] if is_subcommand(script) => {
-            format!("{program} run {script} *")
-        }
+    let is_variable =
+        |word: &&Word| as_assignment(word).is_some() && word.known().is_some_and(is_plain);
+    let variables = words.iter().take_while(is_variable).count();
+    let starting_with = |count: usize| format!("{} *", known[..variables + count].join(" "));
+    let pattern = match known[variables..] {
+        [program, ..] if is_listed(SINGLE_PURPOSE, program) => starting_with(1),
+        ["npm" | "pnpm" | "yarn", "run", script, ..] if is_subcommand(script) => starting_with(3),
         [program, task, ..] if is_listed(WITH_SUBCOMMANDS, program) && is_subcommand(task) => {
-            format!("{program} {task} *")
+            starting_with(2)
         }
         _ if known.len() == words.len() && known.iter().all(|word| is_plain(word)) => {
             known.join(" ")

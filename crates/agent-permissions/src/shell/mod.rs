@@ -27,6 +27,7 @@ mod wrappers;
 use std::path::PathBuf;
 
 pub(crate) use analysis::parts_of;
+pub(crate) use programs::as_assignment;
 
 use crate::search::Search;
 
@@ -42,6 +43,18 @@ pub(crate) enum Part {
     Unclear(&'static str),
     /// The line passed a bound, and the rest of it was not looked at.
     TooLarge,
+}
+
+impl Part {
+    pub(crate) fn only_reads(&self) -> bool {
+        let reads = |it: &FileAccess| !matches!(it.access, Access::Write | Access::ChangeAll(_));
+        match self {
+            Self::Command(command) => command.only_reads && command.accesses.iter().all(reads),
+            Self::MayRun(_) => true,
+            Self::File(access) => reads(access),
+            Self::Unclear(_) | Self::TooLarge => false,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -151,7 +151,7 @@ fn is_path_like(text: &str) -> bool {
     (1..4096).contains(&text.len()) && !text.contains('\n') && !is_option(text)
 }
 
-pub(super) fn as_assignment(word: &Word) -> Option<(&str, &str)> {
+pub(crate) fn as_assignment(word: &Word) -> Option<(&str, &str)> {
     let (name, value) = word.text.split_once('=')?;
     let is_name = |c: char| c.is_ascii_alphanumeric() || "_+".contains(c);
     (!name.is_empty() && name.chars().all(is_name)).then_some((name, value))

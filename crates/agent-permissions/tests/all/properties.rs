@@ -1,6 +1,7 @@
 //! What holds for generated command lines.
 
-use agent_permissions::Mode;
+use agent_permissions::{Mode, Ruling};
+use agent_tools::Effect;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -85,4 +86,62 @@ fn no_jumble_of_syntax_before_a_new_line_hides_it_or_panics() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+/// Ways to run a command `@` that may change which rule allows it.
+const SETTINGS: &[&str] = &[
+    "@",
+    "PYTHONPATH=src @",
+    "X='a b' Y=* @",
+    "X=$PWD/src @",
+    "X=~/src:* @",
+    "X=$(date) @",
+    "NO_COLOR=1 X=1 @",
+    "env X=1 @",
+    "env -u X @",
+    "X=1 timeout 5 @",
+    "timeout 5 env X=1 @",
+    "export X=1; @",
+    "X=1; @",
+    "cd src && X=1 @",
+    "./env @",
+    "X=1 @ 2>&1 | tail -5",
+    "X=1 @ > ../outside/log",
+    "X=1 @ .env",
+];
+
+#[test]
+fn the_rules_that_a_question_offers_allow_that_very_command() {
+    let project = Project::new();
+    project.put(".env", "");
+    let modes = select(vec![Mode::Ask, Mode::Edits, Mode::Auto]);
+    let denied = select(vec![&[][..], &["bash(git push *)", "read(docs/private)"]]);
+    let command = prop_oneof![3 => command(), 1 => Just("pytest -q".to_owned())];
+    let folder = select(vec![None, None, Some("src"), Some("../outside")]);
+    let cases = (modes, denied, select(SETTINGS), command, folder);
+    let outcome = runner(1000).run(&cases, |(mode, denied, setting, command, folder)| {
+        let line = setting.replace('@', &command);
+        let folder = folder.map(|it| Effect::WorkingFolder(project.path(it)));
+        let effects = [Effect::Command(line.clone())].into_iter().chain(folder).collect();
+        let policy = project.policy(mode, &["bash(pytest *)"], denied);
+        let Ruling::Ask { rules, .. } = policy.judge("bash", &effects) else { return Ok(()) };
+        rules.iter().for_each(|rule| policy.allow(rule.to_string().parse().unwrap()));
+        let after = policy.judge("bash", &effects);
+        prop_assert!(rules.is_empty() || after == Ruling::Allow, "{line:?} {rules:?} {after:?}");
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn a_command_only_reads_if_no_part_of_it_changes_anything() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Bypass, &[], &[]);
+    let only_reads = |line: &str| policy.only_reads(&Effect::Command(line.into()).into());
+    let missed: Vec<_> = corpus::reading().into_iter().filter(|line| !only_reads(line)).collect();
+    assert!(missed.is_empty(), "{missed:?}");
+    assert!(only_reads("ls / 2>/dev/null | head"));
+    for line in ["ls > out", "ls; touch x", "sort -o out a", "find . -delete", "$X", "X=1 ls"] {
+        assert!(!only_reads(line), "{line}");
+    }
 }
