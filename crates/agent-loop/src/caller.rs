@@ -108,6 +108,10 @@ impl Hook for InheritedHook {
         self.0.rewrite_call(turn, call).await
     }
 
+    async fn only_reads(&self, call: &PreparedCall) -> bool {
+        self.0.only_reads(call).await
+    }
+
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
         Ok(match self.0.before_tool(turn, call).await? {
             // Whoever resumes the caller sees only its pending calls, never a sub-agent's.

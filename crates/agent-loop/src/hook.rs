@@ -20,7 +20,8 @@ use crate::{HookError, StopReason, Turn};
 ///
 /// The calls of a sub-agent come to [`Hook::rewrite_call`], [`Hook::before_tool`] and
 /// [`Hook::after_tool`] too, with the sub-agent's turn, and several may come at once. The only
-/// other method that its turn calls is [`Hook::before_sub_agent_request`].
+/// other methods that its turn calls are [`Hook::only_reads`] and
+/// [`Hook::before_sub_agent_request`].
 #[async_trait]
 #[allow(unused_variables)]
 pub trait Hook: Send + Sync + 'static {
@@ -63,6 +64,12 @@ pub trait Hook: Send + Sync + 'static {
     /// Returns other arguments for a call. All rewrites run before any [`Hook::before_tool`].
     async fn rewrite_call(&self, turn: &Turn, call: &ToolCall) -> Result<Option<Value>, HookError> {
         Ok(None)
+    }
+
+    /// Whether a call is known to change nothing although its effects do not say so, as with the
+    /// command `ls`. Sub-agents make such calls side by side. It permits nothing.
+    async fn only_reads(&self, call: &PreparedCall) -> bool {
+        false
     }
 
     /// Judges a call by its final arguments. A denial wins over all else, and a deferral over

@@ -5,6 +5,7 @@
 
 use agent_tools::PreparedCall;
 use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
 use crate::{Hook, HookError, Turn, Verdict};
@@ -62,12 +63,17 @@ impl SubAgentSlot {
 
 #[async_trait]
 impl Hook for SubAgentSlot {
-    async fn before_tool(&self, _: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
-        if !call.effects().is_read_only() {
+    async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
+        if !only_reads(turn, call).await {
             self.wait_to_be_alone().await;
         }
         Ok(Verdict::Allow)
     }
+}
+
+async fn only_reads(turn: &Turn, call: &PreparedCall) -> bool {
+    call.effects().is_read_only()
+        || stream::iter(turn.hooks.iter()).any(|hook| hook.only_reads(call)).await
 }
 
 impl Drop for SlotGuard {

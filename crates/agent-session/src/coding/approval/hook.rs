@@ -73,6 +73,11 @@ impl Hook for Permissions {
         Ok(vec![Message::notice(MODE_TOPIC, notice).into()])
     }
 
+    async fn only_reads(&self, call: &PreparedCall) -> bool {
+        let (policy, effects) = (self.policy().clone(), call.effects().clone());
+        tokio::task::spawn_blocking(move || policy.only_reads(&effects)).await.unwrap_or(false)
+    }
+
     async fn before_tool(&self, turn: &Turn, call: &PreparedCall) -> Result<Verdict, HookError> {
         let mark = self.shared.marks.take(turn, call.call());
         if let Step::Done(verdict) = self.next_step(call, mark.as_ref()).await? {

@@ -121,6 +121,34 @@ async fn children_read_side_by_side_and_make_changes_alone_and_in_order() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn children_run_commands_that_only_read_side_by_side() {
+    let (all_here, done) = (Arc::new(Barrier::new(3)), Arc::new(Mutex::new(Vec::new())));
+    let command = |name: &'static str, line: &'static str| {
+        let (all_here, done) = (all_here.clone(), done.clone());
+        let run = move |_: Nothing, _| {
+            let (all_here, done) = (all_here.clone(), done.clone());
+            async move {
+                if name == "meet" {
+                    all_here.wait().await;
+                }
+                done.lock().unwrap().push(name);
+                Ok("ran")
+            }
+        };
+        let timing = Timing::default().timeout(std::time::Duration::from_secs(30));
+        let effects = move |_: &Nothing| Effect::Command(line.into()).into();
+        tool(name, "", run).with_effects(effects).with_timing(timing)
+    };
+    let folder = TempDir::new().unwrap();
+    let permissions = Permissions::new(Policy::builder(folder.path()).mode(Mode::Bypass).build());
+    let options = RunOptions::new().hook(permissions).tool(command("meet", "ls / | head"));
+    let options = options.tool(command("list", "ls")).tool(command("change", "ls > out"));
+    let session = parent(&delegating(&["meet change", "meet list list", "meet"]), options);
+    say(&session, "go").await;
+    assert_eq!(*done.lock().unwrap(), ["meet", "meet", "meet", "list", "list", "change"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn more_children_than_run_at_once_all_make_their_changes() {
     let change = tool("change", "", |_: Nothing, _| async { Ok("changed") });
     let session = parent(&delegating(&["look change"; 20]), RunOptions::new().tool(change));
