@@ -104,6 +104,15 @@ impl Journal {
         }
     }
 
+    /// Has the store keep `entry`, in case this process dies before it logs the next one.
+    #[cfg(feature = "coding")]
+    pub(crate) async fn keep_draft(&self, entry: &Entry) -> Result<(), StoreError> {
+        match &mut *self.0.writer.lock().await {
+            Writer::Open { lease, .. } => lease.keep_draft(entry).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Saves so that a power cut loses nothing. An unused session is still not created.
     pub(crate) async fn sync(&self) -> Result<(), StoreError> {
         if self.has_content() {

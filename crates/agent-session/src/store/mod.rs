@@ -20,7 +20,7 @@ use async_trait::async_trait;
 pub use self::file::FileStore;
 pub use self::memory::MemoryStore;
 pub use self::record::{Body, Header, InvalidSessionId, Log, Record, SessionId};
-use agent_loop::Timestamp;
+use agent_loop::{Entry, Timestamp};
 
 /// Keeps sessions.
 #[async_trait]
@@ -59,6 +59,12 @@ pub trait Lease: Send + 'static {
     /// the number stored so far; otherwise this is a [`StoreError::Conflict`]. After any other
     /// error, or if the future was dropped, the same records can be offered again.
     async fn append(&mut self, records: &[Record]) -> Result<(), StoreError>;
+
+    /// Keeps `entry` outside the log until the next entry is appended, and then forgets it. If the
+    /// holder dies first, the next [`Store::open`] appends it. The default keeps nothing.
+    async fn keep_draft(&mut self, _entry: &Entry) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// Makes what was appended survive a power cut.
     async fn sync(&mut self) -> Result<(), StoreError>;

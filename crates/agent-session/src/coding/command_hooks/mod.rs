@@ -45,7 +45,7 @@ use self::reply::Replies;
 use self::session_events::SessionState;
 use super::hook_state::HookState;
 use crate::approval::{Mark, Permissions};
-use crate::journal::Journal;
+use crate::journal::{ChildJournal, Journal};
 use crate::observer::Observer;
 use crate::store::SessionId;
 
@@ -363,6 +363,9 @@ impl Hook for CommandHooks {
     ) -> Result<(), HookError> {
         let event = if result.is_error() { AFTER_FAILURE } else { AFTER_TOOL };
         let names = dialect::matcher_names(&call.name);
+        if !self.config.scripts(event, &names).is_empty() {
+            keep_in_case_of_a_crash(turn, result).await;
+        }
         let running = self.run(turn, event, &names, || {
             let mut all = self.call_fields(turn, call);
             for fields in &mut all {
@@ -416,6 +419,17 @@ async fn announce_if_slow<T>(turn: &Turn, event: &str, work: impl Future<Output 
     }
     turn.waiting_for(format!("a {event} hook")).await;
     work.await
+}
+
+/// The result is logged only after the commands, which may take minutes.
+async fn keep_in_case_of_a_crash(turn: &Turn, result: &ToolResult) {
+    // Nobody goes on with a sub-agent's log.
+    let (Some(journal), None) = (turn.get::<Journal>(), turn.get::<ChildJournal>()) else { return };
+    let note = Content::text("[The agent stopped while the user's hooks were checking this call.]");
+    let mut result = result.clone();
+    result.content = result.content.iter().cloned().chain([note]).collect();
+    // If the disk has failed, saving the result itself will report that.
+    let _ = journal.keep_draft(&Entry::CallFinished(result)).await;
 }
 
 fn from_a_hook(text: &str) -> String {

@@ -23,7 +23,7 @@ pub(super) struct SessionPaths {
     /// The store's folder.
     pub(super) folder: PathBuf,
     pub(super) file: PathBuf,
-    /// The folder `ID.files`, for blobs, a changed title and any torn end of the file.
+    /// The folder `ID.files`, for blobs, a changed title, a draft and any torn end of the file.
     pub(super) extras: PathBuf,
 }
 
@@ -40,6 +40,10 @@ impl SessionPaths {
 
     pub(super) fn title(&self) -> PathBuf {
         self.extras.join("title")
+    }
+
+    pub(super) fn draft(&self) -> PathBuf {
+        self.extras.join("draft")
     }
 
     pub(super) fn open_to_read(&self) -> Result<File, StoreError> {

@@ -5,14 +5,14 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use agent_loop::Timestamp;
+use agent_loop::{Entry, Timestamp};
 use async_trait::async_trait;
 
 use super::blobs;
 use super::disk::{
     self, Locked, MAX_HEADER_BYTES, MAX_RECORD_BYTES, SessionPaths, blocking, failed,
 };
-use super::read;
+use super::{draft, read};
 use crate::store::{Header, Lease, Log, Record, StoreError};
 
 pub(super) struct FileLease {
@@ -24,6 +24,7 @@ pub(super) struct FileLease {
     /// A failed write left part of a line, which could not be truncated yet.
     is_torn: bool,
     is_synced: bool,
+    has_draft: bool,
     /// Other files and folders that changed since the last sync.
     unsynced: Vec<PathBuf>,
 }
@@ -66,15 +67,29 @@ impl FileLease {
         } else if contents.lacks_line_break {
             lease.write("\n").map_err(&cannot_repair)?;
         }
-        let log = contents.into_log(tail.as_deref());
+        let mut log = contents.into_log(tail.as_deref());
         lease.records = log.records.len() as u64;
+        if let Some(record) = draft::left_for(&paths, &log) {
+            lease.add(std::slice::from_ref(&record)).map_err(&cannot_repair)?;
+            log.records.push(record);
+        }
+        draft::remove(&paths);
         Ok((lease, log))
     }
 
     fn new(paths: SessionPaths, file: Locked, length: u64) -> Self {
         // Whoever made the file may have died before syncing its name.
         let unsynced = vec![paths.folder.clone()];
-        Self { paths, file, records: 0, length, is_torn: false, is_synced: true, unsynced }
+        Self {
+            paths,
+            file,
+            records: 0,
+            length,
+            is_torn: false,
+            is_synced: true,
+            has_draft: false,
+            unsynced,
+        }
     }
 
     /// Moves what follows the last good line to a file of its own, and returns that file's path.
@@ -134,6 +149,10 @@ impl FileLease {
         }
         self.write(&lines)?;
         self.records += records.len() as u64;
+        if self.has_draft && draft::has_entry(records) {
+            self.has_draft = false;
+            draft::remove(&self.paths);
+        }
         Ok(())
     }
 }
@@ -147,6 +166,11 @@ impl Lease for FileLease {
             return Err(StoreError::Conflict(self.paths.id.clone()));
         }
         self.add(records).map_err(failed("save the session to", &self.paths.file))
+    }
+
+    async fn keep_draft(&mut self, entry: &Entry) -> Result<(), StoreError> {
+        self.has_draft = true;
+        draft::save(&self.paths, self.records, entry).map_err(failed("write", &self.paths.draft()))
     }
 
     async fn sync(&mut self) -> Result<(), StoreError> {

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod disk;
+mod draft;
 mod lease;
 mod read;
 mod salvage;

@@ -32,6 +32,28 @@ async fn large_parts_are_stored_once_and_everything_is_private() {
 }
 
 #[tokio::test]
+async fn a_draft_joins_the_log_once_and_only_if_no_entry_came_after_it() {
+    let entry = |text: &str| agent_loop::Entry::from(Message::user(text));
+    let note = Body::Note("kind".into(), serde_json::Value::Null);
+    for (next, expected) in [(note, "draft"), (Body::Entry(entry("final")), "final")] {
+        let scratch = Scratch::new();
+        let mut lease = scratch.create().await;
+        lease.keep_draft(&entry("draft")).await.unwrap();
+        let path = scratch.files_beside().remove(0);
+        let draft = fs::read(&path).unwrap();
+        lease.append(&[Record::new(0, None, next)]).await.unwrap();
+        drop(lease);
+        for _ in 0..2 {
+            // As if the holder had died before it could remove the draft.
+            fs::write(&path, &draft).unwrap();
+            let (_lease, log) = scratch.store.open(&scratch.id).await.unwrap();
+            let texts: Vec<_> = log.history().messages().iter().map(Message::text).collect();
+            assert_eq!((texts, path.exists()), (vec![expected.to_owned()], false));
+        }
+    }
+}
+
+#[tokio::test]
 async fn other_things_in_the_folder_are_not_listed_opened_or_deleted() {
     let scratch = Scratch::holding(SAMPLE);
     let path = |name: &str| scratch.folder.path().join(format!("{name}.jsonl"));
