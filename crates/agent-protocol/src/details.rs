@@ -1,5 +1,6 @@
 //! What a call did, as data for front ends and programs. The model reads the result's content.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -110,6 +111,10 @@ pub struct CommandRun {
     /// Its exit status, if it [exited](CommandState::Exited).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<i32>,
+    /// The statuses of a pipeline in it: the last in which an earlier stage failed, or else the one
+    /// that it ended with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statuses: Option<PipelineStatuses>,
     /// The number of the signal, if it was [killed](CommandState::Killed).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
@@ -127,8 +132,36 @@ pub struct CommandRun {
 impl CommandRun {
     /// A command in this state. Set its fields to say more.
     pub fn new(line: impl Into<String>, state: CommandState) -> Self {
-        let line = line.into();
-        Self { line, state, status: None, signal: None, job: None, output: None, note: None }
+        Self {
+            line: line.into(),
+            state,
+            status: None,
+            statuses: None,
+            signal: None,
+            job: None,
+            output: None,
+            note: None,
+        }
+    }
+}
+
+/// The exit status of each stage of a pipeline, in order. It displays as `3 | 0`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PipelineStatuses(pub Vec<i32>);
+
+impl PipelineStatuses {
+    /// Whether a stage before the last failed, which the pipeline's own status does not show. One
+    /// that ended only because its reader had, as `yes` does in `yes | head`, has not failed.
+    pub fn has_earlier_failure(&self) -> bool {
+        const ENDED_BY_SIGPIPE: i32 = 128 + 13;
+        self.0.iter().rev().skip(1).any(|status| ![0, ENDED_BY_SIGPIPE].contains(status))
+    }
+}
+
+impl fmt::Display for PipelineStatuses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(i32::to_string).collect::<Vec<_>>().join(" | "))
     }
 }
 

@@ -25,7 +25,8 @@ mod usage;
 pub use block::{Block, Citation, Content, Image, Reasoning, Text, VendorBlock};
 pub use call::{CallId, ResultStatus, ToolCall, ToolResult, ToolSpec, VendorTool};
 pub use details::{
-    ChangeKind, CommandRun, CommandState, Details, Excerpt, FileChange, SubAgentCall,
+    ChangeKind, CommandRun, CommandState, Details, Excerpt, FileChange, PipelineStatuses,
+    SubAgentCall,
 };
 pub use document::Document;
 pub use entry::{Edit, Entry, PendingCall, Rebase};

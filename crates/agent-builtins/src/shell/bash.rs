@@ -150,7 +150,7 @@ async fn finish(
     }
     let has_leftovers = abort
         .run_until_cancelled(async {
-            if matches!(ending, Ending::Exited(_)) {
+            if matches!(ending, Ending::Exited(..)) {
                 return running.has_leftovers().await;
             }
             running.stop().await;

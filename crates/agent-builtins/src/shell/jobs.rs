@@ -126,7 +126,7 @@ async fn supervise(
 ) {
     if *state.borrow() == State::Running {
         let ending = running.wait_for_shell(limit, &stop).await;
-        if !matches!(ending, Ending::Exited(_)) {
+        if !matches!(ending, Ending::Exited(..)) {
             running.stop().await;
         } else if running.has_leftovers().await {
             state.send_replace(State::Lingering(ending.clone()));

@@ -7,6 +7,7 @@ mod environment;
 mod job;
 mod jobs;
 mod output_file;
+mod pipelines;
 mod printable;
 mod pty;
 mod redraw;
@@ -32,6 +33,7 @@ use environment::Environment;
 pub use job::job;
 use jobs::Jobs;
 use output_file::{OutputFile, OutputFolder};
+use pipelines::Pipelines;
 pub(crate) use printable::shown_by_terminal;
 use running::{Launch, Running, Streams};
 use sandbox::{Confinement, Sandbox};
@@ -190,6 +192,12 @@ impl Shell {
         let mut command = Command::new("bash");
         command.args(["--noprofile", "--norc", "-c", "--", &line]);
         command.current_dir(folder).envs(self.environment.variables());
+        let pipelines = match streams {
+            Streams::Piped => Pipelines::watch(&line, &mut command),
+            // Typed input is judged by the program that has the terminal, which a trap would change.
+            Streams::Terminal => Ok(None),
+        };
+        let pipelines = pipelines.map_err(|error| self.explain_start_failure(&error))?;
         let launch = match confinement {
             Confinement::None => {
                 let pty = streams.open_pty().map_err(|error| self.explain_start_failure(&error))?;
@@ -203,7 +211,8 @@ impl Shell {
             Confinement::Sandboxed => (self.confine(command, streams).await)
                 .map_err(|error| format!("Not run: the sandbox could not be set up: {error}."))?,
         };
-        Running::start(launch, confinement).map_err(|error| self.explain_start_failure(&error))
+        Running::start(launch, confinement, pipelines)
+            .map_err(|error| self.explain_start_failure(&error))
     }
 
     async fn confine(&self, mut command: Command, streams: Streams) -> io::Result<Launch> {

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use agent_protocol::{CommandRun, CommandState};
+use agent_protocol::{CommandRun, CommandState, PipelineStatuses};
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
+use super::pipelines::Pipelines;
 use super::pty::Pty;
 use super::sandbox::{Confinement, Slot};
 use super::terminal::Terminal;
@@ -30,6 +31,7 @@ pub(super) struct Running {
     child: Child,
     output: Output,
     pub(super) capture: Capture,
+    pipelines: Option<Pipelines>,
     // Fields drop in order, and this must outlast the processes.
     slot: Option<Slot>,
 }
@@ -64,7 +66,7 @@ pub(super) struct Launch {
 /// Why a command is no longer waited for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
-    Exited(ExitStatus),
+    Exited(ExitStatus, Option<PipelineStatuses>),
     TimedOut(Duration),
     Stopped,
     /// The shell's status could not be read, as when the host program reaps every child itself.
@@ -72,7 +74,11 @@ pub(super) enum Ending {
 }
 
 impl Running {
-    pub(super) fn start(launch: Launch, confinement: Confinement) -> io::Result<Self> {
+    pub(super) fn start(
+        launch: Launch,
+        confinement: Confinement,
+        pipelines: Option<Pipelines>,
+    ) -> io::Result<Self> {
         let Launch { mut command, capture, pty, slot } = launch;
         let Some(pty) = pty else {
             let (reader, writer) = io::pipe()?;
@@ -82,6 +88,7 @@ impl Running {
                 child: Child::spawn_with_own_streams(command)?,
                 output,
                 capture,
+                pipelines,
                 slot,
             });
         };
@@ -90,7 +97,7 @@ impl Running {
         let child = Child::spawn_on_terminal(command)?;
         let terminal =
             Terminal::new(our_end, capture.clone(), child.observer(), confinement, folder)?;
-        Ok(Self { child, output: Output::Terminal(Arc::new(terminal)), capture, slot })
+        Ok(Self { child, output: Output::Terminal(Arc::new(terminal)), capture, pipelines, slot })
     }
 
     pub(super) fn terminal(&self) -> Option<Arc<Terminal>> {
@@ -111,15 +118,25 @@ impl Running {
         limit: Option<Duration>,
         stop: &CancellationToken,
     ) -> Ending {
-        let Self { child, output, capture, slot } = self;
+        let Self { child, output, capture, pipelines, slot } = self;
         let ending = async {
+            let read_reports = async {
+                match pipelines {
+                    Some(pipelines) => pipelines.read_forever().await,
+                    None => pending().await,
+                }
+            };
             tokio::select! {
                 biased;
                 () = stop.cancelled() => Ending::Stopped,
-                status = child.wait() => {
-                    status.map_or_else(|error| Ending::Lost(error.to_string()), Ending::Exited)
-                }
+                status = child.wait() => match status {
+                    Ok(status) => {
+                        Ending::Exited(status, pipelines.as_mut().and_then(|it| it.statuses(status)))
+                    }
+                    Err(error) => Ending::Lost(error.to_string()),
+                },
                 limit = expiry(limit, slot.as_ref()) => Ending::TimedOut(limit),
+                never = read_reports => match never {},
             }
         };
         output.capture_during(ending, capture).await
@@ -178,20 +195,21 @@ async fn expiry(limit: Option<Duration>, slot: Option<&Slot>) -> Duration {
 
 impl Ending {
     pub(super) fn is_success(&self) -> bool {
-        matches!(self, Self::Exited(status) if status.success())
+        matches!(self, Self::Exited(status, _) if status.success())
     }
 
     /// The command `line`, ended in this way.
     pub(super) fn of_command(&self, line: &str) -> CommandRun {
         let state = match self {
-            Self::Exited(status) if status.code().is_some() => CommandState::Exited,
-            Self::Exited(_) => CommandState::Killed,
+            Self::Exited(status, _) if status.code().is_some() => CommandState::Exited,
+            Self::Exited(..) => CommandState::Killed,
             Self::TimedOut(_) => CommandState::TimedOut,
             Self::Stopped => CommandState::Stopped,
             Self::Lost(_) => CommandState::Unknown,
         };
         let mut command = CommandRun::new(line, state);
-        if let Self::Exited(status) = self {
+        if let Self::Exited(status, statuses) = self {
+            command.statuses.clone_from(statuses);
             (command.status, command.signal) = (status.code(), status.signal());
         }
         command
@@ -201,10 +219,18 @@ impl Ending {
 impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Exited(status) => match status.code() {
-                Some(code) => write!(f, "exit status {code}"),
-                None => write!(f, "killed by signal {}", status.signal().unwrap_or_default()),
-            },
+            Self::Exited(status, statuses) => {
+                match status.code() {
+                    Some(code) => write!(f, "exit status {code}")?,
+                    None => write!(f, "killed by signal {}", status.signal().unwrap_or_default())?,
+                }
+                match statuses.as_ref().filter(|it| it.has_earlier_failure()) {
+                    Some(statuses) => {
+                        write!(f, "; an earlier stage of a pipeline failed: {statuses}")
+                    }
+                    None => Ok(()),
+                }
+            }
             Self::TimedOut(limit) => write!(f, "timed out after {} s", limit.as_secs_f64()),
             Self::Stopped => f.write_str("stopped"),
             Self::Lost(error) => write!(f, "exit status unknown: {error}"),

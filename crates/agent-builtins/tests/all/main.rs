@@ -14,6 +14,7 @@ mod jobs;
 mod near_misses;
 mod noise;
 mod patching;
+mod pipelines;
 mod processes;
 mod reading;
 mod sandbox;

@@ -45,6 +45,41 @@ fn the_receipt_has_the_net_changes_and_what_ran_after_the_last() {
 }
 
 #[test]
+fn a_failure_inside_a_pipeline_is_in_the_receipt() {
+    let stage = Stage::new();
+    stage.put("work/a", "one\n");
+    stage.script([edit("one", "two"), bash("(exit 3) | tail -1"), bash("yes | head -1")]);
+    let ran = stage.run(&[&BYPASS[..], &["go"]].concat()).ends(
+        0,
+        "  exit 0 (a stage failed: 3 | 0) (exit 3) | tail -1\n  exit 0    yes | head -1\n",
+    );
+    assert_eq!(ran.result()["receipt"]["commands"][0]["statuses"], json!([3, 0]));
+    assert!(stage.was_sent("[exit status 0; an earlier stage of a pipeline failed: 3 | 0]"));
+}
+
+#[test]
+fn a_kill_during_a_hook_keeps_the_result_and_what_a_hook_removes_is_not_kept() {
+    let stage = Stage::new();
+    let run_with_hook = |command: &str, more: &[&str]| {
+        let hooks = json!({ "PostToolUse": [{ "hooks": [{ "command": command }] }] });
+        stage.put("work/.claude/settings.json", json!({ "hooks": hooks }).to_string());
+        stage.command(&[&BYPASS[..], &["--trust"], more].concat()).output().unwrap().status.code()
+    };
+    stage.script([bash("echo once >> runs; expr 1200 + 34")]);
+    assert_eq!(run_with_hook("kill -9 $PPID", &["go"]), None);
+
+    stage.script([bash("echo sec''ret")]);
+    let hide = json!({ "hookSpecificOutput": { "updatedToolOutput": "hidden" } });
+    assert_eq!(run_with_hook(&format!("echo '{hide}'"), &["-c", "--finish"]), Some(0));
+    assert!(stage.was_sent("1234") && stage.was_sent("hidden"));
+    assert!(!stage.was_sent("Outcome unknown"));
+    assert_eq!(fs::read_to_string(stage.path("work/runs")).unwrap(), "once\n");
+    let mut search = std::process::Command::new("grep");
+    search.args(["-rl", "secret"]).arg(stage.path("agent"));
+    assert_eq!(search.output().unwrap().stdout, b"");
+}
+
+#[test]
 fn a_patch_and_a_list_of_edits_are_in_the_receipt_and_are_undone() {
     let patch = "*** Begin Patch\n*** Update File: a\n*** Move to: b\n@@\n-one\n+1\n*** End Patch";
     let edits = [("one", "1"), ("two", "2")]

@@ -211,8 +211,9 @@ impl Printer {
         self.reporting.retain(|(id, _)| *id != call.id);
         let is_begun = self.open_call.take_if(|id| *id == call.id).is_some();
         let heading = if is_begun { String::new() } else { heading(call, facts) };
-        let why =
-            describe::failure(facts, result).map(|why| format!(": {why}")).unwrap_or_default();
+        let command = result.details.as_ref().and_then(|details| details.command.as_ref());
+        let why = describe::failure(facts, result).or_else(|| describe::failed_stage(command?));
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
         let (state, time) = (describe::state(result.status), describe::call_time(elapsed));
         self.note(&format!("{heading}{state} ({time}){why}"));
     }

@@ -70,7 +70,14 @@ pub(crate) fn command_remarks(command: &CommandRun) -> Vec<String> {
         (None, _) => (command.status != Some(0)).then(|| format!("[{how}]")),
     };
     let note = command.note.iter().flat_map(|note| note.lines().map(String::from));
-    ending.into_iter().chain(note).collect()
+    let stage = failed_stage(command).map(|failure| format!("[{failure}]"));
+    ending.into_iter().chain(stage).chain(note).collect()
+}
+
+/// A failure inside a pipeline, which the command's own status does not show.
+pub(crate) fn failed_stage(command: &CommandRun) -> Option<String> {
+    let statuses = command.statuses.as_ref().filter(|it| it.has_earlier_failure())?;
+    Some(format!("an earlier stage of a pipeline failed: {statuses}"))
 }
 
 pub(crate) fn retry(attempt: u32, wait: Duration, reason: &str) -> String {

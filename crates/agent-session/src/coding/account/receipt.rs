@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use agent_loop::{ChangeKind, CommandRun, CommandState};
+use agent_loop::{ChangeKind, CommandRun, CommandState, PipelineStatuses};
 use serde::{Deserialize, Serialize};
 
 use crate::excerpt;
@@ -48,6 +48,9 @@ pub struct EndedCommand {
     pub command: String,
     /// Its exit status, if it exited.
     pub status: Option<i32>,
+    /// For a pipeline, the status of each stage, as in [`CommandRun::statuses`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statuses: Option<PipelineStatuses>,
     /// How it ended.
     pub state: CommandState,
     /// Whether it made the last change.
@@ -61,13 +64,18 @@ impl EndedCommand {
         (state != CommandState::Running).then_some(Self {
             command,
             status,
+            statuses: run.statuses.clone(),
             state,
             changed_files: false,
         })
     }
 
     fn ending(&self) -> String {
+        let failed_pipeline = self.statuses.as_ref().filter(|it| it.has_earlier_failure());
         match (self.status, self.state) {
+            (Some(status), _) if let Some(statuses) = failed_pipeline => {
+                format!("exit {status} (a stage failed: {statuses})")
+            }
             (Some(status), _) => format!("exit {status}"),
             (_, CommandState::Killed) => "killed".into(),
             (_, CommandState::TimedOut) => "timed out".into(),
