@@ -20,7 +20,7 @@ pub(crate) struct Catalog {
     pub(crate) instructions: String,
     /// What was left out, and why.
     pub(crate) problems: Vec<McpError>,
-    /// What [`Link::changes`] was when this was read.
+    /// What the link's count of changes was when this was read.
     pub(crate) changes: u64,
 }
 
@@ -30,7 +30,8 @@ impl Catalog {
         let (offers, said) = (connection.capabilities(), connection.instructions());
         let said = said.unwrap_or_default().replace('\0', "");
         let instructions = cap_text(said.trim(), MAX_INSTRUCTION_BYTES).into();
-        let mut catalog = Self { instructions, changes: link.changes(), ..Self::default() };
+        let mut catalog =
+            Self { instructions, changes: link.health().changes(), ..Self::default() };
         // A server that declares no capabilities most likely has tools, and forgot to say so.
         if offers.tools.is_some() || offers.prompts.is_none() && offers.resources.is_none() {
             let listed = link.list("tools/list", "tools").await?;

@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+const DEFAULT_CALL_LIMIT: Duration = Duration::from_secs(600);
+const MAX_CALL_SECONDS: f64 = 86_400.0;
+
 /// One value of `mcpServers`: `command` with any `args`, `env` and `cwd`, or `url` with any
-/// `headers`. Deserialise it or convert it from JSON. It is checked only when it is started, so
-/// that one bad entry fails one server. It displays as one line, with variables not expanded.
+/// `headers`; `timeout_s` limits each call of its tools. Deserialise it or convert it from JSON. It
+/// is checked only when it is started, so that one bad entry fails one server. It displays as one
+/// line, with variables not expanded.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(transparent)]
 pub struct ServerConfig(Value);
@@ -73,6 +78,19 @@ impl ServerConfig {
 
     pub(crate) fn is_disabled(&self) -> bool {
         self.0["disabled"] == true || self.0["enabled"] == false
+    }
+
+    pub(crate) fn call_limit(&self) -> Result<Duration, String> {
+        let given = &self.0["timeout_s"];
+        match given.as_f64() {
+            _ if given.is_null() => Ok(DEFAULT_CALL_LIMIT),
+            Some(seconds) if seconds > 0.0 && seconds <= MAX_CALL_SECONDS => {
+                Ok(Duration::from_secs_f64(seconds))
+            }
+            _ => Err(format!(
+                "its `timeout_s` is {given}; give a number of seconds above 0, up to {MAX_CALL_SECONDS}"
+            )),
+        }
     }
 
     pub(crate) fn target(

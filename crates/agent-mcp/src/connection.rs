@@ -6,9 +6,13 @@ use std::future::pending;
 use std::time::Duration;
 
 use agent_tools::{ToolContext, cap_text};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use rmcp::model::{ClientRequest, CustomRequest, ProgressNotificationParam, ServerCapabilities};
+use rmcp::model::{ClientRequest, CustomRequest, ServerCapabilities};
 use rmcp::service::{ClientInitializeError, PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{Peer, RoleClient, ServiceError, ServiceExt};
 use serde_json::Value;
 use tokio::sync::broadcast;
@@ -17,12 +21,15 @@ use tokio::time::timeout;
 
 use crate::config::Target;
 use crate::handler::Handler;
+use crate::health::Fault;
 use crate::http::HttpClient;
+use crate::intake::Intake;
 use crate::stdio::Process;
 use crate::{http, with_causes};
 
 /// Long enough for a package runner to download the server first.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(90);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_MESSAGE_BYTES: usize = 2000;
 
@@ -31,6 +38,9 @@ pub(crate) struct Connection {
     service: Mutex<Option<RunningService<RoleClient, Handler>>>,
     handler: Handler,
     remote: Remote,
+    fault: Fault,
+    /// The end of the latest [`Self::check_that_it_answers`].
+    check: Mutex<Option<Shared<BoxFuture<'static, ()>>>>,
 }
 
 pub(crate) enum Failure {
@@ -42,30 +52,40 @@ pub(crate) enum Failure {
 
 impl Connection {
     pub(crate) async fn open(target: &Target, handler: Handler) -> Result<Self, String> {
+        let fault = Fault::default();
         let (remote, service) = match target {
             Target::Program(program) => {
-                let (process, pipes) = Process::start(program)?;
+                let (process, (from, to)) = Process::start(program)?;
                 let remote = Remote::Process(Box::new(process));
-                let service = remote.handshake(handler.clone().serve(pipes)).await?;
+                let service =
+                    remote.handshake(AsyncRwTransport::new(from, to), &handler, &fault).await?;
                 (remote, service)
             }
             Target::Endpoint(endpoint) => {
                 let mut remote = Remote::Url { url: endpoint.url.clone(), _relay: JoinSet::new() };
-                let client = HttpClient::new(endpoint, &*handler.host).await?;
+                let client = HttpClient::new(endpoint, &handler, &fault).await?;
                 let service = if endpoint.is_sse {
-                    let (pipes, _relay) = match http::sse::open(client).await {
+                    let ((from, to), _relay) = match http::sse::open(client).await {
                         Ok(opened) => opened,
-                        Err(why) => return Err(remote.explain(why).await),
+                        Err(why) => return Err(remote.explain(why, &fault).await),
                     };
                     remote = Remote::Url { url: endpoint.url.clone(), _relay };
-                    remote.handshake(handler.clone().serve(pipes)).await?
+                    remote.handshake(AsyncRwTransport::new(from, to), &handler, &fault).await?
                 } else {
-                    remote.handshake(handler.clone().serve(http::transport(client))).await?
+                    remote.handshake(http::transport(client), &handler, &fault).await?
                 };
                 (remote, service)
             }
         };
-        Ok(Self { peer: service.peer().clone(), service: Some(service).into(), handler, remote })
+        handler.health.note_start();
+        Ok(Self {
+            peer: service.peer().clone(),
+            service: Some(service).into(),
+            handler,
+            remote,
+            fault,
+            check: Mutex::default(),
+        })
     }
 
     pub(crate) fn instructions(&self) -> Option<String> {
@@ -76,11 +96,32 @@ impl Connection {
         self.peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default()
     }
 
+    /// Sends a ping, and gives the connection up if no answer comes. A server that was only slow
+    /// with one request keeps its state.
+    pub(crate) fn check_that_it_answers(&self) {
+        let mut latest = self.check.lock();
+        if latest.as_ref().is_some_and(|check| check.clone().now_or_never().is_none()) {
+            return;
+        }
+        let (peer, fault) = (self.peer.clone(), self.fault.clone());
+        let check = tokio::spawn(async move {
+            let ping = ClientRequest::CustomRequest(CustomRequest::new("ping", None));
+            if timeout(PING_TIMEOUT, peer.send_request(ping)).await.is_err() {
+                let _ = fault.set("it has stopped answering".into());
+            }
+        });
+        *latest = Some(check.map(drop).boxed().shared());
+    }
+
     /// Why the connection has closed, if it is known to have.
     pub(crate) async fn why_closed(&self) -> Option<String> {
+        let check = self.check.lock().clone();
+        if let Some(check) = check {
+            check.await;
+        }
         let exited = matches!(&self.remote, Remote::Process(process) if process.has_exited());
-        match exited || self.peer.is_transport_closed() {
-            true => Some(self.remote.explain("it closed the connection".into()).await),
+        match exited || self.fault.get().is_some() || self.peer.is_transport_closed() {
+            true => Some(self.remote.explain("it closed the connection".into(), &self.fault).await),
             false => None,
         }
     }
@@ -111,7 +152,7 @@ impl Connection {
             Err(ServiceError::TransportClosed) => "it closed the connection".into(),
             Err(other) => other.to_string(),
         };
-        Err(Failure::Lost(self.remote.explain(error_text).await))
+        Err(Failure::Lost(self.remote.explain(error_text, &self.fault).await))
     }
 
     async fn exchange(
@@ -129,10 +170,10 @@ impl Connection {
             tokio::select! {
                 answer = &mut handle.rx => break answer,
                 report = reports.recv() => {
-                    if let (Ok(report), Some(progress_to)) = (report, progress_to)
-                        && report.progress_token == handle.progress_token
+                    if let (Ok((token, line)), Some(progress_to)) = (report, progress_to)
+                        && token == handle.progress_token
                     {
-                        progress_to.progress(progress_line(&report)).await;
+                        progress_to.progress(line).await;
                     }
                 }
             }
@@ -161,10 +202,14 @@ enum Remote {
 }
 
 impl Remote {
-    async fn handshake<T>(
+    async fn handshake(
         &self,
-        initializing: impl Future<Output = Result<T, ClientInitializeError>>,
-    ) -> Result<T, String> {
+        transport: impl Transport<RoleClient> + 'static,
+        handler: &Handler,
+        fault: &Fault,
+    ) -> Result<RunningService<RoleClient, Handler>, String> {
+        let initializing =
+            handler.clone().serve(Intake::new(transport, handler.clone(), fault.clone()));
         let error_text = tokio::select! {
             initialized = timeout(HANDSHAKE_TIMEOUT, initializing) => match initialized {
                 Ok(Ok(service)) => return Ok(service),
@@ -177,7 +222,7 @@ impl Remote {
             },
             () = self.exited() => "it exited".into(),
         };
-        Err(self.explain(error_text).await)
+        Err(self.explain(error_text, fault).await)
     }
 
     async fn exited(&self) {
@@ -187,19 +232,17 @@ impl Remote {
         }
     }
 
-    async fn explain(&self, error_text: String) -> String {
+    async fn explain(&self, error_text: String, fault: &Fault) -> String {
+        // Whatever the server did after we gave it up, such as exiting, is not the cause.
+        if let Some(fault) = fault.get() {
+            return fault.clone();
+        }
         let capped = |text: String| cap_text(&text, MAX_MESSAGE_BYTES).into_owned();
         match self {
             Self::Process(process) => process.explain(capped(error_text)).await,
             Self::Url { url, .. } => capped(http::without_secrets(error_text, url)),
         }
     }
-}
-
-fn progress_line(report: &ProgressNotificationParam) -> String {
-    let total = report.total.map(|total| format!("/{total}")).unwrap_or_default();
-    let message = cap_text(report.message.as_deref().unwrap_or_default(), MAX_MESSAGE_BYTES);
-    format!("{}{total} {message}", report.progress).trim_end().to_owned() + "\n"
 }
 
 struct CancelOnDrop<'a>(Option<RequestHandle<RoleClient>>, &'a broadcast::Sender<()>);

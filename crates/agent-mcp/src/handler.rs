@@ -4,33 +4,35 @@
 #![allow(deprecated)]
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use agent_tools::cap_text;
 use reqwest::Url;
 use rmcp::model::{
     ClientConfig, ElicitRequestParams, ElicitResult, Implementation, ListRootsResult,
-    ProgressNotificationParam, ProtocolVersion,
+    ProgressToken, ProtocolVersion, ServerNotification,
 };
-use rmcp::service::{NotificationContext, RequestContext};
+use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, broadcast};
 
+use crate::health::Health;
 use crate::{Host, elicitation};
 
 /// Older reports of progress are dropped if this many wait to be shown.
 const MAX_QUEUED_PROGRESS: usize = 64;
+const MAX_PROGRESS_BYTES: usize = 2000;
 
 #[derive(Clone)]
 pub(crate) struct Handler {
     server: String,
     pub(crate) host: Arc<dyn Host>,
-    pub(crate) progress: broadcast::Sender<ProgressNotificationParam>,
+    /// Each report as a line, with the request that it is about.
+    pub(crate) progress: broadcast::Sender<(ProgressToken, String)>,
     /// Signals that a request of ours was given up, so that a question about it is withdrawn.
     pub(crate) abandoned: broadcast::Sender<()>,
-    /// Raised whenever the server says that its tools or prompts have changed.
-    pub(crate) changes: Arc<AtomicU64>,
+    pub(crate) health: Arc<Health>,
     /// Held while a form is open, so that the fields of two are not mixed.
     form: Arc<Mutex<()>>,
 }
@@ -39,7 +41,23 @@ impl Handler {
     pub(crate) fn new(server: String, host: Arc<dyn Host>) -> Self {
         let (progress, abandoned) =
             (broadcast::Sender::new(MAX_QUEUED_PROGRESS), broadcast::Sender::new(1));
-        Self { server, host, progress, abandoned, changes: Arc::default(), form: Arc::default() }
+        Self { server, host, progress, abandoned, health: Arc::default(), form: Arc::default() }
+    }
+
+    pub(crate) fn hear(&self, notification: &ServerNotification) {
+        match notification {
+            ServerNotification::ProgressNotification(report) => {
+                let report = &report.params;
+                let total = report.total.map(|total| format!("/{total}")).unwrap_or_default();
+                let message =
+                    cap_text(report.message.as_deref().unwrap_or_default(), MAX_PROGRESS_BYTES);
+                let line = format!("{}{total} {message}", report.progress).trim_end().to_owned();
+                let _ = self.progress.send((report.progress_token.clone(), line + "\n"));
+            }
+            ServerNotification::ToolListChangedNotification(_)
+            | ServerNotification::PromptListChangedNotification(_) => self.health.note_change(),
+            _ => {}
+        }
     }
 }
 
@@ -80,22 +98,6 @@ impl ClientHandler for Handler {
             }
             .unwrap_or_else(|| json!({ "action": "cancel" })),
         )
-    }
-
-    async fn on_progress(
-        &self,
-        report: ProgressNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        let _ = self.progress.send(report);
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
-    }
-
-    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
     }
 }
 

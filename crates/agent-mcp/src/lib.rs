@@ -17,7 +17,8 @@
 //!
 //! From the top down: [`Servers`] holds each `server`. That has a `catalog` of its tools and
 //! prompts, and a `link`, which opens a `connection` over `stdio` or `http` and reopens it when it
-//! is lost. What a server asks of us goes through the `handler` to the [`Host`].
+//! is lost. What a server asks of us goes through the `intake`, which bounds it, and the `handler`
+//! to the [`Host`].
 
 mod catalog;
 mod config;
@@ -25,8 +26,10 @@ mod connection;
 mod content;
 mod elicitation;
 mod handler;
+mod health;
 mod host;
 mod http;
+mod intake;
 mod link;
 mod name;
 mod oauth;

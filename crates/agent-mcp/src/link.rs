@@ -2,21 +2,23 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use agent_tools::ToolContext;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Endpoint, Target};
 use crate::connection::{Connection, Failure};
 use crate::handler::Handler;
+use crate::health::Health;
 use crate::{Host, McpError, items_of};
 
-/// For each request but a tool call, which has the time-out of all tools.
+/// For each request but a tool call, which has the server's own limit.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 1000;
 const MAX_LISTED_ITEMS: usize = 10_000;
@@ -25,33 +27,44 @@ const MAX_WAITING_WARNINGS: usize = 50;
 
 pub(crate) struct Link {
     pub(crate) name: String,
-    target: Result<Target, String>,
+    /// How long a call of a tool may take, any restart included.
+    pub(crate) call_limit: Duration,
+    target: Result<Arc<Target>, String>,
     /// The connection, or why it was lost. `Err(None)` if none was opened, or it was closed on
     /// purpose.
     current: Mutex<Result<Arc<Connection>, Option<String>>>,
-    /// Held while connecting, so that two calls do not start two processes.
-    connecting: tokio::sync::Mutex<()>,
+    /// Held while connecting, so that two calls do not start two processes. The task outlasts a
+    /// call that gives up, so that a server whose start is longer than its limit still comes up.
+    connecting: tokio::sync::Mutex<JoinSet<Result<Connection, String>>>,
+    /// What [`Health::starts`] was at the latest call of a tool, or 0 before the first.
+    start_at_last_call: AtomicU64,
     handler: Handler,
     warnings: Mutex<Vec<String>>,
     stopped: CancellationToken,
 }
 
 impl Link {
-    pub(crate) fn new(name: String, target: Result<Target, String>, host: Arc<dyn Host>) -> Self {
+    pub(crate) fn new(
+        name: String,
+        target: Result<Target, String>,
+        call_limit: Duration,
+        host: Arc<dyn Host>,
+    ) -> Self {
         Self {
             handler: Handler::new(name.clone(), host),
             name,
-            target,
+            call_limit,
+            target: target.map(Arc::new),
             current: Mutex::new(Err(None)),
-            connecting: ().into(),
+            connecting: JoinSet::new().into(),
+            start_at_last_call: AtomicU64::new(0),
             warnings: Mutex::default(),
             stopped: CancellationToken::new(),
         }
     }
 
-    /// A count that rises whenever what the server offers may have changed.
-    pub(crate) fn changes(&self) -> u64 {
-        self.handler.changes.load(Ordering::Relaxed)
+    pub(crate) fn health(&self) -> &Health {
+        &self.handler.health
     }
 
     pub(crate) fn host(&self) -> &dyn Host {
@@ -59,7 +72,7 @@ impl Link {
     }
 
     pub(crate) fn endpoint(&self) -> Result<&Endpoint, McpError> {
-        match self.target.as_ref().map_err(|why| self.error(why))? {
+        match self.target.as_deref().map_err(|why| self.error(why))? {
             Target::Endpoint(endpoint) => Ok(endpoint),
             Target::Program(_) => Err(self.error("it is a program, which needs no sign-in")),
         }
@@ -105,20 +118,56 @@ impl Link {
     }
 
     pub(crate) async fn connect(&self) -> Result<Arc<Connection>, McpError> {
-        let _connecting = self.connecting.lock().await;
+        let mut connecting = self.connecting.lock().await;
         if let Ok(connection) = self.live_connection().await {
             return Ok(connection);
         }
-        let opening = async { Connection::open(self.target.as_ref()?, self.handler.clone()).await };
-        let opened = self.stopped.run_until_cancelled(opening).await;
-        let opened = opened.unwrap_or_else(|| Err("it was stopped".into())).map(Arc::new);
+        if connecting.is_empty() && !self.stopped.is_cancelled() {
+            let (target, handler) = (self.target.clone(), self.handler.clone());
+            connecting.spawn(async move { Connection::open(&*target?, handler).await });
+        }
+        let opened = match self.stopped.run_until_cancelled(connecting.join_next()).await.flatten()
+        {
+            Some(joined) => joined.unwrap_or_else(|crash| Err(crash.to_string())).map(Arc::new),
+            None => Err("it was stopped".into()),
+        };
         *self.current.lock() = opened.clone().map_err(Some);
-        self.handler.changes.fetch_add(1, Ordering::Relaxed);
         opened.map_err(|why| self.error(&format!("it did not start: {why}")))
     }
 
+    /// Calls a tool, within the server's limit.
+    pub(crate) async fn call_tool(
+        &self,
+        params: Value,
+        cx: &ToolContext,
+    ) -> Result<Value, McpError> {
+        let calling = async {
+            self.connect().await?;
+            let (first, order) = (self.health().starts(), Ordering::Relaxed);
+            let _ = self.start_at_last_call.compare_exchange(0, first, order, order);
+            self.call("tools/call", params, Some(cx)).await
+        };
+        self.within(self.call_limit, calling).await.unwrap_or_else(|| {
+            let so_far = cx.latest_progress();
+            let so_far =
+                if so_far.is_empty() { so_far } else { format!(" Output so far:\n{so_far}") };
+            Err(self.error(&format!(
+                "the call timed out after {:?} (`timeout_s` in its entry); it may have had part of \
+                 its effect.{so_far}",
+                self.call_limit
+            )))
+        })
+    }
+
+    /// Whether the call that has just ended went to another process or session than the one before.
+    pub(crate) fn take_restart(&self) -> bool {
+        let (now, order) = (self.health().starts(), Ordering::Relaxed);
+        let is_earlier = |start| (start != 0 && start != now).then_some(now);
+        self.start_at_last_call.fetch_update(order, order, is_earlier).is_ok()
+    }
+
     /// Sends a request once. If the connection breaks, only the next request opens another.
-    pub(crate) async fn call(
+    async fn call(
         &self,
         method: &str,
         params: Value,
@@ -179,12 +228,23 @@ impl Link {
         method: &str,
         work: impl Future<Output = Result<T, McpError>>,
     ) -> Result<T, McpError> {
-        let late = |_| Err(self.error(&format!("no answer to {method} in {REQUEST_TIMEOUT:?}")));
-        timeout(REQUEST_TIMEOUT, work).await.unwrap_or_else(late)
+        let late = || Err(self.error(&format!("no answer to {method} in {REQUEST_TIMEOUT:?}")));
+        self.within(REQUEST_TIMEOUT, work).await.unwrap_or_else(late)
+    }
+
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let done = timeout(limit, work).await.ok();
+        if let (None, Ok(connection)) = (&done, &*self.current.lock()) {
+            connection.check_that_it_answers();
+        }
+        done
     }
 
     /// Ends the connection. The next request opens another.
     pub(crate) async fn disconnect(&self) {
+        if let Ok(mut abandoned) = self.connecting.try_lock() {
+            abandoned.shutdown().await;
+        }
         let current = std::mem::replace(&mut *self.current.lock(), Err(None));
         if let Ok(connection) = current {
             connection.close().await;
@@ -194,7 +254,7 @@ impl Link {
     /// Ends the connection for good.
     pub(crate) async fn stop(&self) {
         self.stopped.cancel();
-        let _no_longer_connecting = self.connecting.lock().await;
+        self.connecting.lock().await.shutdown().await;
         self.disconnect().await;
     }
 }

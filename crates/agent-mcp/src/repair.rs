@@ -4,32 +4,74 @@
 use std::borrow::Cow;
 
 use rmcp::model::ServerJsonRpcMessage;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// JSON-RPC's code for an internal error.
 const INTERNAL_ERROR: i32 = -32603;
 /// The length of `\uXXXX`.
 const ESCAPE_BYTES: usize = 6;
+/// How many places in one line are tried as the start of a message.
+const MAX_BRACES_TRIED: usize = 64;
 
-/// `message` as it is, unless it is a reply that rmcp cannot read.
-pub(crate) fn readable(message: &str) -> Cow<'_, str> {
-    if serde_json::from_str::<ServerJsonRpcMessage>(message).is_ok() {
-        return message.into();
+/// The messages that `text` holds, each in a form that rmcp can read. A server that prints without
+/// a line break has stray text, or another message, on the line of a reply.
+pub(crate) fn messages_in(text: &str) -> Vec<Cow<'_, str>> {
+    if serde_json::from_str::<ServerJsonRpcMessage>(text).is_ok() {
+        return vec![text.into()];
     }
-    let reply = match serde_json::from_str::<Value>(&replace_lone_surrogates(message)) {
-        Ok(parsed) => in_standard_form(&parsed),
-        Err(why) => leading_id(message)
-            .map(|id| failure(&id.into(), &format!("its answer is not valid JSON: {why}"))),
+    let text = replace_lone_surrogates(text);
+    let messages = match serde_json::from_str::<Value>(&text) {
+        Ok(whole @ Value::Object(_)) => vec![whole],
+        _ => embedded_messages(&text),
     };
-    reply.map_or(message.into(), |reply| reply.to_string().into())
+    messages.iter().filter_map(in_standard_form).map(|it| it.to_string().into()).collect()
+}
+
+/// The same, with one message on each line.
+pub(crate) fn as_lines(text: &str) -> String {
+    messages_in(text).iter().map(|message| message.replace('\n', " ") + "\n").collect()
+}
+
+fn embedded_messages(mut text: &str) -> Vec<Value> {
+    let mut found = Vec::new();
+    for _ in 0..MAX_BRACES_TRIED {
+        let Some(start) = text.find('{') else { break };
+        text = &text[start..];
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+        match values.next() {
+            Some(Ok(value)) => {
+                text = &text[values.byte_offset()..];
+                found.extend(Some(value).filter(|it| it.get("jsonrpc").is_some()));
+            }
+            Some(Err(why)) if let Some(id) = leading_id(text) => {
+                found.push(failure(&id.into(), &format!("its answer is not valid JSON: {why}")));
+                break;
+            }
+            _ => text = &text[1..],
+        }
+    }
+    found
 }
 
 /// Hand-written servers send `"error": null` beside a result, or an error with no code.
-fn in_standard_form(reply: &Value) -> Option<Value> {
-    let id = reply.get("id").filter(|_| reply.get("method").is_none())?;
-    match &reply["error"] {
-        Value::Null => Some(json!({ "jsonrpc": "2.0", "id": id, "result": reply.get("result")? })),
-        error => Some(failure(id, error["message"].as_str().unwrap_or(&error.to_string()))),
+fn in_standard_form(message: &Value) -> Option<Value> {
+    let id = match (message.get("method"), message.get("id")) {
+        (None, Some(id)) => id,
+        (Some(_), None) => {
+            return ServerJsonRpcMessage::deserialize(message).ok().map(|_| message.clone());
+        }
+        // A request among other text is most likely our own, in the server's log.
+        _ => return None,
+    };
+    match (&message["error"], message.get("result")) {
+        (Value::Null, Some(result)) => {
+            Some(json!({ "jsonrpc": "2.0", "id": id, "result": result }))
+        }
+        (Value::Null, None) => {
+            message.get("jsonrpc").map(|_| failure(id, "its answer has no result"))
+        }
+        (error, _) => Some(failure(id, error["message"].as_str().unwrap_or(&error.to_string()))),
     }
 }
 

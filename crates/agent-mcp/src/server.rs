@@ -1,13 +1,21 @@
 //! One configured server: its link, its latest catalog, and its state.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::McpError;
 use crate::catalog::Catalog;
+use crate::health::Outage;
 use crate::link::Link;
+
+/// The waits, in milliseconds, before a busy server is tried again while it counts as starting.
+const EARLY_RETRIES: [u64; 3] = [250, 500, 1000];
+/// The same once it has been reported as down, which an unreachable one is at once.
+const LATE_RETRIES: [u64; 5] = [2_000, 5_000, 15_000, 60_000, 240_000];
 
 /// A server as `/mcp` shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,12 +69,33 @@ impl Server {
     }
 
     pub(crate) async fn start(self: Arc<Self>) {
-        let _signal_on_return = self.first_start_ended.clone().drop_guard();
-        if let Err(error) = self.read_catalog().await {
-            *self.catalog.lock() =
-                Arc::new(Catalog { problems: vec![error.clone()], ..Catalog::default() });
-            self.link.warn(error);
+        let first_start = self.first_start_ended.clone().drop_guard();
+        let Err(error) = self.read_catalog().await else { return };
+        let Err(error) = self.retry(error, &EARLY_RETRIES, &[Outage::Busy]).await else { return };
+        *self.catalog.lock() =
+            Arc::new(Catalog { problems: vec![error.clone()], ..Catalog::default() });
+        self.link.warn(error.clone());
+        drop(first_start);
+        let _ = self.retry(error, &LATE_RETRIES, &[Outage::Busy, Outage::Unreachable]).await;
+    }
+
+    /// Tries to start again after each of `waits`, for as long as it fails for one of `outages`.
+    async fn retry(
+        &self,
+        mut error: McpError,
+        waits: &[u64],
+        outages: &[Outage],
+    ) -> Result<(), McpError> {
+        for &wait in waits {
+            if !self.link.health().outage().is_some_and(|outage| outages.contains(&outage)) {
+                break;
+            }
+            sleep(Duration::from_millis(wait)).await;
+            self.link.health().set_outage(None);
+            let Err(latest) = self.read_catalog().await else { return Ok(()) };
+            error = latest;
         }
+        Err(error)
     }
 
     /// Reads the catalog again if the server is up and it may have changed.
@@ -74,7 +103,7 @@ impl Server {
         let is_up =
             self.first_start_ended.is_cancelled() && self.link.live_connection().await.is_ok();
         if is_up
-            && self.link.changes() != self.catalog().changes
+            && self.link.health().changes() != self.catalog().changes
             && let Err(error) = self.read_catalog().await
         {
             self.link.warn(error);

@@ -57,8 +57,10 @@ impl Servers {
             variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect();
         let (mut servers, mut starting) = (Vec::new(), JoinSet::new());
         for (name, config) in configs.into_iter().filter(|(_, config)| !config.is_disabled()) {
-            let target = config.target(folder.as_ref(), &variables, &lookup);
-            let server = Arc::new(Server::new(Link::new(name, target, host.clone())));
+            let limit = config.call_limit();
+            let target = limit.clone().and(config.target(folder.as_ref(), &variables, &lookup));
+            let link = Link::new(name, target, limit.unwrap_or_default(), host.clone());
+            let server = Arc::new(Server::new(link));
             starting.spawn(server.clone().start());
             servers.push(server);
         }

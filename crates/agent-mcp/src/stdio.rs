@@ -80,15 +80,16 @@ impl Process {
     }
 }
 
-/// Passes each line on in a form that rmcp can read. One over its limit goes in pieces, to be refused.
+/// Passes on the messages in each line. A line over rmcp's limit goes in pieces, to be refused.
 async fn relay(pipe: ChildStdout, mut to: DuplexStream) {
-    let mut pipe = BufReader::new(pipe);
+    let (mut pipe, mut is_mid_line) = (BufReader::new(pipe), false);
     loop {
         let (mut line, mut limited) =
             (Vec::new(), (&mut pipe).take(DEFAULT_MAX_LINE_LENGTH as u64));
         let Ok(1..) = limited.read_until(b'\n', &mut line).await else { return };
-        if let Some(whole) = line.strip_suffix(b"\n") {
-            line = format!("{}\n", repair::readable(&String::from_utf8_lossy(whole))).into_bytes();
+        let is_first_piece = !std::mem::replace(&mut is_mid_line, !line.ends_with(b"\n"));
+        if let Some(whole) = line.strip_suffix(b"\n").filter(|_| is_first_piece) {
+            line = repair::as_lines(&String::from_utf8_lossy(whole)).into_bytes();
         }
         if to.write_all(&line).await.is_err() {
             return;

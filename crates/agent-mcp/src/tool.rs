@@ -1,9 +1,10 @@
 //! One tool of a server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_protocol::{CallFacts, CallKind, Content, ToolSpec};
-use agent_tools::{Tool, ToolContext, ToolError, ToolOutput, cap_text};
+use agent_tools::{Timing, Tool, ToolContext, ToolError, ToolOutput, cap_text};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -11,6 +12,10 @@ use crate::link::Link;
 use crate::{content, name, schema, text_of};
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
+/// The link enforces the server's limit. This is added for scaling the pictures of a result.
+const TIME_AFTER_ANSWER: Duration = Duration::from_secs(60);
+const RESTARTED: &str = "[The server had restarted before this call. What it held in memory from \
+    earlier calls, such as open pages or handles, is gone.]";
 
 /// Its effects stay unknown: `readOnlyHint` is only the server's claim, and permits nothing.
 pub(crate) struct RemoteTool {
@@ -44,13 +49,23 @@ impl Tool for RemoteTool {
         inferred.with_kind(CallKind::Remote)
     }
 
+    fn timing(&self) -> Timing {
+        Timing::default().timeout(self.link.call_limit + TIME_AFTER_ANSWER)
+    }
+
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let params = json!({ "name": self.remote_name, "arguments": arguments });
-        let result = self.link.call("tools/call", params, Some(&cx)).await?;
+        let result = self.link.call_tool(params, &cx).await;
+        let restarted = self.link.take_restart().then_some(RESTARTED);
+        let result = result.map_err(|error| match restarted {
+            Some(note) => format!("{error}\n{note}"),
+            None => error.to_string(),
+        })?;
         let is_error = result["isError"] == true;
         // Scaling a picture down takes seconds, in which the turn must stay able to abort.
         let content = tokio::task::spawn_blocking(move || content::of_result(&result)).await?;
-        let content = content::with_overflow_saved(content, self.link.host());
+        let mut content = content::with_overflow_saved(content, self.link.host());
+        content.extend(restarted.map(Content::text));
         if is_error {
             let texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
             return Err(texts.join("\n").into());

@@ -183,7 +183,9 @@ impl ToolContext {
         kept.drain(..excess);
     }
 
-    pub(crate) fn latest_progress(&self) -> String {
+    /// The end of the progress so far, for a tool that enforces its own time limit.
+    #[doc(hidden)]
+    pub fn latest_progress(&self) -> String {
         self.latest_progress.lock().clone()
     }
 }

@@ -16,8 +16,9 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
 pub(crate) use self::client::HttpClient;
-use crate::Host;
 use crate::config::Endpoint;
+use crate::handler::Handler;
+use crate::health::Fault;
 use crate::oauth::Tokens;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,7 +40,11 @@ pub(crate) fn transport(client: HttpClient) -> StreamableHttpClientTransport<Htt
 }
 
 impl HttpClient {
-    pub(crate) async fn new(endpoint: &Endpoint, host: &dyn Host) -> Result<Self, String> {
+    pub(crate) async fn new(
+        endpoint: &Endpoint,
+        handler: &Handler,
+        fault: &Fault,
+    ) -> Result<Self, String> {
         let url =
             Url::parse(&endpoint.url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.ok_or("its `url` is not an http:// or https:// address")?;
@@ -54,7 +59,7 @@ impl HttpClient {
         }
         let tokens = match headers.contains_key(&AUTHORIZATION) {
             true => Ok(None),
-            false => Tokens::load(endpoint, host).await,
+            false => Tokens::load(endpoint, &*handler.host).await,
         };
         let tokens = tokens.map_err(|why| without_secrets(why, &endpoint.url))?.map(Arc::new);
 
@@ -62,7 +67,8 @@ impl HttpClient {
         let address = url.clone();
         let inner = tokio::task::spawn_blocking(move || client_for(&address)).await;
         let inner = inner.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
-        Ok(Self { inner, url, headers, tokens })
+        let (health, fault) = (handler.health.clone(), fault.clone());
+        Ok(Self { inner, url, headers, tokens, health, fault, empty_streams: Arc::default() })
     }
 }
 

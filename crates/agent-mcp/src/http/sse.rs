@@ -76,10 +76,7 @@ fn events_of(response: Response) -> BoxStream<'static, Sse> {
 async fn receive(mut events: BoxStream<'static, Sse>, mut pipe: DuplexStream) {
     while let Some(event) = events.next().await {
         if let (None | Some("message"), Some(data)) = (event.event.as_deref(), event.data) {
-            let line = repair::readable(&data).replace('\n', " ") + "\n";
-            if pipe.write_all(line.as_bytes()).await.is_err() {
-                return;
-            }
+            let Ok(()) = pipe.write_all(repair::as_lines(&data).as_bytes()).await else { return };
         }
     }
 }

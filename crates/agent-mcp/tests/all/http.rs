@@ -67,7 +67,7 @@ async fn calls_progress_and_aborts_work() {
 async fn a_reply_that_is_cut_fails_and_is_not_asked_for_again() {
     let (servers, calls) = started("Bearer ${SECRET}").await;
     assert_has(&call(&servers, "die", json!({})).await.text(), "may or may not");
-    assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
+    assert_has(&call(&servers, "hinted", json!({})).await.text(), "hinted");
     assert_eq!(*calls.lock(), ["die", "hinted"]);
 }
 
@@ -75,7 +75,7 @@ async fn a_reply_that_is_cut_fails_and_is_not_asked_for_again() {
 async fn an_error_with_no_request_id_fails_the_call_at_once() {
     let (servers, _) = started("Bearer ${SECRET}").await;
     assert_has(&call(&servers, "refuse", json!({})).await.text(), "who are you?");
-    assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
+    assert_has(&call(&servers, "hinted", json!({})).await.text(), "hinted");
 }
 
 #[tokio::test]

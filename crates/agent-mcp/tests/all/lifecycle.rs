@@ -68,6 +68,8 @@ async fn a_dead_server_shows_its_stderr_and_restarts_without_a_replay() {
     assert_has(&servers.take_warnings().concat(), "out of cheese");
     assert!(matches!(servers.status().await[0].state, ServerState::Down(_)));
 
+    let first = call(&servers, "hinted", json!({})).await.text();
+    assert!(first.starts_with("hinted") && first.contains("had restarted"), "{first}");
     assert_eq!(call(&servers, "hinted", json!({})).await.text(), "hinted");
     servers.refresh().await;
     assert_eq!(servers.status().await[0].state, ServerState::Connected);
@@ -79,8 +81,6 @@ async fn a_dead_server_shows_its_stderr_and_restarts_without_a_replay() {
 async fn a_changed_list_is_read_again() {
     let (servers, _folder) = started().await;
     call(&servers, "grow", json!({})).await;
-    // One more exchange, so that the notice has been handled.
-    call(&servers, "hinted", json!({})).await;
     servers.refresh().await;
     assert_eq!(call(&servers, "grown", json!({})).await.text(), "grown");
 }
@@ -96,6 +96,7 @@ async fn a_bad_entry_fails_alone_and_says_why() {
         ),
         ("empty", json!({}), "needs either a `command`"),
         ("shape", json!({ "command": "sh", "args": "-c" }), "args: invalid type"),
+        ("slow", json!({ "command": "sh", "timeout_s": -1 }), "`timeout_s` is -1"),
         ("sse", json!({ "type": "sse", "command": "sh" }), "either a `command`"),
         ("unset", json!({ "command": "${UNSET}" }), "UNSET is not set"),
         ("url", json!({ "url": "ftp://127.0.0.1" }), "not an http"),

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod content;
+mod faults;
+mod faulty_server;
 mod http;
 mod lifecycle;
 mod server;

@@ -138,8 +138,10 @@ fn a_command_only_reads_if_no_part_of_it_changes_anything() {
     let project = Project::new();
     let policy = project.policy(Mode::Bypass, &[], &[]);
     let only_reads = |line: &str| policy.only_reads(&Effect::Command(line.into()).into());
-    let missed: Vec<_> = corpus::reading().into_iter().filter(|line| !only_reads(line)).collect();
-    assert!(missed.is_empty(), "{missed:?}");
+    let asking = project.policy(Mode::Ask, &[], &[]);
+    for line in corpus::reading() {
+        assert_eq!(only_reads(&line), judge(&asking, &line) == Ruling::Allow, "{line}");
+    }
     assert!(only_reads("ls / 2>/dev/null | head"));
     for line in ["ls > out", "ls; touch x", "sort -o out a", "find . -delete", "$X", "X=1 ls"] {
         assert!(!only_reads(line), "{line}");

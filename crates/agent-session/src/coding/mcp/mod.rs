@@ -8,30 +8,33 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use agent_loop::{Entry, Hook, HookError, Message, Source, StopReason, Toolset, Turn};
+use agent_loop::{Entry, Hook, HookError, Message, Rebase, Source, StopReason, Toolset, Turn};
 pub use agent_mcp::{Host, ServerConfig, ServerState, Servers};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::commands::Commands;
 
 /// How long servers that are starting are waited for, from when they are first needed.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
-/// How long a later turn waits for a server that has announced other tools.
+/// How long a request waits for a server that has announced other tools.
 const REFRESH_WAIT: Duration = Duration::from_secs(2);
 /// Compaction keeps the latest notice of each topic that starts with `context:`.
 const TOPIC: &str = "context:mcp";
 const NOTHING_TO_TELL: &str = "What you were told of MCP servers no longer holds.";
 
 /// The hook that offers the servers' tools to each turn. Those that do not fit in a request, and
-/// those of a server that comes up during the turn, are listed in a message and used on demand.
+/// those of a server that was still starting, are listed in a message and used on demand. Others
+/// that are announced during the turn join its next request.
 pub struct Mcp {
     startup: StartupWait,
     commands: Commands,
     keep: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     has_warned_still_starting: AtomicBool,
+    /// A list did not come in time, so the rest of this turn does not wait for it again.
+    is_refresh_slow: AtomicBool,
     _adding_prompts: JoinSet<()>,
 }
 
@@ -71,6 +74,7 @@ impl Mcp {
             commands: commands.clone(),
             keep: Arc::new(|_| true),
             has_warned_still_starting: AtomicBool::new(false),
+            is_refresh_slow: AtomicBool::new(false),
             _adding_prompts: adding_prompts,
         }
     }
@@ -116,6 +120,7 @@ impl Hook for Mcp {
             turn.waiting_for("MCP servers").await;
         }
         self.startup.wait_for_servers().await;
+        self.is_refresh_slow.store(false, Ordering::Relaxed);
         if !self.has_warned_still_starting.swap(true, Ordering::Relaxed) {
             self.warn_still_starting(turn).await;
         }
@@ -124,9 +129,10 @@ impl Hook for Mcp {
         let all = current();
         let mut tools = on_demand::offered(&all, &status);
         let more_may_come = status.iter().any(|server| server.state == ServerState::Starting);
-        if more_may_come || tools.specs().len() < all.specs().len() {
-            on_demand::add_tools(&mut tools, &current)?;
-        }
+        let is_needed = more_may_come || tools.specs().len() < all.specs().len();
+        let lookup = on_demand::lookup_tools(&current)?;
+        // Unlisted, they cost no tokens, and still route the call of a tool that is announced later.
+        tools.extend(&if is_needed { lookup } else { lookup.unlisted() })?;
         self.pass_on_warnings(turn).await;
         Ok(tools)
     }
@@ -136,14 +142,27 @@ impl Hook for Mcp {
         if servers.is_empty() {
             return Ok(Vec::new());
         }
-        let status = servers.status().await;
-        let overview = on_demand::overview(&self.current()(), &status, history.tools());
+        if !self.is_refresh_slow.load(Ordering::Relaxed) {
+            let refreshed = timeout(REFRESH_WAIT, servers.refresh()).await;
+            self.is_refresh_slow.store(refreshed.is_err(), Ordering::Relaxed);
+        }
+        let (status, current) = (servers.status().await, self.current());
+        let mut entries = Vec::new();
+        let grown = on_demand::with_announced(history.tools(), &current, &status)?;
+        let overview =
+            on_demand::overview(&current(), &status, grown.as_deref().unwrap_or(history.tools()));
+        if let Some(tools) = grown {
+            let mut rebase = Rebase::new("an MCP server has more tools");
+            rebase.tools = Some(tools.into());
+            entries.push(rebase.into());
+        }
         let now = if overview.is_empty() { NOTHING_TO_TELL } else { &overview };
         let is_ours =
             |it: &&Message| matches!(it.source(), Source::Notice { topic, .. } if topic == TOPIC);
         let last_told = history.messages().iter().rfind(is_ours).map(Message::text);
         let is_known = last_told.as_deref().unwrap_or(NOTHING_TO_TELL) == now;
-        Ok(if is_known { Vec::new() } else { vec![Message::notice(TOPIC, now).into()] })
+        entries.extend((!is_known).then(|| Message::notice(TOPIC, now).into()));
+        Ok(entries)
     }
 
     async fn on_end(&self, turn: &Turn, _: StopReason) -> Result<(), HookError> {

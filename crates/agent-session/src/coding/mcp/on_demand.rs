@@ -43,6 +43,31 @@ pub(super) fn offered(all: &Toolset, servers: &[ServerStatus]) -> Toolset {
     all.filter(|spec| names.contains(&spec.name))
 }
 
+/// The tools of a request, with those added that the model could not otherwise reach. If they do
+/// not fit, the two that look them up are added instead. `None` if nothing is missing.
+pub(super) fn with_announced(
+    listed: &[ToolSpec],
+    current: &Current,
+    servers: &[ServerStatus],
+) -> Result<Option<Vec<ToolSpec>>, ToolsetError> {
+    let is_listed = |name: &str| listed.iter().any(|spec| spec.name == name);
+    let all = current();
+    if is_listed(CALL) || all.specs().iter().all(|spec| is_listed(&spec.name)) {
+        return Ok(None);
+    }
+    let do_all_fit = offered(&all, servers).specs().len() == all.specs().len();
+    let wanted = if do_all_fit { all } else { lookup_tools(current)? };
+    // Each takes the place that the next turn will give it, which then needs no rebase of its own.
+    let (mut tools, mut at) = (listed.to_vec(), listed.len());
+    for spec in wanted.specs().iter().rev() {
+        match tools.iter().position(|it| it.name == spec.name) {
+            Some(position) => at = position,
+            None => tools.insert(at, spec.clone()),
+        }
+    }
+    Ok(Some(tools))
+}
+
 fn specs_of<'a>(server: &ServerStatus, all: &'a Toolset) -> Vec<&'a ToolSpec> {
     let names: HashSet<&String> = server.tools.iter().collect();
     all.specs().iter().filter(|spec| names.contains(&spec.name)).collect()
@@ -86,7 +111,8 @@ struct Find {
     query: String,
 }
 
-pub(super) fn add_tools(tools: &mut Toolset, current: &Current) -> Result<(), ToolsetError> {
+pub(super) fn lookup_tools(current: &Current) -> Result<Toolset, ToolsetError> {
+    let mut tools = Toolset::new();
     let all = current.clone();
     let description = "Search the MCP tools that are not in your list, and get their schemas.";
     let find = tool(FIND, description, move |it: Find, _| {
@@ -94,7 +120,8 @@ pub(super) fn add_tools(tools: &mut Toolset, current: &Current) -> Result<(), To
         async { Ok(found) }
     });
     tools.add(find.read_only())?;
-    tools.add(CallTool(current.clone()))
+    tools.add(CallTool(current.clone()))?;
+    Ok(tools)
 }
 
 fn find(all: &Toolset, query: &str) -> String {

@@ -8,15 +8,18 @@ use agent_session::mcp::{Mcp, ServerConfig, Servers};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{assert_has, command, say, tool_names};
+use super::{assert_has, command, results, say, tool_names};
 
 /// Once the file `go` exists, it offers one tool, and one prompt that repeats its arguments.
+/// After a call it also offers those in the file `more`.
 const SERVER: &str = r#"
 until [ -e go ]; do sleep 0.01; done
 while read -r line; do
   case $line in
     *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{},"prompts":{}},"serverInfo":{"name":"","version":""}}' ;;
-    *tools/list*) result='{"tools":[{"name":"ping","inputSchema":{}}]}' ;;
+    *tools/list*) result='{"tools":['$more'{"name":"ping","inputSchema":{}}]}' ;;
+    *tools/call*) more=$(cat more); result='{"content":[{"type":"text","text":"pong"}]}'
+      echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}' ;;
     *prompts/list*) result='{"prompts":[{"name":"ask","arguments":[{"name":"who","required":true},{"name":"what"}]}]}' ;;
     *prompts/get*) text=$(echo "$line" | sed 's/.*"arguments":{\([^}]*\)}.*/\1/' | tr -d '"')
       result='{"messages":[{"role":"user","content":{"type":"text","text":"'$text'"}}]}' ;;
@@ -71,6 +74,26 @@ async fn a_late_server_is_named_and_joins_a_later_turn_as_a_rebase() {
     assert_eq!(tool_names(&model.requests()[1]), ["find_tools", "call_tool"]);
     assert_eq!(tool_names(&model.requests()[2]), ["mcp__own__ping"]);
     assert_has(&format!("{:?}", session.log()), "the tools changed");
+}
+
+#[tokio::test]
+async fn tools_that_are_announced_during_a_turn_are_offered_in_it() {
+    let few = ["mcp__own__new0", "mcp__own__ping"];
+    for (count, offered) in [(1, &few[..]), (100, &["mcp__own__ping", "find_tools", "call_tool"])] {
+        let folder = TempDir::new().unwrap();
+        let more = (0..count).map(|n| format!(r#"{{"name":"new{n}","inputSchema":{{}}}},"#));
+        std::fs::write(folder.path().join("more"), more.collect::<String>()).unwrap();
+        std::fs::write(folder.path().join("go"), "").unwrap();
+        let calls = ["mcp__own__ping", "mcp__own__new0"].map(|name| Step::call(name, json!({})));
+        let model = Scripted::new(calls.into_iter().chain([Step::say("ok")]));
+        let (session, _, servers) = start(&folder, &model);
+        servers.wait().await;
+        say(&session, "go").await;
+        assert_eq!(tool_names(&model.requests()[0]), ["mcp__own__ping"]);
+        assert_eq!(tool_names(&model.requests()[1]), offered);
+        assert_eq!(results(&session)[1].text(), "pong");
+        assert_eq!(format!("{:?}", session.log()).matches("has more tools").count(), 1);
+    }
 }
 
 #[tokio::test]
