@@ -72,6 +72,18 @@ async fn a_post_that_brings_no_answer_fails_and_the_server_shows_as_down() {
 }
 
 #[tokio::test]
+async fn an_accepted_call_may_be_answered_on_the_stream_of_the_session() {
+    let own_stream = Some(tokio::sync::broadcast::Sender::new(1));
+    let (entry, state) = on_http(Http { session: Some(1), own_stream, ..Http::default() }).await;
+    let servers = started(entry).await;
+    state.subscribe().wait_for(|it| it.openings > 0).await.unwrap();
+    assert_eq!(call_with_fault(&servers, "202", "late").await.text(), "late");
+    tokio::time::pause();
+    tokio::time::sleep(HANG).await;
+    assert_eq!(state_of(&servers).await, ServerState::Connected);
+}
+
+#[tokio::test]
 async fn after_a_time_out_a_server_is_kept_only_if_it_still_answers() {
     let mut entry = on_stdio();
     entry["timeout_s"] = 0.2.into();

@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 use crate::server::{Server, on_the_wire};
 
@@ -42,7 +42,7 @@ fn messages(request: &Value) -> Box<dyn Iterator<Item = String> + Send> {
         let notification = json!({ "jsonrpc": "2.0", "method": method, "params": params });
         Box::new(std::iter::repeat(notification.to_string()))
     };
-    let (token, long) = (&request["params"]["_meta"]["progressToken"], "x".repeat(100_000));
+    let (token, long) = (&request["params"]["_meta"]["progressToken"], "x".repeat(50_000));
     Box::new(once(match fault_of(request) {
         "text before" => format!("Loading {{plugin}}... {reply}"),
         "text around" => format!("got {request} \u{1b}[0m{reply} done"),
@@ -97,8 +97,10 @@ pub(crate) struct Http {
     pub(crate) busy_for: usize,
     /// The session that it knows, if it has sessions.
     pub(crate) session: Option<usize>,
-    /// How often its own stream was opened. That closes at once, and asks for no wait.
+    /// How often its own stream was opened.
     pub(crate) openings: usize,
+    /// What to send on that stream. Without this it closes at once, and asks for no wait.
+    pub(crate) own_stream: Option<broadcast::Sender<String>>,
 }
 
 pub(crate) async fn on_http(state: Http) -> (Value, Arc<watch::Sender<Http>>) {
@@ -113,8 +115,11 @@ pub(crate) async fn on_http(state: Http) -> (Value, Arc<watch::Sender<Http>>) {
 const EVENTS: [(&str, &str); 1] = [("content-type", "text/event-stream")];
 
 async fn open(State(state): State<Arc<watch::Sender<Http>>>) -> Response {
+    let source = state.borrow().own_stream.as_ref().map(broadcast::Sender::subscribe);
     state.send_modify(|state| state.openings += 1);
-    (EVENTS, "retry: 0\n\n").into_response()
+    let Some(source) = source else { return (EVENTS, "retry: 0\n\n").into_response() };
+    let events = stream::unfold(source, async |mut it| Some((it.recv().await, it)));
+    (EVENTS, Body::from_stream(events)).into_response()
 }
 
 async fn answer(
@@ -134,7 +139,17 @@ async fn answer(
         // It takes no answers, so that they pile up.
         _ if request.get("method").is_none() => return pending().await,
         _ if request["id"].is_null() => return StatusCode::ACCEPTED.into_response(),
-        "202" => return StatusCode::ACCEPTED.into_response(),
+        "202" => {
+            if let Some(own_stream) = state.borrow().own_stream.clone() {
+                let event = format!("data: {}\n\n", messages(&request).collect::<String>());
+                tokio::spawn(async move {
+                    // Late enough that the status usually comes first, which is the harder order.
+                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                    own_stream.send(event)
+                });
+            }
+            return StatusCode::ACCEPTED.into_response();
+        }
         "crash" => return StatusCode::BAD_GATEWAY.into_response(),
         "another id as JSON" => {
             return Json(json!({ "jsonrpc": "2.0", "id": -1, "result": {} })).into_response();

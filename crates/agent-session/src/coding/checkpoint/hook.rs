@@ -9,7 +9,7 @@ use agent_loop::{
     Effect, Effects, Hook, HookError, PreparedCall, StopReason, ToolCall, ToolResult, Toolset,
     Turn, Verdict,
 };
-use agent_permissions::{Policy, Ruling};
+use agent_permissions::Policy;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
@@ -116,7 +116,7 @@ impl Hook for Checkpointer {
             (self.tracker.checkpoints.workspace.clone(), call.effects().clone());
         let written = written_by(&effects);
         let is_unbounded = !effects.is_read_only()
-            // Judging a command may walk a large folder.
+            // Reading a command looks at the disk.
             && spawn_blocking(move || may_change_anything(&workspace, &effects)).await?;
         let is_hopeless = is_unbounded && self.has_given_up_on_commands.load(Ordering::Relaxed);
         if is_hopeless || !is_unbounded && written.is_empty() {
@@ -168,10 +168,8 @@ fn may_change_anything(workspace: &Path, effects: &Effects) -> bool {
         Effect::WorkingFolder(_) => false,
         // The calls of a sub-agent come here one by one.
         Effect::Delegate => false,
-        // With no rules, the default mode allows exactly the commands that only read.
-        Effect::Command(line) | Effect::SandboxedCommand(line) => {
-            let policy = Policy::builder(workspace).build();
-            policy.judge("bash", &Effect::Command(line.clone()).into()) != Ruling::Allow
+        Effect::Command(_) | Effect::SandboxedCommand(_) => {
+            !Policy::builder(workspace).build().only_reads(effects)
         }
         _ => true,
     })
