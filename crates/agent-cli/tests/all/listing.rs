@@ -178,7 +178,7 @@ fn endings_and_events() -> Vec<String> {
 
     let calls_with_details = [
         call("write", &json!({ "path": "new", "content": "a line\n".repeat(5000) })),
-        call("bash", &json!({ "command": "seq 50000" })),
+        call("bash", &json!({ "command": "seq 50000 | cat" })),
         call("bash", &json!({ "command": "kill -9 $$" })),
         call("bash", &json!({ "command": "sleep 60", "background": true })),
         call("task", &json!({ "prompt": "look" })),

@@ -133,7 +133,7 @@ async fn the_model_is_told_once_of_a_session_that_expired() {
 }
 
 /// It runs in a process of its own, so that the memory of other tests does not count.
-/// `FAULT_SEED=N` tries another sequence.
+/// `AGENT_TEST_SEED=N` tries another sequence.
 #[tokio::test]
 async fn with_faults_at_random_every_call_ends_and_memory_stays_bounded() {
     const IS_ALONE: &str = "FAULT_TEST_IS_ALONE";
@@ -145,7 +145,7 @@ async fn with_faults_at_random_every_call_ends_and_memory_stays_bounded() {
         let printed = String::from_utf8_lossy(&output.stdout);
         return assert!(printed.contains("ok. 1 passed"), "{printed}");
     }
-    let seed = std::env::var("FAULT_SEED").map_or(20, |seed| seed.parse().unwrap());
+    let seed = std::env::var("AGENT_TEST_SEED").map_or(20, |seed| seed.parse().unwrap());
     let [stdio, http] = on_both(Some(LIMIT.as_secs_f64())).await;
     let before = peak_memory_kib();
     tokio::join!(call_at_random(&stdio, seed), call_at_random(&http, seed + 1));
