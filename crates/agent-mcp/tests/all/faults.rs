@@ -148,10 +148,20 @@ async fn with_faults_at_random_every_call_ends_and_memory_stays_bounded() {
     let seed = std::env::var("AGENT_TEST_SEED").map_or(20, |seed| seed.parse().unwrap());
     let [stdio, http] = on_both(Some(LIMIT.as_secs_f64())).await;
     let before = peak_memory_kib();
+    let check_memory = || {
+        if let (Some(before), Some(after)) = (before, peak_memory_kib()) {
+            assert!(after < before + MAX_GROWTH_KIB, "it grew from {before} to {after} KiB");
+        }
+    };
     tokio::join!(call_at_random(&stdio, seed), call_at_random(&http, seed + 1));
-    if let (Some(before), Some(after)) = (before, peak_memory_kib()) {
-        assert!(after - before < MAX_GROWTH_KIB, "it grew from {before} to {after} KiB");
+
+    // No time limit ends a flood that comes between calls.
+    call_with_fault(&stdio, "pings after the answer", "").await;
+    while state_of(&stdio).await == ServerState::Connected {
+        check_memory();
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
+    check_memory();
 }
 
 /// Has each fault twice, in a random order, with one to three calls under way at a time.

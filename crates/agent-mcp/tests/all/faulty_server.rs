@@ -54,6 +54,9 @@ fn messages(request: &Value) -> Box<dyn Iterator<Item = String> + Send> {
         "some pings" => return Box::new((0..20).map(move |n| ping(n.to_string())).chain([reply])),
         "endless pings" => return Box::new((0_u64..).map(move |n| ping(n.to_string()))),
         "large pings" => return Box::new((0_u64..).map(move |n| ping(format!("{n}{long}")))),
+        "pings after the answer" => {
+            return Box::new(once(reply).chain((0_u64..).map(move |n| ping(format!("{n}{long}")))));
+        }
         "endless text" => return Box::new(std::iter::repeat(long)),
         "endless logs" => {
             return endless("notifications/message", json!({ "level": "info", "data": "x" }));
