@@ -2,6 +2,9 @@
 //!
 //! It is read from the source. The `unreachable_pub` lint sees to it that all that says `pub` can
 //! be reached from outside. Lines name no file, so moving code changes nothing.
+//!
+//! What only the workspace's other crates need is `#[doc(hidden)]`, and is not listed. Nor are the
+//! methods of such a type. Each re-export of it needs the attribute too.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -56,7 +59,17 @@ fn describe_all(items: &[Item]) -> Vec<String> {
             _ => None,
         })
         .collect();
-    items.iter().flat_map(|item| describe(item, &public_types)).collect()
+    let hidden_types: Vec<String> = (items.iter())
+        .filter_map(|item| match item {
+            Item::Struct(it) if is_hidden(&it.attrs) => Some(it.ident.to_string()),
+            Item::Enum(it) if is_hidden(&it.attrs) => Some(it.ident.to_string()),
+            _ => None,
+        })
+        .collect();
+    (items.iter())
+        .filter(|item| !matches!(item, Item::Impl(it) if hidden_types.contains(&text(&it.self_ty))))
+        .flat_map(|item| describe(item, &public_types))
+        .collect()
 }
 
 fn describe(item: &Item, public_types: &[String]) -> Vec<String> {
@@ -85,7 +98,7 @@ fn describe(item: &Item, public_types: &[String]) -> Vec<String> {
                 vec![format!("{}: enum{}{}", it.ident, text(&it.generics), openness(&it.attrs))];
             lines
                 .extend(derives(&it.attrs).iter().map(|name| format!("{}: impl {name}", it.ident)));
-            for variant in &it.variants {
+            for variant in it.variants.iter().filter(|it| !is_hidden(&it.attrs)) {
                 let name = format!("{}::{}", it.ident, variant.ident);
                 lines.extend(fields(&name, &variant.fields, |_| true));
                 lines.push(name + openness(&variant.attrs));
@@ -94,7 +107,7 @@ fn describe(item: &Item, public_types: &[String]) -> Vec<String> {
         }
         Item::Trait(it) if is_public(&it.vis, &it.attrs) => {
             let methods = it.items.iter().filter_map(|item| match item {
-                TraitItem::Fn(method) => {
+                TraitItem::Fn(method) if !is_hidden(&method.attrs) => {
                     let kind = if method.default.is_some() { "provided" } else { "required" };
                     Some(format!("{}: {kind} {}", it.ident, text(&method.sig)))
                 }
@@ -111,7 +124,7 @@ fn describe_impl(block: &ItemImpl, public_types: &[String]) -> Vec<String> {
     let owner = text(&block.self_ty);
     if let Some((_, path, _)) = &block.trait_ {
         let is_listed = public_types.iter().any(|name| owner.split(' ').next() == Some(name));
-        let name = path.segments.last().filter(|_| is_listed);
+        let name = path.segments.last().filter(|_| is_listed && !is_hidden(&block.attrs));
         return name.map(|name| format!("{owner}: impl {}", text(name))).into_iter().collect();
     }
     let member = |item: &ImplItem| match item {
@@ -139,9 +152,12 @@ fn exported_names(tree: &syn::UseTree) -> Vec<String> {
 }
 
 fn is_public(visibility: &Visibility, attributes: &[Attribute]) -> bool {
+    matches!(visibility, Visibility::Public(_)) && !is_hidden(attributes)
+}
+
+fn is_hidden(attributes: &[Attribute]) -> bool {
     let hidden = [quote!(#[doc(hidden)]), quote!(#[cfg(fuzzing)])].map(|it| it.to_string());
-    matches!(visibility, Visibility::Public(_))
-        && attributes.iter().all(|it| !hidden.contains(&text(it)))
+    attributes.iter().any(|it| hidden.contains(&text(it)))
 }
 
 fn openness(attributes: &[Attribute]) -> &'static str {

@@ -147,7 +147,7 @@ async fn start(
         recipe = recipe.mcp_server(&server.name, server.entry());
     }
     if let Some(id) = earlier {
-        recipe = recipe.resume(WhichSession::Id(id));
+        recipe = recipe.resume(WhichSession::Prefix(id));
     }
     if view.capabilities.reads_files {
         recipe = recipe.editor(EditorFiles(view.clone()));

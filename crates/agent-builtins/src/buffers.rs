@@ -43,6 +43,7 @@ pub trait Editor: Send + Sync + 'static {
 
 /// An [`Editor`]'s unsaved text, for files of up to 8 MiB. Clones are handles to the same one.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Buffers {
     editor: Arc<dyn Editor>,
     /// The hash of the last text that was both in the editor and on disk, oldest file first. An

@@ -24,17 +24,24 @@ mod spelling;
 mod text;
 mod workspace;
 
-pub use buffers::{Buffers, Editor};
-pub use change::{FileLock, apply_patch, edit, write};
+#[doc(hidden)]
+pub use buffers::Buffers;
+pub use buffers::Editor;
+#[doc(hidden)]
+pub use change::FileLock;
+pub use change::{apply_patch, edit, write};
 pub use echo::echo;
 #[cfg(fuzzing)]
 #[cfg(feature = "fetch")]
 pub use fetch::html_to_markdown;
 #[cfg(feature = "fetch")]
 pub use fetch::{FetchCheck, fetch};
+#[doc(hidden)]
 pub use picture::read_picture;
 pub use read::read;
 pub use search::{glob, grep};
-pub use shell::{Connection, SandboxPaths, SandboxRules, SandboxUnavailable, Shell, bash, job};
+#[doc(hidden)]
+pub use shell::{Connection, SandboxPaths, SandboxRules};
+pub use shell::{SandboxUnavailable, Shell, bash, job};
 pub use text::{FileText, decode_text, read_text};
 pub use workspace::Workspace;

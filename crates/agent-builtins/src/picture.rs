@@ -17,6 +17,7 @@ static SCALING: Mutex<()> = Mutex::new(());
 /// That takes a moment, so async code should call it on a blocking thread.
 ///
 /// The error is a clause that says why it cannot be shown.
+#[doc(hidden)]
 pub fn read_picture(source: impl Read) -> Result<Image, String> {
     let mut bytes = Vec::new();
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;

@@ -58,6 +58,7 @@ impl Workspace {
     /// Makes the tools read an editor's unsaved text in place of a file's. Searches still read the
     /// disk. Set this before making the tools.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_buffers(self, buffers: Buffers) -> Self {
         Self { buffers: Some(buffers), ..self }
     }
@@ -65,6 +66,7 @@ impl Workspace {
     /// Lets the tools read what the sandboxed commands of `shell` have added to caches, such as a
     /// new dependency's source. Set this before making the tools.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_caches_of(self, shell: &Shell) -> Self {
         Self { shell: Some(shell.clone()), ..self }
     }

@@ -18,8 +18,8 @@ pub(crate) async fn start(
     terminal: &Terminal,
 ) -> Result<App, Failure> {
     let latest = flags.continue_latest.then_some(WhichSession::Latest);
-    let named = flags.session_id.clone().map(WhichSession::Named);
-    let earlier = flags.resume.clone().map(WhichSession::Id).or(latest).or(named);
+    let named = flags.session_id.clone().map(WhichSession::Exact);
+    let earlier = flags.resume.clone().map(WhichSession::Prefix).or(latest).or(named);
     let is_newcomer = flags.is_repl()
         && terminal.can_ask()
         && earlier.is_none()

@@ -42,7 +42,7 @@ pub(crate) async fn run(
         }
         SessionChore::Show { id } | SessionChore::Export { id, .. } => {
             let log =
-                saved.read(&id.clone().map_or(WhichSession::Latest, WhichSession::Id)).await?;
+                saved.read(&id.clone().map_or(WhichSession::Latest, WhichSession::Prefix)).await?;
             log.dropped.iter().for_each(|dropped| terminal.warn(dropped));
             let text = match chore {
                 SessionChore::Export { format: ExportFormat::Jsonl, .. } => export::jsonl(&log),

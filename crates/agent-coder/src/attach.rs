@@ -53,6 +53,7 @@ impl Attached {
 
 impl Coder {
     /// The path that `@name` stands for.
+    #[doc(hidden)]
     pub fn mentioned_path(&self, name: &str) -> Option<PathBuf> {
         let folder = self.folder.as_ref()?;
         Some(match (name.strip_prefix("~/"), &self.home) {
@@ -202,6 +203,7 @@ impl Coder {
 }
 
 /// Whether an `@` after this text begins a mention. Chinese puts no space before one.
+#[doc(hidden)]
 pub fn may_mention_after(before: &str) -> bool {
     before.chars().next_back().is_none_or(|last| !last.is_ascii_graphic() || last == '(')
 }

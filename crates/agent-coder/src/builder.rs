@@ -113,6 +113,7 @@ impl CoderBuilder {
     }
 
     /// Starts on the offline demo model, from which `/model` can switch to one of the [`Config`].
+    #[doc(hidden)]
     pub fn demo(self) -> Self {
         Self { model: ModelChoice::Demo, ..self }
     }

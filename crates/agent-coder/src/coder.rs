@@ -85,6 +85,7 @@ impl Coder {
     }
 
     /// How long the settings let a turn take.
+    #[doc(hidden)]
     pub fn time_limit(&self) -> Option<Duration> {
         self.config.as_ref()?.max_time()
     }
@@ -129,6 +130,7 @@ impl Coder {
     }
 
     /// Ends the background jobs, for a front end that has run its last turn and cannot close yet.
+    #[doc(hidden)]
     pub async fn stop_jobs(&self) {
         if let (Some(shell), Some(_), 1..) = (&self.shell, &self.processes, self.running_jobs()) {
             self.warn_of_running_jobs();

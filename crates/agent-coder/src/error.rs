@@ -37,9 +37,11 @@ pub enum CoderError {
     Prune(io::Error),
     /// The request that [`doctor`](crate::doctor()) makes failed, for this reason.
     #[error("the test request failed: {0}")]
+    #[doc(hidden)]
     TestRequest(String),
     /// A [`login`](crate::login()) came to nothing, for this reason.
     #[error("no key was saved: {0}")]
+    #[doc(hidden)]
     NoKeySaved(String),
     /// A [strict](crate::CoderBuilder::strict) coder has lost this part of its set-up.
     #[error("a strict run needs all of its set-up: {}", .0.message)]
@@ -59,7 +61,7 @@ pub enum CoderError {
 }
 
 impl CoderError {
-    /// Whether the cure is to set up a key, as [`login`](crate::login()) does.
+    /// Whether the cure is to set up a provider or its key.
     pub fn needs_login(&self) -> bool {
         matches!(self, Self::Config(ConfigError::NoProvider { .. } | ConfigError::NoKey { .. }))
     }

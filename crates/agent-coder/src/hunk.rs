@@ -7,6 +7,7 @@ use agent_loop::{ChangeKind, FileChange};
 /// One changed stretch of a file, with a few unchanged lines around it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Hunk {
     /// The file's absolute path.
     pub path: PathBuf,

@@ -65,18 +65,26 @@ pub use agent_session::approval::{Approval, ApprovalRequest, Mode, Rule, Subject
 pub use agent_session::commands::{Action, Command, CommandError, Commands, Picked};
 pub use agent_session::store::SessionId;
 pub use agent_session::{ChangedFile, EndedCommand, Receipt};
-pub use attach::{Attached, Prompt, may_mention_after};
+#[doc(hidden)]
+pub use attach::may_mention_after;
+pub use attach::{Attached, Prompt};
 pub use builder::CoderBuilder;
 pub use coder::Coder;
 pub use ending::Ending;
 pub use error::CoderError;
+#[doc(hidden)]
 pub use hunk::Hunk;
 pub use line::{Line, Origin, SlashCommand, TextKind};
+#[doc(hidden)]
 pub use login::{login, logout, offer_login, save_key};
 pub use person::Person;
+#[doc(hidden)]
 pub use schema::load_answer_format;
 pub use sessions::{SavedSessions, WhichSession};
 pub use settings::load_config;
+#[doc(hidden)]
 pub use status::doctor;
-pub use user_command::{UserCommand, last_result_command};
+pub use user_command::UserCommand;
+#[doc(hidden)]
+pub use user_command::last_result_command;
 pub use warnings::{Warning, WarningKind};

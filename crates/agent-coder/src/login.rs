@@ -11,6 +11,7 @@ use crate::{CoderError, Person};
 
 /// Asks `person` for a provider, unless one is given, and for its key. The key is tried with one
 /// small request, and saved. Returns what to tell them.
+#[doc(hidden)]
 pub async fn login(
     config: &Arc<Config>,
     provider: Option<&str>,
@@ -22,6 +23,7 @@ pub async fn login(
 }
 
 /// Saves a key without trying it. Returns what to tell the user.
+#[doc(hidden)]
 pub fn save_key(config: &Arc<Config>, provider: &str, key: &str) -> Result<String, CoderError> {
     let file = config.save_key(provider, key)?;
     let saved = format!("The key of {provider} is saved in {}.", file.display());
@@ -32,6 +34,7 @@ pub fn save_key(config: &Arc<Config>, provider: &str, key: &str) -> Result<Strin
 }
 
 /// Deletes a saved key. Returns what to tell the user.
+#[doc(hidden)]
 pub fn logout(config: &Config, provider: &str) -> Result<String, CoderError> {
     Ok(match config.forget_key(provider)? {
         true => format!("The key of {provider} is forgotten."),
@@ -41,6 +44,7 @@ pub fn logout(config: &Config, provider: &str) -> Result<String, CoderError> {
 
 /// If no provider is set up, offers `person` to log in or to try the demo model. Returns whether
 /// there is a provider now.
+#[doc(hidden)]
 pub async fn offer_login(config: &Arc<Config>, person: &dyn Person) -> bool {
     let choices = ["Set up an API key", "Try the offline demo model"].map(String::from);
     while Models::none_is_set_up(config) {

@@ -18,6 +18,7 @@ const AUTO_TIP: &str =
 impl Coder {
     /// Changes to the next of `ask`, `edits`, `auto` and `plan`. `read-only` or `bypass` is among
     /// them only if the coder started in it, so that one key too many cannot turn questions off.
+    #[doc(hidden)]
     pub fn cycle_mode(&self) {
         let extra = Some(self.first_mode).filter(|mode| !CYCLE.contains(mode));
         let mut from_current = CYCLE.into_iter().chain(extra).skip_while(|it| *it != self.mode());
@@ -26,6 +27,7 @@ impl Coder {
 
     /// Leaves plan mode for `mode`, and returns the prompt that sets the model to work.
     #[must_use]
+    #[doc(hidden)]
     pub fn accept_plan(&self, mode: Mode) -> &'static str {
         self.set_mode(mode);
         "Go ahead with the plan."

@@ -16,6 +16,7 @@ const LOCATION: &str = "file:///schema.json";
 
 /// Reads a self-contained JSON Schema of at most 1 MiB. Give the result to
 /// [`CoderBuilder::hook`](crate::CoderBuilder::hook), and each answer must fit the schema.
+#[doc(hidden)]
 pub fn load_answer_format(path: &Path) -> Result<AnswerFormat, CoderError> {
     compile(path).map_err(|why| CoderError::invalid(format!("{}: {why}", path.display())))
 }

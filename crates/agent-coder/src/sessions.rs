@@ -28,10 +28,10 @@ pub enum WhichSession {
     /// The latest of the working folder.
     Latest,
     /// The one, of any folder, whose id starts with this.
-    Id(SessionId),
+    Prefix(SessionId),
     /// The one with just this id. If there is none, [resuming](crate::CoderBuilder::resume) it
     /// starts it.
-    Named(SessionId),
+    Exact(SessionId),
 }
 
 /// The sessions in a data folder, as seen from one working folder.
@@ -104,7 +104,7 @@ impl SavedSessions {
         mut on_deleted: impl FnMut(&SessionId),
     ) -> Result<(), CoderError> {
         for id in ids {
-            let id = self.find(&WhichSession::Id(id.clone())).await?.id;
+            let id = self.find(&WhichSession::Prefix(id.clone())).await?.id;
             self.store.delete(&id).await?;
             for child in self.owned_by(Some(owner_of_children(&id)), usize::MAX).await? {
                 self.store.delete(&child.header.id).await?;
@@ -137,7 +137,7 @@ impl SavedSessions {
         let Header { id, owner, .. } = match (self.find(which).await, opening) {
             (
                 Err(CoderError::Session(SessionError::Store(StoreError::NotFound(_)))),
-                Opening::Resume(WhichSession::Named(id)),
+                Opening::Resume(WhichSession::Exact(id)),
             ) => return Ok(recipe.build_with_id(id.clone())?),
             (found, _) => found?,
         };
@@ -169,8 +169,8 @@ impl SavedSessions {
 
     async fn find(&self, which: &WhichSession) -> Result<Header, CoderError> {
         let found = match which {
-            WhichSession::Id(start) => store::find(&*self.store, start.as_str()).await?,
-            WhichSession::Named(id) => self.store.describe(id).await?,
+            WhichSession::Prefix(start) => store::find(&*self.store, start.as_str()).await?,
+            WhichSession::Exact(id) => self.store.describe(id).await?,
             WhichSession::Latest => self.list(1).await?.pop().ok_or(CoderError::NoSavedSession)?,
         };
         Ok(found.header)

@@ -11,6 +11,7 @@ impl Coder {
     /// `words` may name a skill, a command file or an MCP prompt, or attach files with `@path`.
     /// Unless they were [typed](Origin::Typed), they attach only what the model could read without
     /// approval. `piped` may be a stranger's, so it follows them as plain text.
+    #[doc(hidden)]
     pub fn interpret_single_turn(&self, words: &str, piped: &str, origin: Origin) -> Line {
         let first = words.split_whitespace().next().unwrap_or_default();
         if let Some(name) = first.strip_prefix('/').filter(|_| Commands::is_command(words)) {
@@ -37,6 +38,7 @@ impl Coder {
 
     /// Tells the person that something which was meant for the prompt is not in it, and lists that
     /// among the [warnings](Self::warnings) of the running turn, or else of the next.
+    #[doc(hidden)]
     pub fn warn_of_input(&self, message: &str) {
         self.warnings.warn(WarningKind::Input, message);
     }

@@ -38,6 +38,7 @@ pub(crate) fn command(
 /// Describes the settings of `recipe`, which needs a [`Config`], and tests them: it starts the MCP
 /// servers, and makes one small request. Each part of the report goes to `show` as soon as it is
 /// known. Each [`Warning`](crate::Warning) goes to the person, and fails a strict recipe.
+#[doc(hidden)]
 pub async fn doctor(recipe: CoderBuilder, mut show: impl FnMut(String)) -> Result<(), CoderError> {
     let no_config =
         || CoderError::invalid("there are no settings to test; give the builder a config");

@@ -65,6 +65,7 @@ impl UserCommand {
 
 /// `/last`, for a front end that cuts long results short. It shows the latest in full, whether it
 /// is a tool's or that of the user's own command.
+#[doc(hidden)]
 pub fn last_result_command() -> Command {
     let command = Command::new("last", "Show the last tool result in full", |it| async move {
         Ok(show_last_result(&it.session).ok_or("no tool has run yet")?)

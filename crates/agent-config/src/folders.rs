@@ -70,7 +70,7 @@ impl Folders {
     }
 
     /// The keys that the user has saved, one file for each provider.
-    pub fn keys(&self) -> PathBuf {
+    pub(crate) fn keys(&self) -> PathBuf {
         self.data.join("keys")
     }
 

@@ -61,6 +61,7 @@ impl Models {
 
     /// A table of the known models, whether or not their providers are set up. With a `word` it
     /// has those whose provider or name holds that, retired ones too. It is empty if none does.
+    #[doc(hidden)]
     pub fn table(&self, word: Option<&str>) -> String {
         let is_variant =
             |preset: &Preset| preset.catalogue.as_ref().is_some_and(|it| *it != preset.name);

@@ -18,21 +18,25 @@ const MIN_REDACTED_BYTES: usize = 16;
 
 impl Config {
     /// The names of the providers that take a key.
+    #[doc(hidden)]
     pub fn providers_that_take_keys(&self) -> Vec<String> {
         self.presets.iter().filter(|preset| !preset.local).map(|it| it.name.clone()).collect()
     }
 
     /// The name of a provider as the settings spell it, or an error that lists all names.
+    #[doc(hidden)]
     pub fn provider_name(&self, name: &str) -> Result<&str, ConfigError> {
         Ok(&find_preset(self, name)?.name)
     }
 
     /// Fails unless `text` has the shape of a key.
+    #[doc(hidden)]
     pub fn check_key(text: &str) -> Result<(), ConfigError> {
         checked_key(text).map(drop)
     }
 
     /// Saves the key of a provider in place of any earlier one, and returns the file.
+    #[doc(hidden)]
     pub fn save_key(&self, provider: &str, key: &str) -> Result<PathBuf, ConfigError> {
         let (path, key) = (self.key_file(find_preset(self, provider)?)?, checked_key(key)?);
         match write_for_owner(&path, &format!("{key}\n")) {
@@ -44,6 +48,7 @@ impl Config {
     }
 
     /// Deletes the saved key of a provider, and says whether there was one.
+    #[doc(hidden)]
     pub fn forget_key(&self, provider: &str) -> Result<bool, ConfigError> {
         // The provider may have left the settings since its key was saved.
         let gone = Preset::new(provider, "");
@@ -60,6 +65,7 @@ impl Config {
     }
 
     /// `text` with every saved key and MCP token blacked out, if it holds one.
+    #[doc(hidden)]
     pub fn redact_saved_keys(&self, text: &str) -> Option<String> {
         let folders = self.user_folders()?;
         let sign_ins = files_in(&folders.mcp_tokens()).into_iter().filter_map(|it| it.json().ok());

@@ -66,11 +66,13 @@ impl ModelSwitch {
     }
 
     /// Puts `session` on this model. An empty name means the provider's default.
+    #[doc(hidden)]
     pub async fn switch_to(&self, session: &Session, id: &ModelId) -> Result<(), ConfigError> {
         self.set(session, self.models().of(id).await?)
     }
 
     /// Sets the thinking level of this model and of later ones. `None` goes back to the settings.
+    #[doc(hidden)]
     pub async fn set_thinking(
         &self,
         session: &Session,
@@ -84,11 +86,13 @@ impl ModelSwitch {
     }
 
     /// The provider in use, unless that is the demo model.
+    #[doc(hidden)]
     pub fn current(&self) -> Option<HttpProvider> {
         self.current.lock().clone()
     }
 
     /// See [`Models::options`].
+    #[doc(hidden)]
     pub fn options(&self) -> Vec<ModelOption> {
         self.models().options()
     }
@@ -117,6 +121,7 @@ impl ModelSwitch {
     }
 
     /// The `/resume` command, which also goes back to the model that the session had.
+    #[doc(hidden)]
     pub fn resume_command(self: Arc<Self>) -> Command {
         Command::new("resume [ID]", "Go on with a saved session", move |it| self.clone().resume(it))
     }

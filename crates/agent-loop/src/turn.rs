@@ -35,6 +35,7 @@ pub struct Turn {
     pub(crate) trace_content: bool,
     /// The model's latest text.
     pub(crate) text: String,
+    /// Why the model stopped writing its latest reply of this turn.
     pub(crate) last_finish: Option<Finish>,
     /// Every call id in the history. Ids are kept unique, so that a decision names only one call.
     pub(crate) call_ids: HashSet<CallId>,
@@ -64,11 +65,6 @@ impl Turn {
     /// The current round, from 1. It is 0 until the first begins.
     pub fn round(&self) -> u32 {
         self.round
-    }
-
-    /// Why the model stopped writing its latest reply of this turn.
-    pub fn last_finish(&self) -> Option<Finish> {
-        self.last_finish
     }
 
     /// What the turn has used so far. Within a sub-agent, this is the parent's whole turn.

@@ -32,6 +32,7 @@ mod settings;
 mod shell;
 mod suggest;
 
+#[doc(hidden)]
 pub use guarded::GuardedPaths;
 pub use mode::{Mode, ParseModeError};
 #[doc(hidden)]

@@ -54,6 +54,7 @@ impl Policy {
 
     /// Whether a call with these effects is known to change nothing, whatever the mode and the
     /// rules say of it. It looks at the disk, as [`Self::judge`] does.
+    #[doc(hidden)]
     pub fn only_reads(&self, effects: &Effects) -> bool {
         let places = &self.settings().places;
         let folder = effects.working_folder().map_or_else(|| places.workspace.clone(), resolve);
@@ -82,6 +83,7 @@ impl Policy {
     }
 
     /// The deny rule that forbids reading this file, by its own path or the one that it links to.
+    #[doc(hidden)]
     pub fn rule_against_reading(&self, path: &Path) -> Option<Rule> {
         let settings = self.settings();
         let path = settings.places.locate(path);
@@ -90,6 +92,7 @@ impl Policy {
     }
 
     /// Whether this is in a [private](PolicyBuilder::private) folder, or links into one.
+    #[doc(hidden)]
     pub fn is_private(&self, path: &Path) -> bool {
         let places = &self.settings().places;
         places.is_private(&places.locate(path))
@@ -109,6 +112,7 @@ impl Policy {
 
     /// Whether a sandboxed command may connect to this host, a name or an address as in a URL. One
     /// that `is_private` needs a rule that names it exactly.
+    #[doc(hidden)]
     pub fn judge_connection(&self, host: &str, port: u16, is_private: bool) -> Ruling {
         // With the scheme whose usual port this is, the rule that is offered names no port.
         let scheme = if port == 80 { "http" } else { "https" };
@@ -126,6 +130,7 @@ impl Policy {
     }
 
     /// The ports of this machine's loopback that rules such as `fetch(127.0.0.1:5432)` open.
+    #[doc(hidden)]
     pub fn loopback_ports(&self) -> Vec<u16> {
         let is_closed =
             |host, port| is_by_deny_or_ask_rule(&self.judge_connection(host, port, true));
@@ -136,11 +141,13 @@ impl Policy {
 
     /// What a sandbox must hide and keep read-only just now. It walks the workspace, so async code
     /// should call it on a blocking thread.
+    #[doc(hidden)]
     pub fn guarded_paths(&self) -> GuardedPaths {
         guarded::paths(&self.settings())
     }
 
     /// The folders outside the workspace that a commit writes to, as in a linked worktree.
+    #[doc(hidden)]
     pub fn git_folders(&self) -> Vec<PathBuf> {
         guarded::git_folders_outside(&self.settings().places)
     }
@@ -148,6 +155,7 @@ impl Policy {
     /// Says that in [`Mode::Auto`] commands run in a sandbox, which hides these paths and the
     /// credentials in the [home](PolicyBuilder::home) folder. In that mode a tool may then, as a
     /// command may, read all else but secret files, and write in `/tmp`.
+    #[doc(hidden)]
     pub fn assume_sandbox(&self, hidden: Vec<PathBuf>) {
         self.change(|settings| settings.sandbox = SandboxReach::new(&settings.places, hidden));
     }

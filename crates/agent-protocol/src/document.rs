@@ -34,6 +34,7 @@ impl Document {
     }
 
     /// Whether a file that starts with `head` is a PDF.
+    #[doc(hidden)]
     pub fn is_pdf(head: &[u8]) -> bool {
         head.starts_with(b"%PDF-")
     }

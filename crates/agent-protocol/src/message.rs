@@ -223,6 +223,7 @@ impl Message {
 
     /// Whether it ends amid the work of a tool that its vendor runs. The vendor goes on when it is
     /// sent this message with none after it.
+    #[doc(hidden)]
     pub fn is_paused(&self) -> bool {
         matches!(self.blocks().last(), Some(Block::Vendor(block)) if !block.is_emptied())
     }

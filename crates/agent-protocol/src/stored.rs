@@ -37,6 +37,7 @@ pub(crate) struct StoredFile {
     name: String,
 }
 
+#[doc(hidden)]
 impl From<StoredBlock> for Block {
     fn from(stored: StoredBlock) -> Self {
         match stored {
@@ -54,6 +55,7 @@ impl From<StoredBlock> for Block {
     }
 }
 
+#[doc(hidden)]
 impl From<StoredContent> for Content {
     fn from(stored: StoredContent) -> Self {
         match stored {

@@ -32,6 +32,7 @@ impl Usage {
     }
 
     /// Works the cost out from `prices`, unless the provider has stated it.
+    #[doc(hidden)]
     pub fn estimate_cost(&mut self, prices: Option<Prices>) {
         if let (None, Some(prices)) = (self.cost, prices) {
             (self.cost, self.cost_is_estimate) = (Some(prices.cost_of(self)), true);

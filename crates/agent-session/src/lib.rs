@@ -43,11 +43,15 @@ pub use builder::SessionBuilder;
 #[cfg(feature = "mcp")]
 pub use coding::mcp;
 #[cfg(feature = "coding")]
-pub use coding::{ChangedFile, EndedCommand, Receipt, Receipts};
+pub use coding::{ChangedFile, EndedCommand, Receipt};
 #[cfg(feature = "coding")]
-pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, definitions, skills};
+pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skills};
+#[cfg(feature = "coding")]
+#[doc(hidden)]
+pub use coding::{Receipts, definitions};
 pub use compaction::{WindowUse, recall};
 pub use error::SessionError;
+#[doc(hidden)]
 pub use notes::Notes;
 pub use session::Session;
 pub use tree::TurnInfo;

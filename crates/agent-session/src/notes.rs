@@ -10,6 +10,7 @@ use crate::store::{Body, Log, SessionId, StoreError};
 /// The notes of one session, which the model never sees. Hooks find them in the turn's typed
 /// context.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Notes(pub(crate) Journal);
 
 impl Notes {

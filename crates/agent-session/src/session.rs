@@ -175,6 +175,7 @@ impl Session {
     }
 
     /// Its notes, until [`Self::clear`] or [`Self::switch_to`] puts another session in its place.
+    #[doc(hidden)]
     pub fn notes(&self) -> Notes {
         Notes(self.journal())
     }
@@ -196,6 +197,7 @@ impl Session {
     }
 
     /// Where the latest turn was sent, if not to its provider's usual address.
+    #[doc(hidden)]
     pub fn address(&self) -> Option<agent_loop::Address> {
         self.journal().with_log(|log| log.address())
     }

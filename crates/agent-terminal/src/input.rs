@@ -38,6 +38,7 @@ pub async fn read_stdin() -> Result<String, StdinError> {
 }
 
 /// All of a file or a named pipe, decoded and limited as [`read_stdin`] does.
+#[doc(hidden)]
 pub fn read_prompt_file(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_INPUT_BYTES
@@ -51,6 +52,7 @@ pub fn read_prompt_file(path: &Path) -> io::Result<String> {
 }
 
 /// The first line of stdin, which is empty if there is none. It does not wait for the rest.
+#[doc(hidden)]
 pub async fn read_stdin_line() -> Result<String, StdinError> {
     Ok(StdinLines::default().next().await?.unwrap_or_default())
 }

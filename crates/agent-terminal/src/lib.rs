@@ -40,7 +40,9 @@ mod text;
 
 pub use app::App;
 pub use exit::Exit;
-pub use input::{StdinError, read_prompt_file, read_stdin, read_stdin_line};
+pub use input::{StdinError, read_stdin};
+#[doc(hidden)]
+pub use input::{read_prompt_file, read_stdin_line};
 #[cfg(fuzzing)]
 pub use live::render_markdown;
 pub use os::stdin_has_data;

@@ -16,6 +16,7 @@ use crate::Terminal;
 impl Terminal {
     /// Sets the process's `tracing` subscriber, if `environment` has a filter in `AGENT_LOG`. It
     /// logs to stderr, or else to `file`: give one if a live prompt is going to paint the screen.
+    #[doc(hidden)]
     pub fn start_logging(&self, environment: &Environment, file: Option<&Path>) {
         let Some(filter) = environment.get("AGENT_LOG").filter(|filter| !filter.is_empty()) else {
             return;

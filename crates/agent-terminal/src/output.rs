@@ -23,7 +23,7 @@ pub enum Output {
 
 impl Output {
     /// Whether a turn ends with a `result` line.
-    pub fn is_json(self) -> bool {
+    pub(crate) fn is_json(self) -> bool {
         matches!(self, Self::Json | Self::Jsonl)
     }
 }

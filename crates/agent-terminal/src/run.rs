@@ -21,6 +21,7 @@ impl Terminal {
     /// As [`Self::run_once`], for the `words` of a command line, which may
     /// [name a skill or a file](agent_coder::Coder::interpret_single_turn). `piped` is all of stdin
     /// if that was read, and otherwise any data that comes there is a warning.
+    #[doc(hidden)]
     pub async fn run_words(&self, app: App, words: &str, piped: Option<&str>) -> Exit {
         LineMode::new(self, app).run_words(words, piped).await
     }

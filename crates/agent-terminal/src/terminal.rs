@@ -112,6 +112,7 @@ impl Terminal {
 
     /// Like [`Self::print`], but a full disk is an error. Use it for an export, whose original the
     /// user may delete next.
+    #[doc(hidden)]
     pub fn try_print(&self, text: &str) -> io::Result<()> {
         let text =
             if self.sinks.out.is_terminal() { safe::show_controls(text) } else { text.into() };
@@ -128,6 +129,7 @@ impl Terminal {
     }
 
     /// As [`Self::fail`], for a failure that may pass, such as a server that is not up yet.
+    #[doc(hidden)]
     pub fn fail_for_now(&self, exit: Exit, error: impl fmt::Display) -> Exit {
         self.report_failure(exit, error, true)
     }

@@ -84,6 +84,7 @@ impl Toolset {
     /// These tools, left out of [`Self::specs`]. They cost no tokens, and still run if a model
     /// calls them from habit.
     #[must_use]
+    #[doc(hidden)]
     pub fn unlisted(self) -> Self {
         Self { listed: Arc::default(), ..self }
     }

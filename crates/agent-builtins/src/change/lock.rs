@@ -13,6 +13,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// The sole right to replace or delete one file, among those who ask for it. It is an advisory
 /// lock on the file itself, so it holds for all of the file's names and ends with its process.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct FileLock(File);
 
 impl FileLock {

@@ -25,6 +25,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use edit::edit;
+#[doc(hidden)]
 pub use lock::FileLock;
 pub use patch::apply_patch;
 pub use write::write;

@@ -36,8 +36,10 @@ use output_file::{OutputFile, OutputFolder};
 use pipelines::Pipelines;
 pub(crate) use printable::shown_by_terminal;
 use running::{Launch, Running, Streams};
+pub use sandbox::SandboxUnavailable;
 use sandbox::{Confinement, Sandbox};
-pub use sandbox::{Connection, SandboxPaths, SandboxRules, SandboxUnavailable};
+#[doc(hidden)]
+pub use sandbox::{Connection, SandboxPaths, SandboxRules};
 
 use crate::Workspace;
 
@@ -96,6 +98,7 @@ impl Shell {
     /// terminals and caches of its own, a proxy, and the paths of `rules` hidden or read-only. Set
     /// this before making the tools.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_namespaces(self, rules: impl SandboxRules) -> Self {
         Self { sandbox: Arc::new(Sandbox::with_rules(Arc::new(rules))), ..self }
     }
@@ -123,6 +126,7 @@ impl Shell {
     }
 
     /// Saves another tool's long output as a command's is, and returns the note that says where.
+    #[doc(hidden)]
     pub fn save_output(&self, text: &str) -> Option<String> {
         let mut file = OutputFile::with_threshold(0, self.outputs.clone());
         // In pieces, as a command's output comes: the first is written whatever its size.
@@ -136,6 +140,7 @@ impl Shell {
     }
 
     /// The command of each job and how it stands, oldest first and without output.
+    #[doc(hidden)]
     pub fn job_commands(&self) -> Vec<CommandRun> {
         self.jobs.commands()
     }

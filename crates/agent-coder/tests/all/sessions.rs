@@ -21,7 +21,7 @@ async fn a_saved_session_is_resumed_forked_and_deleted() {
 
     let (id, _) = one_turn(builder.clone()).await;
     assert_eq!(one_turn(builder.clone().resume(WhichSession::Latest)).await, (id.clone(), 2));
-    let (copy, turns) = one_turn(builder.fork(WhichSession::Id(id.clone()))).await;
+    let (copy, turns) = one_turn(builder.fork(WhichSession::Prefix(id.clone()))).await;
     assert_eq!((copy != id, turns), (true, 3));
 
     let (saved, mut deleted) = (SavedSessions::new(&place.project, &place.home).unwrap(), vec![]);
@@ -41,7 +41,7 @@ async fn a_config_saves_among_the_users_sessions_unless_told_not_to() {
 
     let (elsewhere, person) = (Place::new(false), Always::says(true));
     let builder = elsewhere.builder().save_in(place.home.join(".local/share/agent"));
-    one_turn(builder.person(person.clone()).resume(WhichSession::Id(id))).await;
+    one_turn(builder.person(person.clone()).resume(WhichSession::Prefix(id))).await;
     assert!(person.heard().contains("began elsewhere"));
 }
 

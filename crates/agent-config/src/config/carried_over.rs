@@ -15,6 +15,7 @@ const CODEX_RULES: &str = ".codex/rules";
 impl Config {
     /// The folders that hold `commands/` and `agents/`, the strongest first: up through the
     /// project, then the user's.
+    #[doc(hidden)]
     pub fn definition_folders(&self) -> Vec<PathBuf> {
         let project = project::upward(&self.folder, &self.root);
         let mut folders: Vec<_> =
@@ -32,6 +33,7 @@ impl Config {
     }
 
     /// The other folders that count as the workspace, of those that exist.
+    #[doc(hidden)]
     pub fn added_folders(&self) -> Vec<PathBuf> {
         let named = self.named_folders().filter_map(|path| path.canonicalize().ok());
         named.filter(|path| path.is_dir()).collect()

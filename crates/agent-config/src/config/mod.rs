@@ -15,6 +15,7 @@ use agent_permissions::{Policy, PolicyBuilder, Rule};
 use agent_session::Context;
 use agent_session::command_hooks::{CommandHooks, HookConfig};
 
+#[doc(hidden)]
 pub use self::loading::Loading;
 use crate::headers::variables_in;
 use crate::layer::Layer;

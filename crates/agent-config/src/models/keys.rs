@@ -12,12 +12,14 @@ use crate::{ConfigError, Models};
 
 impl Models {
     /// The default model of `provider`, with this key and no other.
+    #[doc(hidden)]
     pub async fn with_key(&self, provider: &str, key: &str) -> Result<HttpProvider, ConfigError> {
         let preset = find_preset(&self.config, provider)?;
         self.complete(self.connection(preset)?.key(checked_key(key)?), preset, None).await
     }
 
     /// A sentence on what keeps a saved key of `provider` from being used, if anything does.
+    #[doc(hidden)]
     pub fn outranks_saved_key(&self, provider: &str) -> Option<String> {
         let preset = find_preset(&self.config, provider).ok()?;
         let command = self.key_command(preset).map(|_| "its key_command");

@@ -56,6 +56,7 @@ impl Budget {
     }
 
     /// Whether a limit cannot be enforced, given the `usage` that a turn's replies have reported.
+    #[doc(hidden)]
     pub fn lacks_usage(&self, usage: Usage) -> bool {
         self.tokens.is_some() && usage.total() == 0 || self.cost.is_some() && usage.cost.is_none()
     }

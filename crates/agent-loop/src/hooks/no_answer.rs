@@ -16,7 +16,7 @@ pub(crate) struct NoAnswer;
 #[async_trait]
 impl Hook for NoAnswer {
     async fn on_stop(&self, turn: &Turn, answer: &str) -> Result<Vec<Entry>, HookError> {
-        let (cause, advice) = if turn.last_finish() == Some(Finish::BrokenCall) {
+        let (cause, advice) = if turn.last_finish == Some(Finish::BrokenCall) {
             ("meant to call a tool, but no valid call arrived", "Make the call again.")
         } else if answer.trim().is_empty() {
             ("was empty", "Go on with the task or, if it is done, give your answer.")

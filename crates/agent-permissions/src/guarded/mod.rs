@@ -18,6 +18,7 @@ use crate::settings::Settings;
 /// The paths that a sandbox must keep from commands. They need not exist.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct GuardedPaths {
     /// The user's keys and credentials, private folders, and what `read` deny rules name.
     pub hidden: Vec<PathBuf>,

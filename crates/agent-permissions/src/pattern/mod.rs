@@ -9,6 +9,7 @@ mod spellings;
 pub(crate) use command::{CommandPattern, Match};
 pub(crate) use host::{HostPattern, LOOPBACK_HOSTS};
 pub(crate) use path::{PathPattern, check_path};
+#[doc(hidden)]
 pub use short_name::may_be_short_for;
 
 /// Which list a rule is in. Where a pattern could be read in two ways, an allow rule takes the

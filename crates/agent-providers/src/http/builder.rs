@@ -115,6 +115,7 @@ impl HttpProviderBuilder {
 
     /// The shell command of the preset's cloud that prints a token, for a [source](Self::key_source)
     /// to run. There is none if the address is not that cloud's own.
+    #[doc(hidden)]
     pub fn token_command(&self) -> Option<&'static str> {
         self.preset.cloud?.token_command(&self.connection.base(&self.preset).ok()?)
     }

@@ -16,25 +16,33 @@ use serde::{Deserialize, Serialize};
 pub use self::local::LocalEngine;
 
 /// Keeps a state beside each session of a store, and hands out the conversations that have work.
+///
+/// Use one of the engines that exist: the methods may change in any release.
 #[async_trait]
 pub trait Engine: Send + Sync + 'static {
     /// The store of the sessions.
+    #[doc(hidden)]
     fn store(&self) -> Arc<dyn Store>;
 
     /// A conversation, without its log. Any session of the store is one.
+    #[doc(hidden)]
     async fn load(&self, id: &SessionId) -> Result<Row, StoreError>;
 
     /// A page of conversations, in the order of [`Store::list`].
+    #[doc(hidden)]
     async fn list(&self, query: &ListQuery) -> Result<Vec<Row>, StoreError>;
 
     /// Like [`Self::list`], but only those that [wait for approval](Change::is_waiting).
+    #[doc(hidden)]
     async fn list_waiting(&self, query: &ListQuery) -> Result<Vec<Row>, StoreError>;
 
     /// Stores a change durably, unless another came first. Returns whether it did.
+    #[doc(hidden)]
     async fn save(&self, change: &Change) -> Result<bool, StoreError>;
 
     /// Claims the conversation whose [turn](Change::turn) has waited longest, of the first tenant
     /// by name after `after` that has an unclaimed one and fewer than `tenant_limit` claimed.
+    #[doc(hidden)]
     async fn claim_next(
         &self,
         after: Option<&str>,
@@ -42,6 +50,7 @@ pub trait Engine: Send + Sync + 'static {
     ) -> Result<Option<Box<dyn Claim>>, StoreError>;
 
     /// Claims this conversation, unless it is held or `tenant` has `tenant_limit` claimed.
+    #[doc(hidden)]
     async fn claim(
         &self,
         tenant: &str,
@@ -50,16 +59,19 @@ pub trait Engine: Send + Sync + 'static {
     ) -> Result<Option<Box<dyn Claim>>, StoreError>;
 
     /// Sends text of any length to every listener. It may get lost, but only as a whole.
+    #[doc(hidden)]
     async fn publish(&self, text: &str) -> Result<(), StoreError>;
 
     /// What is published from now on, by this process too. The stream outlasts any failure.
     /// An empty text says that it has just connected, and so may have missed some.
+    #[doc(hidden)]
     fn listen(&self) -> BoxStream<'static, String>;
 }
 
 /// The sole right to run a conversation's turn. Dropping it gives that up, as does the holder's
 /// death.
 #[async_trait]
+#[doc(hidden)]
 pub trait Claim: Send + Sync + 'static {
     /// The conversation's tenant.
     fn tenant(&self) -> &str;
@@ -80,6 +92,7 @@ pub trait Claim: Send + Sync + 'static {
 /// A conversation as an engine has it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Row {
     /// Its session.
     pub summary: Summary,
@@ -103,6 +116,7 @@ impl Row {
 /// A conversation's next state, and what an engine needs to know about it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Change {
     /// The conversation.
     pub id: SessionId,

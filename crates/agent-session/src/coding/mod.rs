@@ -6,6 +6,7 @@
 pub mod approval;
 pub mod checkpoint;
 pub mod command_hooks;
+#[doc(hidden)]
 pub mod definitions;
 #[cfg(feature = "mcp")]
 pub mod mcp;
@@ -19,6 +20,8 @@ mod jobs;
 mod markdown_files;
 mod plugins;
 
-pub use account::{ChangedFile, EndedCommand, Receipt, Receipts};
+#[doc(hidden)]
+pub use account::Receipts;
+pub use account::{ChangedFile, EndedCommand, Receipt};
 pub use context::Context;
 pub use jobs::JobNotices;

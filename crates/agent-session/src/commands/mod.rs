@@ -179,11 +179,13 @@ impl Command {
     }
 
     /// Whether the text it shows is code, which must not be wrapped.
+    #[doc(hidden)]
     pub fn is_verbatim(&self) -> bool {
         self.is_verbatim
     }
 
     /// Whether the text it shows is a unified diff.
+    #[doc(hidden)]
     pub fn shows_diff(&self) -> bool {
         self.shows_diff
     }
@@ -241,6 +243,7 @@ impl Commands {
     }
 
     /// The command that a typed `line` would run, if it names a known one.
+    #[doc(hidden)]
     pub fn for_line(&self, line: &str) -> Option<Command> {
         self.get(split(line)?.0)
     }
@@ -273,6 +276,7 @@ impl Commands {
 
     /// As [`Self::handle`], with `text` after any prompt that the line makes. The text is no part
     /// of a command's arguments, so it never reaches a shell line.
+    #[doc(hidden)]
     pub async fn handle_followed_by(
         &self,
         line: &str,

@@ -62,6 +62,7 @@ pub trait Lease: Send + 'static {
 
     /// Keeps `entry` outside the log until the next entry is appended, and then forgets it. If the
     /// holder dies first, the next [`Store::open`] appends it. The default keeps nothing.
+    #[doc(hidden)]
     async fn keep_draft(&mut self, _entry: &Entry) -> Result<(), StoreError> {
         Ok(())
     }

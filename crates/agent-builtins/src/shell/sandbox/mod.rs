@@ -33,6 +33,7 @@ use std::sync::{Arc, OnceLock};
 
 use agent_tools::Effect;
 use parking_lot::Mutex;
+#[doc(hidden)]
 pub use rules::{Connection, SandboxPaths, SandboxRules};
 
 use super::Shell;

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 /// The decisions behind [`Shell::with_namespaces`](crate::Shell::with_namespaces). They are asked
 /// for anew each time, so they may change.
 #[async_trait]
+#[doc(hidden)]
 pub trait SandboxRules: Send + Sync + 'static {
     /// The files of the next command. This is called on a blocking thread.
     fn paths(&self) -> SandboxPaths;
@@ -32,6 +33,7 @@ pub trait SandboxRules: Send + Sync + 'static {
 /// Absolute paths of files and folders, which need not exist.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct SandboxPaths {
     /// Folders that can be written to beside the shell's own, with links resolved.
     pub writable: Vec<PathBuf>,
@@ -46,6 +48,7 @@ pub struct SandboxPaths {
 /// Where a command wants to connect to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Connection {
     /// A name or an address, as in a URL.
     pub host: String,

@@ -72,6 +72,7 @@ impl KnownModel {
     }
 
     /// The models that `preset` serves, under the names that it takes, without dated snapshots.
+    #[doc(hidden)]
     pub fn served_by(preset: &Preset) -> Vec<(String, Self)> {
         // A cloud puts the same prefix before each of a vendor's models.
         let default = preset.default_model.as_deref().filter(|_| preset.cloud.is_some());
@@ -82,6 +83,7 @@ impl KnownModel {
     }
 
     /// Whether it is retired on this day, given as in `2026-01-31`.
+    #[doc(hidden)]
     pub fn is_retired_on(&self, day: &str) -> bool {
         self.retires.is_some_and(|retires| retires <= day)
     }

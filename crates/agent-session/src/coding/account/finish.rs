@@ -18,6 +18,7 @@ impl Session {
     ///
     /// If the turn ended by itself, the run makes no request and ends as it did, with the same text.
     /// Telling a limit from a cut needs the notes of [`Receipts`](crate::Receipts).
+    #[doc(hidden)]
     pub fn finish_turn(&self) -> Result<Run, Busy> {
         let ended = self.journal().with_log(|log| own_ending(log));
         let mut options = RunOptions::new().hook(Finishing { ended });

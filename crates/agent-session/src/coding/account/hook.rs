@@ -31,6 +31,7 @@ const COMMANDS_UNKNOWN: &str = "There is no checkpoint to tell which files the c
 /// for [`Session::finish_turn`](crate::Session::finish_turn). Add it before other hooks. Clones
 /// share the receipt, so give each session its own.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Receipts {
     workspace: PathBuf,
     shell: Option<Shell>,

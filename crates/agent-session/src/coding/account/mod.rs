@@ -6,5 +6,6 @@ mod hook;
 mod notes;
 mod receipt;
 
+#[doc(hidden)]
 pub use hook::Receipts;
 pub use receipt::{ChangedFile, EndedCommand, Receipt};

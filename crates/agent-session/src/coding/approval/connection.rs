@@ -20,6 +20,7 @@ impl Permissions {
     /// `private_name` is for a host that is a private address: the name that led to it, or the
     /// address itself. The question is about a call named `network`, which is in no history, and
     /// it cannot be deferred.
+    #[doc(hidden)]
     pub async fn approve_connection(
         &self,
         host: &str,

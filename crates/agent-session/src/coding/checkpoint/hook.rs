@@ -177,6 +177,7 @@ fn may_change_anything(workspace: &Path, effects: &Effects) -> bool {
 
 /// A hook for an agent that takes no checkpoints. It tells the agents that keep theirs in `storage`
 /// which files it edits, so that their undo spares those. It leaves nothing on disk.
+#[doc(hidden)]
 pub fn announce_edits(storage: impl AsRef<Path>) -> impl Hook {
     Announcer(storage.as_ref().join(CALLS_FOLDER))
 }

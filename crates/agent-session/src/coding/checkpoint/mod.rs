@@ -43,6 +43,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use changes::Step;
 use git::Git;
 pub(crate) use hook::Checkpointer;
+#[doc(hidden)]
 pub use hook::announce_edits;
 pub(crate) use notes::Recorded;
 use objects::{ObjectId, Objects};
@@ -143,12 +144,14 @@ impl Checkpoints {
     /// Lets temporary checkpoints tell their own changes from those of the agents that keep theirs
     /// in `storage`, and the other way round. Agents that share a storage do so anyway.
     #[must_use]
+    #[doc(hidden)]
     pub fn beside(self, storage: impl Into<PathBuf>) -> Self {
         Self { neighbour: Some(storage.into()), ..self }
     }
 
     /// Notes what changes between calls while this shell has jobs, so that an undo can name it.
     #[must_use]
+    #[doc(hidden)]
     pub fn watching_jobs(self, shell: &Shell) -> Self {
         Self { shell: Some(shell.clone()), ..self }
     }

@@ -177,6 +177,7 @@ impl HookConfig {
 
     /// Makes these commands run in `project`, whichever others they are later joined with.
     #[must_use]
+    #[doc(hidden)]
     pub fn in_project(mut self, project: &Path) -> Self {
         for handler in self.0.values_mut().flatten().flat_map(|group| &mut group.hooks) {
             if let Handler::Script(script) = handler {

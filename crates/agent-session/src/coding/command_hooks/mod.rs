@@ -130,12 +130,14 @@ impl CommandHooks {
     /// Sets who hears of each command that crashed, hung or made no sense, in the words that the
     /// user is told. `Notification` commands are not among them.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_failure_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { failure_listener: Some(Arc::new(listen)), ..self }
     }
 
     /// A line for each command that begins with the path of a file that is not there. It runs
     /// nothing.
+    #[doc(hidden)]
     pub fn missing_scripts(&self) -> Vec<String> {
         let line = |(event, script): (&str, &Script)| {
             let path = script.file(self.project_of(script))?;

@@ -51,6 +51,7 @@ impl CommandHooks {
 
     /// Awaits a `question` to the user. Unless that is answered at once, as it is when nobody is
     /// there, the `Notification` commands of this `kind` run meanwhile.
+    #[doc(hidden)]
     pub async fn notify_while<T>(
         &self,
         kind: &'static str,

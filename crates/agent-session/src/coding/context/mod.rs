@@ -91,6 +91,7 @@ impl Context {
     }
 
     /// Reads more of the user's own rules from `CLAUDE.md` and `rules/` in this folder.
+    #[doc(hidden)]
     pub fn user_claude_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.rules.claude_folder = Some(folder.into());
         self
@@ -110,6 +111,7 @@ impl Context {
 
     /// A line for each rules file that holds from the start, and for each that was skipped. This
     /// blocks while it reads them.
+    #[doc(hidden)]
     pub fn describe_rules(&self) -> Vec<String> {
         let rules = self.rules.read(&[]);
         self.report(&rules.warnings);
@@ -123,6 +125,7 @@ impl Context {
 
     /// Sets who hears of each rules file that is skipped or cut, whenever those that hold from the
     /// start are read.
+    #[doc(hidden)]
     pub fn with_warning_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { warning_listener: Some(Arc::new(listen)), ..self }
     }

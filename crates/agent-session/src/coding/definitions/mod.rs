@@ -30,6 +30,7 @@ const MAX_FILE_BYTES: usize = 256 * 1024;
 
 /// The commands and sub-agents found in some folders.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Definitions {
     commands: Vec<CommandFile>,
     agents: Vec<NamedAgent>,
