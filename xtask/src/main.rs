@@ -8,6 +8,7 @@ mod dist;
 mod fuzz;
 #[cfg(test)]
 mod layers;
+mod macos;
 #[cfg(test)]
 mod manual;
 mod picture;
@@ -52,6 +53,8 @@ enum Task {
     Soak(soak::Options),
     /// Fuzz the parsers (needs cargo-fuzz)
     Fuzz(fuzz::Options),
+    /// Check that the workspace compiles for macOS (needs micromamba)
+    Macos(macos::Options),
 }
 
 fn main() -> ExitCode {
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Task::Soak(options) => soak::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::Macos(options) => macos::run(&options),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),
         Task::Api => api::write(),
         Task::Reference => run(cargo("test --package agent-cli --test all reference::")
