@@ -25,11 +25,12 @@ pub fn scratch_folder() -> PathBuf {
     folder.canonicalize().unwrap()
 }
 
-/// Calls `read` or `edit`, as the loop would.
+/// Calls `read`, `edit` or `apply_patch`, as the loop would.
 pub fn call_file_tool(workspace: &Workspace, name: &str, arguments: Value) -> ToolResult {
     let mut tools = Toolset::new();
     tools.add(agent_builtins::read(workspace)).unwrap();
     tools.add(agent_builtins::edit(workspace)).unwrap();
+    tools.add(agent_builtins::apply_patch(workspace)).unwrap();
     let call = tools.prepare(&ToolCall::new("call", name, arguments)).unwrap();
     match block_on(call.run(ToolContext::new("call"))) {
         CallEnd::Finished(result) => result,

@@ -13,6 +13,7 @@ pub(crate) fn run() -> Result {
         // The tests have just built it, beside this program.
         let binary = Some(std::env::current_exe()?.with_file_name("agent"));
         crate::soak::run(&crate::soak::Options { turns: crate::soak::SHORT_RUN, seed: 1, binary })?;
+        crate::fuzz::check_seeds()?;
     }
     crate::run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
     crate::run(&mut cargo("check --workspace --locked"))?;

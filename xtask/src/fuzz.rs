@@ -29,6 +29,22 @@ pub(crate) fn run(Options { targets, seconds }: &Options) -> Result {
     Ok(())
 }
 
+/// Builds every target with no instrumentation, which needs no cargo-fuzz, and runs it on its seeds.
+#[cfg(target_os = "linux")]
+pub(crate) fn check_seeds() -> Result {
+    let folder = root().join("fuzz");
+    // The targets are then built with the versions that the product is.
+    fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    let mut build = cargo("build --manifest-path fuzz/Cargo.toml --target-dir fuzz/target");
+    crate::run(build.env("RUSTFLAGS", "--cfg fuzzing"))?;
+    for name in all_targets()? {
+        let seeds = fs::read_dir(folder.join("seeds").join(&name))?;
+        let seeds = seeds.map(|seed| Ok(seed?.path())).collect::<Result<Vec<_>>>()?;
+        crate::run(std::process::Command::new(folder.join("target/debug").join(name)).args(seeds))?;
+    }
+    Ok(())
+}
+
 fn all_targets() -> Result<Vec<String>> {
     let mut names = Vec::new();
     for seeds in fs::read_dir(root().join("fuzz/seeds"))? {
