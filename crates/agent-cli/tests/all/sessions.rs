@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::stage::{Ran, Stage, call};
+use crate::stage::{Stage, call};
 
 /// Runs a turn, and returns its session's id.
 fn turn(stage: &Stage, arguments: &[&str]) -> String {
@@ -92,7 +92,7 @@ fn an_export_that_cannot_be_written_fails() {
     let stage = Stage::new();
     turn(&stage, &["go"]);
     let full = std::fs::File::create("/dev/full").unwrap();
-    Ran::of(stage.command(&["sessions", "export"]).stdout(full).output().unwrap())
+    crate::stage::Ran::of(stage.command(&["sessions", "export"]).stdout(full).output().unwrap())
         .ends(1, "No space");
 }
 
