@@ -11,6 +11,8 @@ mod layers;
 mod macos;
 #[cfg(test)]
 mod manual;
+#[cfg(target_os = "linux")]
+mod memory;
 mod picture;
 #[cfg(target_os = "linux")]
 mod soak;
@@ -51,6 +53,9 @@ enum Task {
     /// Run the binary for many turns, with faults at random
     #[cfg(target_os = "linux")]
     Soak(soak::Options),
+    /// Measure the memory of a binary in long sessions, and how fast it resumes one
+    #[cfg(target_os = "linux")]
+    Memory(memory::Options),
     /// Fuzz the parsers (needs cargo-fuzz)
     Fuzz(fuzz::Options),
     /// Check that the workspace compiles for macOS (needs micromamba)
@@ -63,6 +68,8 @@ fn main() -> ExitCode {
         Task::Dist { binary } => dist::run(binary),
         #[cfg(target_os = "linux")]
         Task::Soak(options) => soak::run(&options),
+        #[cfg(target_os = "linux")]
+        Task::Memory(options) => memory::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Macos(options) => macos::run(&options),
         Task::Bench { name } => run(cargo("bench --workspace --locked --bench").arg(name)),

@@ -208,8 +208,7 @@ impl Session {
 
     pub(crate) async fn replay(&self) -> Result<(), Error> {
         let _no_prompt_meanwhile = self.between_prompts.try_lock().map_err(|_| busy())?;
-        self.view.replay(&self.coder()).await;
-        Ok(())
+        self.view.replay(&self.coder()).await.map_err(|error| Code::Failed.because(error))
     }
 }
 

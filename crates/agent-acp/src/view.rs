@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use agent_coder::{Block, Coder, Entry, Event, Message, Source, Usage};
+use agent_session::SessionError;
 use agent_session::store::{Body, Record};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -54,13 +55,7 @@ impl View {
 
     /// Counts the replies of a saved session, on every branch.
     pub(crate) fn count_earlier_cost(&self, coder: &Coder) {
-        for entry in coder.session().log().records.iter().filter_map(entry_of) {
-            if let Entry::Message(message) = entry
-                && let Source::Model { usage, .. } = message.source()
-            {
-                *self.used.lock() += *usage;
-            }
-        }
+        *self.used.lock() += coder.session().usage();
     }
 
     pub(crate) async fn request<T: DeserializeOwned>(
@@ -138,24 +133,13 @@ impl View {
     }
 
     /// Shows the current branch from its start, what was compacted away included.
-    pub(crate) async fn replay(&self, coder: &Coder) {
-        let (log, mut calls) = (coder.session().log(), Calls::default());
-        for entry in log.branch().into_iter().filter_map(entry_of) {
-            match entry {
-                Entry::Message(message) => {
-                    self.send_all(calls.abandon()).await;
-                    self.send_all(chunks_of(message)).await;
-                    calls.expect(message);
-                }
-                Entry::CallStarted { call_id, .. } => {
-                    self.send_all(calls.start_saved(call_id)).await
-                }
-                Entry::CallFinished(result) => self.send_all(calls.finish(None, result)).await,
-                _ => {}
-            }
-        }
+    pub(crate) async fn replay(&self, coder: &Coder) -> Result<(), SessionError> {
+        let mut calls = Calls::default();
+        let show = |record| self.send_all(updates_of_saved(&record, &mut calls));
+        coder.session().read_branch(show).await?;
         self.send_all(calls.abandon()).await;
         self.send_all([self.usage(coder, Usage::default())]).await;
+        Ok(())
     }
 
     /// A window of unknown size has the size 0.
@@ -170,11 +154,21 @@ impl View {
     }
 }
 
-fn entry_of(record: &Record) -> Option<&Entry> {
+fn updates_of_saved(record: &Record, calls: &mut Calls) -> Vec<Update> {
+    let mut updates = Vec::new();
     match &record.body {
-        Body::Entry(entry) => Some(entry),
-        _ => None,
+        Body::Entry(Entry::Message(message)) => {
+            updates.extend(calls.abandon());
+            updates.extend(chunks_of(message));
+            calls.expect(message);
+        }
+        Body::Entry(Entry::CallStarted { call_id, .. }) => {
+            updates.extend(calls.start_saved(call_id))
+        }
+        Body::Entry(Entry::CallFinished(result)) => updates.extend(calls.finish(None, result)),
+        _ => {}
     }
+    updates
 }
 
 fn chunk(kind: &'static str, text: &str) -> Update {

@@ -19,7 +19,9 @@ use agent_session::definitions::Definitions;
 use agent_session::mcp::{Mcp, Servers};
 use agent_session::skills::{self, Skills};
 use agent_session::sub_agent::Task;
-use agent_session::{Context, JobNotices, Receipts, Session, SessionBuilder, SessionError};
+use agent_session::{
+    Context, ImageLimit, JobNotices, Receipts, Session, SessionBuilder, SessionError,
+};
 
 use crate::builder::{ModelChoice, Opening, Storage};
 use crate::filtered::SetAsideFiltered;
@@ -43,6 +45,8 @@ use crate::{
 
 /// How long a failing provider is waited for, unless the settings count retries.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// The base64 of the images in a request. Each is in memory twice: in the history, and encoded.
+const MAX_IMAGE_BYTES: usize = 8_000_000;
 
 /// A recipe, with the settings and the storage that it leads to.
 struct Assembly {
@@ -103,7 +107,7 @@ async fn prepare(mut recipe: CoderBuilder) -> Result<Assembly, CoderError> {
     let saved = data_folder.map(|data| SavedSessions::new(config.folder(), data)).transpose()?;
     let kept = match (&saved, &recipe.opening) {
         (Some(saved), Opening::Resume(which) | Opening::Fork(which)) if recipe.keeps_guards => {
-            Guards::noted_in(&saved.read(which).await?)?
+            Guards::noted_in(saved, which).await?
         }
         _ => None,
     };
@@ -268,6 +272,7 @@ impl Assembly {
             .hook(SandboxNotice(permissions.policy().clone()))
             .hook(VendorNotices)
             .hook(SetAsideFiltered)
+            .hook(ImageLimit::new(MAX_IMAGE_BYTES))
             .hook(mcp)
             .and(self.recipe.options.clone())
             .hook(permissions.clone());

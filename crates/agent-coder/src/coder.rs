@@ -93,9 +93,7 @@ impl Coder {
     /// Takes back the latest turn and its changes to files, without asking. Returns what was done
     /// to the files, or `None` if there is no turn to take back.
     pub async fn undo(&self) -> Result<Option<Restore>, CoderError> {
-        let current = self.session.current_turn();
-        let Some(turn) = self.session.turns().into_iter().find(|turn| turn.number == current)
-        else {
+        let Some(turn) = self.session.read_turn(self.session.current_turn()).await? else {
             return Ok(None);
         };
         let plan = self.session.plan_rewind(turn.parent).await?;
@@ -105,6 +103,7 @@ impl Coder {
     }
 
     /// The conversation: to steer or abort a turn, to watch all turns, and to read the history.
+    /// A saved one [holds only its latest records](agent_session::SessionBuilder::max_held_bytes).
     pub fn session(&self) -> &Session {
         &self.session
     }

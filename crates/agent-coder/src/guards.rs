@@ -6,14 +6,14 @@ use std::sync::Arc;
 use agent_loop::{Entry, Hook, HookError, Toolset, Turn, async_trait};
 use agent_permissions::{Mode, Policy, PolicyBuilder, Rule};
 use agent_session::Notes;
-use agent_session::store::{Log, SessionId};
+use agent_session::store::SessionId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::tools::ToolChoice;
 use crate::warnings::Warnings;
-use crate::{CoderError, Person, WarningKind};
+use crate::{CoderError, Person, SavedSessions, WarningKind, WhichSession};
 
 const NOTE: &str = "guards";
 
@@ -29,8 +29,11 @@ pub(crate) struct Guards {
 
 impl Guards {
     /// Those that the session last ran under, if it noted any.
-    pub(crate) fn noted_in(log: &Log) -> Result<Option<Self>, CoderError> {
-        log.last_note(NOTE).map(Self::deserialize).transpose().map_err(|error| {
+    pub(crate) async fn noted_in(
+        saved: &SavedSessions,
+        which: &WhichSession,
+    ) -> Result<Option<Self>, CoderError> {
+        saved.last_note(which, NOTE).await?.map(Self::deserialize).transpose().map_err(|error| {
             CoderError::invalid(format!(
                 "the session's guards cannot be read ({error}); go on with a new prompt"
             ))

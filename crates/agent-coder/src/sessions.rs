@@ -21,6 +21,9 @@ use crate::{CoderError, Person, WarningKind};
 
 const MAX_IMPORT_BYTES: u64 = 1 << 30;
 
+/// Records take about four times this in memory. Older ones are read from the file when asked for.
+const MAX_HELD_BYTES: u64 = 1024 * 1024;
+
 /// A saved session.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -115,6 +118,14 @@ impl SavedSessions {
         Ok(())
     }
 
+    pub(crate) async fn last_note(
+        &self,
+        which: &WhichSession,
+        kind: &str,
+    ) -> Result<Option<serde_json::Value>, CoderError> {
+        Ok(store::last_note(&*self.store, &self.find(which).await?.id, kind).await?)
+    }
+
     pub(crate) fn folders(&self) -> &Folders {
         &self.folders
     }
@@ -128,6 +139,7 @@ impl SavedSessions {
         warnings: &Warnings,
     ) -> Result<Session, CoderError> {
         let recipe = recipe.store(self.store.clone()).owner(&self.owner).open_to_any_owner();
+        let recipe = recipe.max_held_bytes(MAX_HELD_BYTES);
         let (Opening::Resume(which) | Opening::Fork(which)) = opening else {
             return Ok(recipe.build()?);
         };

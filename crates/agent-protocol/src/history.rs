@@ -157,7 +157,9 @@ impl History {
         self.cache = EncodingCache::default();
     }
 
-    fn to_entries(&self) -> Vec<Entry> {
+    /// The shortest list of entries that folds to it.
+    #[doc(hidden)]
+    pub fn to_entries(&self) -> Vec<Entry> {
         let as_entries = |message: &Message| match message.role() {
             Role::Tool => message.results().cloned().map(Entry::CallFinished).collect(),
             _ => vec![Entry::Message(message.clone())],

@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::conversations::Conversation;
 use crate::error::{Result, ServiceError};
-use crate::replay;
 use crate::service::Shared;
 use crate::signals::{Live, Subscription};
+use crate::{recent, replay};
 
 /// An event of a conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,9 +91,14 @@ impl Follower {
 
     /// Begins after the event of this id, or with `None` after the latest.
     pub(crate) async fn begin(&mut self, now: &Conversation, after: Option<u64>) -> Result<()> {
-        let log = self.shared.settings.engine.store().read(&self.id).await?;
-        let after = after.unwrap_or(log.records.len() as u64);
-        let seen = usize::try_from(after).ok().and_then(|count| log.records.get(..count));
+        let has_last_seen = |records: &[Record]| {
+            records.iter().find_map(replay::event_id).is_some_and(|id| id <= after.unwrap_or(id))
+        };
+        let log =
+            recent::read(&*self.shared.settings.engine.store(), &self.id, has_last_seen).await?;
+        let start = recent::start(&log.records);
+        let after = after.unwrap_or(start + log.records.len() as u64);
+        let seen = usize::try_from(after - start).ok().and_then(|count| log.records.get(..count));
         self.last_event = replay::last_event_id(seen.ok_or(ServiceError::UnknownEvent(after))?);
         self.take_stored(now, &log.records);
         self.is_at_rest &= self.until != Until::FirstResult;
@@ -181,7 +186,9 @@ impl Follower {
         // In this order, the log holds all of every turn that the state has left behind.
         let now = self.load().await?;
         if self.read_at != Some((now.row.version, now.row.summary.updated)) {
-            let log = self.shared.settings.engine.store().read(&self.id).await?;
+            let (store, last_event) = (self.shared.settings.engine.store(), self.last_event);
+            let has_all_unseen = |records: &[Record]| recent::start(records) <= last_event;
+            let log = recent::read(&*store, &self.id, has_all_unseen).await?;
             self.take_stored(&now, &log.records);
         }
         Ok(())

@@ -39,6 +39,7 @@ mod dispatch;
 mod error;
 mod follow;
 mod notes;
+mod recent;
 mod replay;
 mod service;
 mod signals;

@@ -20,6 +20,7 @@ pub struct SessionBuilder {
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) owner: Option<String>,
     opens_any_owner: bool,
+    max_held_bytes: Option<u64>,
     pub(crate) on_reset: Vec<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -32,6 +33,7 @@ impl SessionBuilder {
             store: None,
             owner: None,
             opens_any_owner: false,
+            max_held_bytes: None,
             on_reset: Vec::new(),
         }
     }
@@ -44,6 +46,17 @@ impl SessionBuilder {
     /// Saves sessions in `store`. Without one, nothing is saved.
     pub fn store(self, store: Arc<dyn Store>) -> Self {
         Self { store: Some(store), ..self }
+    }
+
+    /// Keeps the memory flat however long a session grows. Once its saved records come to `bytes`
+    /// of JSON, it lets go of them and keeps what the next request needs. It also notes resume points
+    /// in the log, from which it opens without reading the rest. The model is sent the same requests.
+    ///
+    /// [`Session::log`] and [`Session::turns`] then give only what is still held. Use
+    /// [`Session::read_branch`], [`Session::read_turns`] or [`Self::read`] for all of it. Without a
+    /// store, this changes nothing.
+    pub fn max_held_bytes(self, bytes: u64) -> Self {
+        Self { max_held_bytes: Some(bytes), ..self }
     }
 
     /// Makes new sessions belong to `owner`. Those of any other owner are reported as not found.
@@ -86,11 +99,19 @@ impl SessionBuilder {
 
     /// Goes on in a copy of a stored session, which may be open elsewhere.
     pub async fn fork(self, id: &SessionId) -> Result<Session, SessionError> {
-        let mut log = self.read(id).await?;
-        log.header = log.header.forked();
-        log.header.owner = self.owner.clone().unwrap_or(log.header.owner);
-        log.rebase_if_damaged();
-        let journal = Journal::new(self.store.clone(), log);
+        let journal = match (&self.store, self.max_held_bytes) {
+            (Some(store), Some(limit)) => {
+                let header = store.describe(id).await?.header;
+                self.check_owner(&header)?;
+                Journal::fork_within(store.clone(), id, &self.header_of_fork(header), limit).await?
+            }
+            _ => {
+                let mut log = self.read(id).await?;
+                log.header = self.header_of_fork(log.header);
+                log.rebase_if_damaged();
+                Journal::new(self.store.clone(), log, None)
+            }
+        };
         // `sync` alone would not create the copy of an empty session.
         journal.save().await?;
         journal.sync().await?;
@@ -106,7 +127,7 @@ impl SessionBuilder {
 
     pub(crate) fn new_journal(&self) -> Journal {
         let header = Header::new(self.owner.clone().unwrap_or_default());
-        Journal::new(self.store.clone(), Log::new(header, Vec::new()))
+        Journal::new(self.store.clone(), Log::new(header, Vec::new()), self.max_held_bytes)
     }
 
     pub(crate) async fn open_journal(&self, id: &SessionId) -> Result<Journal, SessionError> {
@@ -116,10 +137,15 @@ impl SessionBuilder {
         if self.owner.is_some() {
             self.check_owner(&store.describe(id).await?.header)?;
         }
-        let (lease, log) = store.open(id).await?;
-        let journal = Journal::opened(store.clone(), lease, log);
-        journal.with_log(Log::rebase_if_damaged);
-        Ok(journal)
+        Ok(match self.max_held_bytes {
+            Some(limit) => Journal::open_within(store.clone(), id, limit).await?,
+            None => Journal::open(store.clone(), id).await?,
+        })
+    }
+
+    fn header_of_fork(&self, source: Header) -> Header {
+        let copy = source.forked();
+        Header { owner: self.owner.clone().unwrap_or(copy.owner), ..copy }
     }
 
     fn check_owner(&self, header: &Header) -> Result<(), StoreError> {

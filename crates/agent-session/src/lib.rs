@@ -49,7 +49,7 @@ pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skill
 #[cfg(feature = "coding")]
 #[doc(hidden)]
 pub use coding::{Receipts, definitions};
-pub use compaction::{WindowUse, recall};
+pub use compaction::{ImageLimit, WindowUse, recall};
 pub use error::SessionError;
 #[doc(hidden)]
 pub use notes::Notes;

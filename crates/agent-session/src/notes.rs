@@ -5,7 +5,8 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::journal::Journal;
-use crate::store::{Body, Log, SessionId, StoreError};
+use crate::store::{Log, SessionId, StoreError};
+use crate::tree::note;
 
 /// The notes of one session, which the model never sees. Hooks find them in the turn's typed
 /// context.
@@ -19,7 +20,7 @@ impl Notes {
         self.0.id()
     }
 
-    /// See [`Log::last_note`].
+    /// The data of the latest note of this kind, on any branch.
     pub fn last(&self, kind: &str) -> Option<Value> {
         self.0.with_log(|log| log.last_note(kind).cloned())
     }
@@ -31,12 +32,9 @@ impl Notes {
 }
 
 impl Log {
-    /// The data of the latest note of this kind, on any branch.
-    pub fn last_note(&self, kind: &str) -> Option<&Value> {
-        self.records.iter().rev().find_map(|record| match &record.body {
-            Body::Note(own, data) if own == kind => Some(data),
-            _ => None,
-        })
+    pub(crate) fn last_note(&self, kind: &str) -> Option<&Value> {
+        let held = self.records.iter().rev().find_map(|record| note(record, kind));
+        held.or_else(|| self.earlier.last_notes.get(kind))
     }
 }
 

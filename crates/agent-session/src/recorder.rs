@@ -54,6 +54,10 @@ impl Hook for Recorder {
         if let Some(dropped) = self.journal.with_log(|log| log.dropped.take()) {
             turn.notify(dropped).await;
         }
+        if matches!(*self.progress.lock(), Progress::AwaitingPrompt) {
+            // If the store fails, saving the prompt says so, and keeps the prompt for a later save.
+            let _ = self.journal.write_due_resume_point().await;
+        }
         Ok(Toolset::new())
     }
 

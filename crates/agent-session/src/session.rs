@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use agent_loop::{
     Agent, Busy, Events, History, Idle, Input, Message, Outcome, Provider, Run, RunOptions, Start,
+    Usage,
 };
+use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 
 use crate::compaction::Compactor;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
-use crate::store::{Body, Log, SessionId};
+use crate::store::{Body, Log, Record, SessionId};
+use crate::tree::Outline;
 use crate::{Notes, SessionBuilder, SessionError, TurnInfo, WindowUse, excerpt};
 
 /// A conversation with context and durability. Clones are handles to the same one.
@@ -30,7 +33,7 @@ struct Shared {
 #[cfg_attr(not(feature = "coding"), allow(dead_code))]
 pub(crate) enum RunStart {
     /// With the number of records that the log had.
-    Prompt(usize),
+    Prompt(u64),
     Resume,
     Compaction,
 }
@@ -40,9 +43,9 @@ impl RunStart {
     /// A prompt begins a turn only once the hooks have let it in.
     pub(crate) fn is_part_of_turn(&self, journal: &Journal) -> bool {
         match *self {
-            Self::Prompt(from) => {
-                journal.with_log(|log| log.records[from..].iter().any(crate::tree::begins_turn))
-            }
+            Self::Prompt(from) => journal.with_log(|log| {
+                log.held().rev().take_while(|it| it.seq >= from).any(crate::tree::begins_turn)
+            }),
             Self::Resume => true,
             Self::Compaction => false,
         }
@@ -88,7 +91,7 @@ impl Session {
         }
         let run_start = match (&start, &compactor) {
             (_, Compactor::Now(_)) => RunStart::Compaction,
-            (Start::Prompt(_), _) => RunStart::Prompt(journal.with_log(|log| log.records.len())),
+            (Start::Prompt(_), _) => RunStart::Prompt(journal.with_log(|log| log.end())),
             _ => RunStart::Resume,
         };
         all = all.context(Notes(journal.clone()));
@@ -163,9 +166,31 @@ impl Session {
         self.0.agent.messages()
     }
 
-    /// Every record, on every branch.
+    /// Every record, on every branch. With [`max_held_bytes`](SessionBuilder::max_held_bytes), only
+    /// the latest.
     pub fn log(&self) -> Log {
         self.journal().with_log(|log| log.clone())
+    }
+
+    /// Gives `visit` each record of the current branch, oldest first. Those that the session no
+    /// longer holds come from its store, a few at a time.
+    pub async fn read_branch<F: Future<Output = ()>>(
+        &self,
+        mut visit: impl FnMut(Record) -> F,
+    ) -> Result<(), SessionError> {
+        let journal = self.journal();
+        let mut pages = journal.branch().await?;
+        while let Some(page) = pages.try_next().await? {
+            for record in page {
+                visit(record).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// What the model's replies have used, on every branch.
+    pub fn usage(&self) -> Usage {
+        self.journal().with_log(|log| log.usage())
     }
 
     /// Adds a note that the model never sees, and that is saved with the next entry. This works
@@ -186,9 +211,21 @@ impl Session {
         self.journal().with_log(|log| log.dropped.take())
     }
 
-    /// Every turn, on every branch.
+    /// Every turn, on every branch. With [`max_held_bytes`](SessionBuilder::max_held_bytes), only
+    /// the latest.
     pub fn turns(&self) -> Vec<TurnInfo> {
         self.journal().with_log(|log| log.turns())
+    }
+
+    /// Like [`Self::turns`], but also with those that only its store still has.
+    pub async fn read_turns(&self) -> Result<Vec<TurnInfo>, SessionError> {
+        Ok(self.journal().outline(&[], Outline::is_whole).await?.turns)
+    }
+
+    /// One of [`Self::read_turns`]. A recent one is found without reading the rest.
+    pub async fn read_turn(&self, number: u32) -> Result<Option<TurnInfo>, SessionError> {
+        let is_enough = |outline: &Outline| number == 0 || outline.turn(number).is_some();
+        Ok(self.journal().outline(&[], is_enough).await?.turn(number).cloned())
     }
 
     /// The turn that the next prompt will follow, or 0 at the start.
@@ -243,7 +280,7 @@ impl Session {
     /// The rewind itself, for a caller that holds the guard of [`Self::between_turns`].
     pub(crate) async fn move_to(&self, turn: u32) -> Result<(), SessionError> {
         let journal = self.journal();
-        if !journal.with_log(|log| log.rewind(turn)) {
+        if !journal.rewind(turn).await? {
             return Err(SessionError::NoSuchTurn(turn));
         }
         self.reset_history(&journal)?;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use agent_service::engine::{Change, Claim, Engine, Row};
-use agent_session::store::{Lease, ListQuery, Log, SessionId, Store, StoreError};
+use agent_session::store::{Lease, ListQuery, SessionId, Store, StoreError};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use tokio_postgres::types::Type;
@@ -93,12 +93,7 @@ impl PostgresEngine {
         let id = SessionId::try_from(claimed.get::<_, String>(1));
         let id = id.map_err(|error| StoreError::Unreadable(error.to_string()))?;
         let lease = self.store.lease(&id, token);
-        Ok(Some(Box::new(PostgresClaim {
-            store: self.store.clone(),
-            tenant: claimed.get(0),
-            id,
-            lease,
-        })))
+        Ok(Some(Box::new(PostgresClaim { tenant: claimed.get(0), id, lease })))
     }
 }
 
@@ -171,7 +166,6 @@ fn row(stored: &tokio_postgres::Row) -> Result<Row, StoreError> {
 }
 
 struct PostgresClaim {
-    store: PostgresStore,
     tenant: String,
     id: SessionId,
     lease: PostgresLease,
@@ -212,8 +206,8 @@ impl Claim for PostgresClaim {
         &self.id
     }
 
-    async fn open(&self) -> Result<(Box<dyn Lease>, Log), StoreError> {
-        Ok((Box::new(self.lease.lend()), self.store.read(&self.id).await?))
+    async fn lease(&self) -> Result<(Box<dyn Lease>, Option<String>), StoreError> {
+        Ok((Box::new(self.lease.lend()), None))
     }
 
     async fn save(&self, change: &Change) -> Result<bool, StoreError> {

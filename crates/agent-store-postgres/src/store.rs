@@ -1,13 +1,15 @@
 //! The store itself: finding and reading sessions, and handing out their leases.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use agent_loop::Timestamp;
 use agent_session::store::{
-    Header, Lease, ListQuery, Log, Record, SessionId, Store, StoreError, Summary,
+    Extent, Header, Lease, ListQuery, Log, Record, SessionId, Store, StoreError, Summary,
 };
 use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
@@ -18,7 +20,14 @@ use crate::lease::{PostgresLease, new_token};
 use crate::renewal::Renewal;
 
 const DESCRIBE: &str = "SELECT header, updated_ms, records FROM agent_sessions WHERE id = $1";
-const LINES: &str = "SELECT line FROM agent_records WHERE session = $1 AND seq < $2 ORDER BY seq";
+const LINES: &str =
+    "SELECT line FROM agent_records WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
+/// It looks only at the start of each line, from the last line back.
+const LAST_RESUME_POINT: &str = r#"
+    SELECT seq FROM agent_records WHERE session = $1 AND seq < $2
+      AND substr(line, 1, 128) ~ '^[{][^{]*,"kind":"resume_point",'
+    ORDER BY seq DESC LIMIT 1"#;
+const RECORDS_PER_PAGE: i64 = 512;
 /// The conditions and order of a list. `~` sorts after every character that an id can have.
 pub(crate) const PAGE: &str = "
     ($1 IS NULL OR owner = $1)
@@ -77,6 +86,40 @@ impl PostgresStore {
         }
     }
 
+    /// A session's header, and which of its records are in `extent`. Records never change, so
+    /// reading as many as the session's row counts needs no transaction.
+    async fn locate(
+        &self,
+        id: &SessionId,
+        extent: Extent,
+    ) -> Result<(Header, Range<i64>), StoreError> {
+        let row = self.row(id).await?;
+        let (header, count) = (Header::from_line(row.get("header"))?, row.get::<_, i64>("records"));
+        if extent != Extent::Recent {
+            return Ok((header, 0..count));
+        }
+        let parameters: [Parameter<'_>; 2] = [(&id.as_str(), Type::TEXT), (&count, Type::INT8)];
+        let found = self.database.query(LAST_RESUME_POINT, &parameters).await?;
+        Ok((header, found.first().map_or(0, |point| point.get(0))..count))
+    }
+
+    async fn records(&self, id: &SessionId, seqs: Range<i64>) -> Result<Vec<Record>, StoreError> {
+        let parameters: [Parameter<'_>; 3] =
+            [(&id.as_str(), Type::TEXT), (&seqs.start, Type::INT8), (&seqs.end, Type::INT8)];
+        let lines = self.database.query(LINES, &parameters).await?;
+        let records = lines.iter().map(|line| Record::from_line(line.get(0)));
+        let records = records.collect::<Result<Vec<_>, _>>()?;
+        if records.len() as i64 != seqs.end - seqs.start
+            || !Record::continue_from(seqs.start.unsigned_abs(), &records)
+        {
+            // Unless it was deleted meanwhile, somebody changed the table by hand.
+            self.row(id).await?;
+            let why = format!("session {id} lacks some of its rows in agent_records");
+            return Err(StoreError::Unreadable(why));
+        }
+        Ok(records)
+    }
+
     async fn row(&self, id: &SessionId) -> Result<Row, StoreError> {
         let mut rows = self.database.query(DESCRIBE, &[(&id.as_str(), Type::TEXT)]).await?;
         rows.pop().ok_or_else(|| StoreError::NotFound(id.to_string()))
@@ -97,21 +140,34 @@ impl Store for PostgresStore {
         Ok((Box::new(lease), self.read(id).await?))
     }
 
-    /// Records never change, so reading as many as the session's row counts needs no transaction.
+    async fn open_without_reading(
+        &self,
+        id: &SessionId,
+    ) -> Result<(Box<dyn Lease>, Option<String>), StoreError> {
+        Ok((Box::new(self.take_lease(id).await?), None))
+    }
+
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError> {
-        let row = self.row(id).await?;
-        let (header, count) = (Header::from_line(row.get("header"))?, row.get::<_, i64>("records"));
-        let lines =
-            self.database.query(LINES, &[(&id.as_str(), Type::TEXT), (&count, Type::INT8)]).await?;
-        let records = lines.iter().map(|line| Record::from_line(line.get(0)));
-        let records = records.collect::<Result<Vec<_>, _>>()?;
-        if records.len() as i64 != count || !Record::continue_from(0, &records) {
-            // Unless it was deleted meanwhile, somebody changed the table by hand.
-            self.row(id).await?;
-            let why = format!("session {id} lacks some of its rows in agent_records");
-            return Err(StoreError::Unreadable(why));
-        }
-        Ok(Log::new(header, records))
+        let (header, all) = self.locate(id, Extent::Whole).await?;
+        Ok(Log::new(header, self.records(id, all).await?))
+    }
+
+    fn read_pages(&self, id: &SessionId, extent: Extent) -> BoxStream<'_, Result<Log, StoreError>> {
+        let id = id.clone();
+        let next_page = move |unread: Option<(Header, Range<i64>)>| {
+            let id = id.clone();
+            async move {
+                let (header, unread) = match unread {
+                    Some((_, unread)) if unread.is_empty() => return Ok(None),
+                    Some(unread) => unread,
+                    None => self.locate(&id, extent).await?,
+                };
+                let end = unread.end.min(unread.start + RECORDS_PER_PAGE);
+                let page = Log::new(header.clone(), self.records(&id, unread.start..end).await?);
+                Ok(Some((page, Some((header, end..unread.end)))))
+            }
+        };
+        stream::try_unfold(None, next_page).boxed()
     }
 
     async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {

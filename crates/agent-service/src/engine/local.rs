@@ -6,7 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent_session::store::{Lease, ListQuery, Log, SessionId, Store, StoreError, Summary};
+use agent_session::store::{Lease, ListQuery, SessionId, Store, StoreError, Summary};
 use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
@@ -225,8 +225,8 @@ impl Claim for LocalClaim {
         &self.id
     }
 
-    async fn open(&self) -> Result<(Box<dyn Lease>, Log), StoreError> {
-        self.engine.0.store.open(&self.id).await
+    async fn lease(&self) -> Result<(Box<dyn Lease>, Option<String>), StoreError> {
+        self.engine.0.store.open_without_reading(&self.id).await
     }
 
     async fn save(&self, change: &Change) -> Result<bool, StoreError> {

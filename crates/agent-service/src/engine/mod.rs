@@ -8,7 +8,7 @@ mod state_files;
 
 use std::sync::Arc;
 
-use agent_session::store::{Lease, ListQuery, Log, SessionId, Store, StoreError, Summary};
+use agent_session::store::{Lease, ListQuery, SessionId, Store, StoreError, Summary};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
@@ -79,8 +79,9 @@ pub trait Claim: Send + Sync + 'static {
     /// The conversation.
     fn id(&self) -> &SessionId;
 
-    /// Its log, and a lease that is good for as long as the claim.
-    async fn open(&self) -> Result<(Box<dyn Lease>, Log), StoreError>;
+    /// A lease on its log that is good for as long as the claim, and what
+    /// [`Store::open_without_reading`] says of any repair.
+    async fn lease(&self) -> Result<(Box<dyn Lease>, Option<String>), StoreError>;
 
     /// Stores a change, unless another came first or the claim is lost. Returns whether it did.
     async fn save(&self, change: &Change) -> Result<bool, StoreError>;

@@ -1,11 +1,11 @@
 //! The hook that makes a run fit to be taken over, and stops it where that loses nothing.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use agent_loop::{
     CallId, CancellationToken, Entry, Hook, HookError, Input, Outcome, PreparedCall, StopReason,
-    Turn, Verdict,
+    Toolset, Turn, Verdict,
 };
 use agent_session::Session;
 use async_trait::async_trait;
@@ -24,11 +24,19 @@ pub(super) struct HandOver {
     /// The ids of the input that the run was given and has not yet taken, in order.
     expected: Arc<Mutex<VecDeque<u64>>>,
     running: Arc<Mutex<HashSet<CallId>>>,
+    /// The id of the turn that the run begins, unless an earlier run began it.
+    begins: Arc<OnceLock<u64>>,
 }
 
 impl HandOver {
     pub(super) fn new(session: Session, log: ClaimedLog, draining: CancellationToken) -> Self {
-        Self { session, log, draining, expected: Arc::default(), running: Arc::default() }
+        let (expected, running, begins) = Default::default();
+        Self { session, log, draining, expected, running, begins }
+    }
+
+    /// Says that the run is the first of the turn of this id.
+    pub(super) fn begin_turn(&self, id: u64) {
+        self.begins.get_or_init(|| id);
     }
 
     /// Says that the input of this id is the next that the run is given.
@@ -36,7 +44,7 @@ impl HandOver {
         self.expected.lock().push_back(id);
     }
 
-    pub(super) fn note(&self, note: &Note) {
+    fn note(&self, note: &Note) {
         self.session.note(notes::KIND, note.to_json());
     }
 
@@ -56,6 +64,12 @@ impl HandOver {
 
 #[async_trait]
 impl Hook for HandOver {
+    /// The session has written any resume point by now, so a worker that takes over finds this note.
+    async fn on_start(&self, _: &Turn) -> Result<Toolset, HookError> {
+        self.begins.get().into_iter().for_each(|&id| self.note(&Note::Began(id)));
+        Ok(Toolset::new())
+    }
+
     async fn on_input(&self, _: &Turn, _: &Input) -> Result<Vec<Entry>, HookError> {
         if let Some(id) = self.expected.lock().pop_front() {
             self.note(&Note::Input(id));

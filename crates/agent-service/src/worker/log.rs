@@ -5,18 +5,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_loop::{CancellationToken, Entry, Event};
+use agent_loop::{CancellationToken, Entry, Event, PendingCall};
 use agent_session::store::{
-    Body, Header, Lease, ListQuery, Log, Record, SessionId, Store, StoreError, Summary,
+    Body, Extent, Header, Lease, ListQuery, Log, Record, SessionId, Store, StoreError, Summary,
 };
 use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::progress::Progress;
+use crate::engine::Claim;
 use crate::notes::{self, Note};
 use crate::signals::Live;
-use crate::{Update, replay};
+use crate::{Update, recent, replay};
 
 /// How long a write is tried again, so that a restart of the database loses no call's result.
 const RETRY_TIME: Duration = Duration::from_secs(30);
@@ -27,8 +29,11 @@ pub(super) struct ClaimedLog(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
-    /// The log as it was when it was claimed.
-    opened: Log,
+    /// These three are as they were when it was claimed.
+    summary: Summary,
+    pending: Vec<PendingCall>,
+    /// The session takes this when it opens, which saves a second read.
+    recent: Mutex<Option<Log>>,
     lease: tokio::sync::Mutex<Option<Box<dyn Lease>>>,
     /// Fires when nothing more may be written.
     sealed: CancellationToken,
@@ -45,16 +50,37 @@ struct Written {
 }
 
 impl ClaimedLog {
-    pub(super) fn new(store: Arc<dyn Store>, lease: Box<dyn Lease>, log: Log, turn: u64) -> Self {
+    pub(super) async fn open(
+        store: Arc<dyn Store>,
+        claim: &dyn Claim,
+        turn: u64,
+    ) -> Result<Self, StoreError> {
+        let (lease, repaired) = claim.lease().await?;
+        // A resume point comes before a prompt, so all of the turn and its pending calls follow it.
+        let has_last_event = |records: &[Record]| replay::last_event_id(records) > 0;
+        let mut log = recent::read(&*store, claim.id(), has_last_event).await?;
+        log.dropped = repaired.or(log.dropped);
         let progress = Progress::of(turn, &log.records);
         let last_sent = progress.last_event;
         let written = Written { progress, unsent: VecDeque::new(), last_sent, failure: None };
-        let (lease, sealed) = (Some(lease).into(), CancellationToken::new());
-        Self(Arc::new(Shared { store, opened: log, lease, sealed, written: written.into() }))
+        let updated = log.records.last().map_or(log.header.created, |last| last.time);
+        Ok(Self(Arc::new(Shared {
+            store,
+            summary: Summary::new(log.header.clone(), updated),
+            pending: log.history().pending().to_vec(),
+            recent: Some(log).into(),
+            lease: Some(lease).into(),
+            sealed: CancellationToken::new(),
+            written: written.into(),
+        })))
     }
 
-    pub(super) fn as_opened(&self) -> &Log {
-        &self.0.opened
+    pub(super) fn pending_when_claimed(&self) -> &[PendingCall] {
+        &self.0.pending
+    }
+
+    fn is_claimed(&self, id: &SessionId) -> bool {
+        *id == self.0.summary.header.id
     }
 
     pub(super) fn progress(&self) -> Progress {
@@ -171,19 +197,32 @@ impl Lease for ClaimedLog {
 #[async_trait]
 impl Store for ClaimedLog {
     async fn open(&self, id: &SessionId) -> Result<(Box<dyn Lease>, Log), StoreError> {
-        if *id != self.0.opened.header.id {
-            return self.0.store.open(id).await;
+        let (lease, _) = self.open_without_reading(id).await?;
+        Ok((lease, self.read(id).await?))
+    }
+
+    async fn open_without_reading(
+        &self,
+        id: &SessionId,
+    ) -> Result<(Box<dyn Lease>, Option<String>), StoreError> {
+        if !self.is_claimed(id) {
+            return self.0.store.open_without_reading(id).await;
         }
-        Ok((Box::new(self.clone()), self.0.opened.clone()))
+        Ok((Box::new(self.clone()), None))
+    }
+
+    fn read_pages(&self, id: &SessionId, extent: Extent) -> BoxStream<'_, Result<Log, StoreError>> {
+        match self.0.recent.lock().take_if(|_| self.is_claimed(id) && extent == Extent::Recent) {
+            Some(log) => stream::iter([Ok(log)]).boxed(),
+            None => self.0.store.read_pages(id, extent),
+        }
     }
 
     async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {
-        let header = &self.0.opened.header;
-        if *id != header.id {
+        if !self.is_claimed(id) {
             return self.0.store.describe(id).await;
         }
-        let updated = self.0.opened.records.last().map_or(header.created, |last| last.time);
-        Ok(Summary::new(header.clone(), updated))
+        Ok(self.0.summary.clone())
     }
 
     async fn create(&self, header: &Header) -> Result<Box<dyn Lease>, StoreError> {

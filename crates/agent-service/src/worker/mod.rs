@@ -106,8 +106,8 @@ impl Worker {
     async fn attempt(&self, turn: &mut Turn, state: &State) -> Result<Option<Ended>, HookError> {
         let mut progress = Progress::default();
         let ended = async {
-            let (lease, log) = self.claim.open().await?;
-            let mut log = ClaimedLog::new(self.shared.settings.engine.store(), lease, log, turn.id);
+            let store = self.shared.settings.engine.store();
+            let mut log = ClaimedLog::open(store, &*self.claim, turn.id).await?;
             let ended = self.end_in_log(turn, &mut log).await;
             progress = log.progress();
             log.close().await;
@@ -149,8 +149,8 @@ impl Worker {
         log: &ClaimedLog,
     ) -> Result<Option<Outcome>, HookError> {
         let progress = log.progress();
-        let pending = || log.as_opened().history().pending().to_vec();
-        let settled = |stop, why| self.outcome(stop, why, &progress, &pending());
+        let pending = log.pending_when_claimed();
+        let settled = |stop, why| self.outcome(stop, why, &progress, pending);
         if let Some(outcome) = &progress.outcome {
             return Ok(Some(outcome.clone()));
         } else if turn.is_aborted {
@@ -158,11 +158,11 @@ impl Worker {
         } else if progress.answer().is_some() {
             return Ok(Some(settled(StopReason::Completed, "completed")));
         } else if turn.attempts > self.shared.settings.max_attempts {
-            return Ok(Some(self.failure(turn, &progress, &pending(), "its worker died")));
+            return Ok(Some(self.failure(turn, &progress, pending, "its worker died")));
         }
         match self.run(turn, log).await {
             Err(error) if self.is_last_attempt(turn) => {
-                Ok(Some(self.failure(turn, &log.progress(), &pending(), &error.to_string())))
+                Ok(Some(self.failure(turn, &log.progress(), pending, &error.to_string())))
             }
             ran => ran,
         }

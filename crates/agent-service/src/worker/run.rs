@@ -12,12 +12,13 @@ use super::Worker;
 use super::hook::HandOver;
 use super::log::ClaimedLog;
 use crate::error::ServiceError;
-use crate::notes::Note;
 use crate::replay;
 use crate::state::Turn;
 
 /// How long the embedder's function may take.
 const SET_UP_TIME: Duration = Duration::from_secs(30);
+/// Each turn opens its session anew, so this is also about the least that a turn reads of a long log.
+const MAX_HELD_BYTES: u64 = 256 * 1024;
 
 impl Worker {
     /// Returns the turn's outcome, or nothing if it is left for another worker. `turn` is kept up
@@ -55,7 +56,8 @@ impl Worker {
         let set_up = timeout(SET_UP_TIME, (self.shared.settings.set_up)(tenant.into(), id.clone()));
         let builder =
             set_up.await.map_err(|_| format!("its set-up took over {SET_UP_TIME:?}"))??;
-        Ok(builder.store(Arc::new(log.clone())).owner(tenant).open(id).await?)
+        let builder = builder.store(Arc::new(log.clone())).max_held_bytes(MAX_HELD_BYTES);
+        Ok(builder.owner(tenant).open(id).await?)
     }
 
     fn start_run(
@@ -67,7 +69,7 @@ impl Worker {
     ) -> Result<Run, HookError> {
         let progress = log.progress();
         if progress.began.is_none() {
-            hook.note(&Note::Began(turn.id));
+            hook.begin_turn(turn.id);
         } else {
             // As after any retry, followers discard the deltas of the reply that was cut.
             let reason = "another worker has taken over the turn";

@@ -3,5 +3,6 @@
 
 mod following;
 mod inbox;
+mod long_logs;
 mod support;
 mod take_over;

@@ -1,8 +1,7 @@
 //! Commands about the present conversation.
 
-use agent_loop::{Entry, Source, Usage};
-
 use super::{Action, Command};
+use crate::tree::Branch;
 use crate::{Session, TurnInfo};
 
 pub(crate) fn all() -> [Command; 4] {
@@ -28,7 +27,7 @@ pub(crate) fn all() -> [Command; 4] {
         })
         .allow_during_turn(),
         Command::new("tree", "Draw the turns and their branches", |it| async move {
-            Ok(Action::Show(draw_tree(&it.session.turns(), it.session.current_turn())))
+            Ok(Action::Show(draw_tree(&it.session.read_turns().await?, it.session.current_turn())))
         })
         .allow_during_turn(),
     ]
@@ -47,21 +46,8 @@ fn describe_window(session: &Session) -> String {
         window_use.parts().iter().map(|(name, tokens)| format!("  {name:<24} about {tokens}")),
     );
 
-    let (mut usage, mut last_break, mut begun) = (Usage::default(), None, false);
-    session.journal().with_log(|log| {
-        for entry in log.entries() {
-            match entry {
-                Entry::Message(message) => {
-                    if let Source::Model { usage: used, .. } = message.source() {
-                        usage += *used;
-                        begun = true;
-                    }
-                }
-                Entry::Rebase(rebase) if begun => last_break = Some(rebase.reason.clone()),
-                _ => {}
-            }
-        }
-    });
+    let Branch { usage, last_break, .. } = session.journal().with_log(|log| log.fold_branch());
+    let usage = usage.unwrap_or_default();
     lines.push(match usage.input {
         0 => "Cache hits: no usage reported yet".into(),
         input => {

@@ -4,6 +4,7 @@
 //! middle changes nothing. The log keeps every word, and [`recall`] searches it.
 
 mod estimate;
+mod images;
 mod plan;
 mod recall;
 mod summary;
@@ -15,6 +16,7 @@ use agent_loop::{
 use async_trait::async_trait;
 
 pub use self::estimate::WindowUse;
+pub use self::images::ImageLimit;
 use self::plan::Retention;
 pub(crate) use self::plan::STANDING_TOPIC;
 pub use self::recall::recall;

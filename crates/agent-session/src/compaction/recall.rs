@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use agent_loop::{Entry, Role, Tool, Turn, tool};
+use agent_loop::{CallId, Entry, Role, Tool, Turn, tool};
+use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::journal::{ChildJournal, Journal};
-use crate::store::{Body, Log};
+use crate::store::{Body, Record};
 
 const NAME: &str = "recall";
 const MATCHES_PER_PAGE: usize = 10;
@@ -31,8 +32,13 @@ pub fn recall() -> impl Tool {
         if search.query.trim().is_empty() {
             return Err("`query` is empty; give the text to look for.".into());
         }
-        let log = journal.with_log(|log| log.clone());
-        Ok(tokio::task::spawn_blocking(move || page(&log, &search)).await?)
+        let (mut branch, mut findings) = (journal.branch().await?, Findings::new(search));
+        while !findings.has_more()
+            && let Some(records) = branch.try_next().await?
+        {
+            findings = tokio::task::spawn_blocking(move || findings.search(&records)).await?;
+        }
+        Ok(findings.into_page())
     })
     .read_only()
 }
@@ -42,43 +48,80 @@ pub(super) fn is_offered(turn: &Turn) -> bool {
     turn.history().tools().iter().any(|tool| tool.name == NAME)
 }
 
-fn page(log: &Log, search: &Search) -> String {
-    let query = fold_case(search.query.trim());
-    let found = texts(log).flat_map(|(label, text)| {
-        excerpts(&text, &query).into_iter().map(move |excerpt| format!("[{label}]\n{excerpt}"))
-    });
-    let mut found = found.skip(search.skip);
-    let mut page: Vec<String> = found.by_ref().take(MATCHES_PER_PAGE).collect();
-    if page.is_empty() {
-        return "No match. Try fewer or other words.".into();
-    }
-    if found.next().is_some() {
-        page.push(format!("There are more: call again with skip={}.", search.skip + page.len()));
-    }
-    page.join("\n\n")
+/// A search that is under way.
+#[derive(Default)]
+struct Findings {
+    folded_query: String,
+    skip: usize,
+    skipped: usize,
+    /// How many entries have been searched. Unlike a `seq`, this does not count notes.
+    entries: usize,
+    /// A page of them, and one more if there are more.
+    matches: Vec<String>,
+    own_calls: HashSet<CallId>,
 }
 
-/// Everything said, oldest first, except this tool's own searches and findings.
-fn texts(log: &Log) -> impl Iterator<Item = (String, String)> {
-    let mut own_calls = HashSet::new();
-    log.branch().into_iter().filter_map(move |record| match &record.body {
-        Body::Entry(Entry::Message(message)) => {
-            let mut text = message.text();
-            for call in message.calls() {
-                if call.name == NAME {
-                    own_calls.insert(&call.id);
-                } else {
-                    text += &format!("\n{} {}", call.name, call.arguments);
+impl Findings {
+    fn new(Search { query, skip }: Search) -> Self {
+        let folded_query = fold_case(query.trim());
+        Self { folded_query, skip, ..Self::default() }
+    }
+
+    fn has_more(&self) -> bool {
+        self.matches.len() > MATCHES_PER_PAGE
+    }
+
+    fn search(mut self, records: &[Record]) -> Self {
+        for record in records {
+            let Some((label, text)) = self.text_of(record) else { continue };
+            self.entries += 1;
+            for excerpt in excerpts(&text, &self.folded_query) {
+                if self.skipped < self.skip {
+                    self.skipped += 1;
+                    continue;
+                }
+                self.matches.push(format!("[entry {}, {label}]\n{excerpt}", self.entries));
+                if self.has_more() {
+                    return self;
                 }
             }
-            let speaker = if message.role() == Role::Assistant { "you" } else { "user" };
-            Some((format!("entry {}, {speaker}", record.seq), text))
         }
-        Body::Entry(Entry::CallFinished(result)) if !own_calls.contains(&result.call_id) => {
-            Some((format!("entry {}, tool output", record.seq), result.text()))
+        self
+    }
+
+    /// Who said it and what, unless it is one of this tool's own searches or findings.
+    fn text_of(&mut self, record: &Record) -> Option<(&'static str, String)> {
+        match &record.body {
+            Body::Entry(Entry::Message(message)) => {
+                let mut text = message.text();
+                for call in message.calls() {
+                    if call.name == NAME {
+                        self.own_calls.insert(call.id.clone());
+                    } else {
+                        text += &format!("\n{} {}", call.name, call.arguments);
+                    }
+                }
+                Some((if message.role() == Role::Assistant { "you" } else { "user" }, text))
+            }
+            Body::Entry(Entry::CallFinished(result))
+                if !self.own_calls.contains(&result.call_id) =>
+            {
+                Some(("tool output", result.text()))
+            }
+            _ => None,
         }
-        _ => None,
-    })
+    }
+
+    fn into_page(mut self) -> String {
+        if self.matches.is_empty() {
+            return "No match. Try fewer or other words.".into();
+        }
+        if let Some(one_too_many) = self.matches.get_mut(MATCHES_PER_PAGE) {
+            let skip = self.skip + MATCHES_PER_PAGE;
+            *one_too_many = format!("There are more: call again with skip={skip}.");
+        }
+        self.matches.join("\n\n")
+    }
 }
 
 /// The surroundings of each match. One that an earlier excerpt shows is not shown again.

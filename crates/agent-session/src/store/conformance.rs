@@ -12,9 +12,14 @@
 use std::time::Duration;
 
 use agent_loop::{Entry, Image, Input, Message, ResultStatus, ToolResult};
+use futures_util::TryStreamExt;
 use futures_util::future::join_all;
+use serde_json::json;
 
-use super::{Body, Header, Lease, ListQuery, Record, SessionId, Store, StoreError, Summary};
+use super::{
+    Body, Extent, Header, Lease, ListQuery, Record, SessionId, Store, StoreError, Summary,
+};
+use crate::tree::RESUME_POINT;
 
 /// How long a store may take to free a dropped lease, or for its clock to move on.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -56,12 +61,50 @@ impl Suite<'_> {
         self.gives_back_what_it_took().await?;
         self.keeps_what_it_does_not_know().await?;
         self.refuses_records_out_of_order().await?;
+        self.reads_in_pages().await?;
         self.has_one_writer().await?;
         self.deletes_for_good().await?;
         for summary in self.store.list(&self.query(usize::MAX)).await? {
             self.store.delete(&summary.header.id).await?;
         }
         Ok(())
+    }
+
+    async fn reads_in_pages(&self) -> Checked {
+        const RESUME_POINTS: [u64; 2] = [5, 590];
+        let (header, mut lease) = self.create().await?;
+        let record = |seq| match seq {
+            _ if RESUME_POINTS.contains(&seq) => note_record(seq, RESUME_POINT, json!({})),
+            595 => {
+                note_record(seq, "decoy", json!({ "seq": seq, "kind": RESUME_POINT, "data": 0 }))
+            }
+            _ => user_record(seq, &"word ".repeat(100)),
+        };
+        let records: Vec<Record> = (0..600).map(record).collect();
+        assert!(
+            self.pages(&header, Extent::Recent).await?.is_empty(),
+            "an empty session has a page"
+        );
+        lease.append(&records).await?;
+        lease.release().await?;
+        assert!(self.pages(&header, Extent::Whole).await? == records, "pages make up the session");
+        let recent = self.pages(&header, Extent::Recent).await?;
+        assert!(
+            recent == records || recent == records[RESUME_POINTS[1] as usize..],
+            "recent pages begin at the last resume point, or at the start"
+        );
+        let (mut lease, dropped) = self.store.open_without_reading(&header.id).await?;
+        assert_eq!(dropped, None, "a whole session needs no repair");
+        assert_refused!(self.store.open(&header.id).await, Locked, "opening a leased session");
+        lease.append(&[user_record(records.len() as u64, "after reopening")]).await?;
+        lease.release().await
+    }
+
+    async fn pages(&self, header: &Header, extent: Extent) -> Result<Vec<Record>, StoreError> {
+        let pages: Vec<_> = self.store.read_pages(&header.id, extent).try_collect().await?;
+        assert!(!pages.is_empty(), "there is always a page");
+        assert!(pages.iter().all(|page| page.header == *header), "each page has the header");
+        Ok(pages.into_iter().flat_map(|page| page.records).collect())
     }
 
     async fn gives_back_what_it_took(&self) -> Checked {
@@ -219,6 +262,10 @@ impl Suite<'_> {
     fn query(&self, limit: usize) -> ListQuery {
         ListQuery { owner: Some(self.owner.clone()), ..ListQuery::new(limit) }
     }
+}
+
+fn note_record(seq: u64, kind: &str, data: serde_json::Value) -> Record {
+    Record::new(seq, seq.checked_sub(1), Body::Note(kind.into(), data))
 }
 
 fn user_record(seq: u64, text: &str) -> Record {

@@ -3,6 +3,8 @@
 //! Every store and the JSONL export share it. What is written here must open in every later
 //! release; `docs/reference/session-format.md` describes it.
 
+use std::io;
+
 use agent_loop::{Entry, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -149,6 +151,15 @@ impl Record {
         Ok(record)
     }
 
+    /// About how long its line is.
+    pub(crate) fn json_bytes(&self) -> u64 {
+        const POSITION_BYTES: u64 = 64;
+        match &self.body {
+            Body::Entry(entry) => POSITION_BYTES + json_bytes(entry),
+            Body::Note(_, data) => POSITION_BYTES + json_bytes(data),
+        }
+    }
+
     /// Whether this should be part of the conversation, but its data makes no sense.
     pub(super) fn is_garbled_entry(&self) -> bool {
         matches!(&self.body, Body::Note(kind, _) if ENTRY_KINDS.contains(&kind.as_str()))
@@ -189,6 +200,24 @@ fn check_version(line: &Value) -> Result<(), LineError> {
         Some(version) if version > VERSION => Err(LineError::Newer(version)),
         _ => Ok(()),
     }
+}
+
+/// The length of `value` as JSON, found without making a copy.
+pub(crate) fn json_bytes(value: &impl Serialize) -> u64 {
+    struct Counter(u64);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len() as u64;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).expect("every key in a line is a string");
+    counter.0
 }
 
 fn to_json(line: &impl Serialize) -> String {

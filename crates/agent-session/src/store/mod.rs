@@ -16,10 +16,14 @@ mod memory;
 mod record;
 
 use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream, StreamExt};
 
 pub use self::file::FileStore;
+pub(crate) use self::line::json_bytes;
 pub use self::memory::MemoryStore;
 pub use self::record::{Body, Header, InvalidSessionId, Log, Record, SessionId};
+#[doc(hidden)]
+pub use crate::journal::last_note;
 use agent_loop::{Entry, Timestamp};
 
 /// Keeps sessions.
@@ -33,6 +37,23 @@ pub trait Store: Send + Sync + 'static {
 
     /// Reads a session without its lease, even while another writes to it.
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError>;
+
+    /// Takes a session's lease. It also returns, in words for the user, what had to be left out so
+    /// that the session can be added to. The default reads all of it: do better if you can.
+    async fn open_without_reading(
+        &self,
+        id: &SessionId,
+    ) -> Result<(Box<dyn Lease>, Option<String>), StoreError> {
+        self.open(id).await.map(|(lease, log)| (lease, log.dropped))
+    }
+
+    /// Like [`Self::read`], but in one or more pages, so that a long session need not fit in memory.
+    /// Each has the header, and the records that follow those of the page before. Only the last may
+    /// have none, or tell of damage. The default gives the whole session as one page: do better if you can.
+    fn read_pages(&self, id: &SessionId, _: Extent) -> BoxStream<'_, Result<Log, StoreError>> {
+        let id = id.clone();
+        stream::once(async move { self.read(&id).await }).boxed()
+    }
 
     /// A session as a list would show it. The default reads all of it: do better if you can.
     async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {
@@ -75,6 +96,17 @@ pub trait Lease: Send + 'static {
 
     /// Gives up the lease, and returns once another can take it.
     async fn release(self: Box<Self>) -> Result<(), StoreError>;
+}
+
+/// How much of a session to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Extent {
+    /// Every record.
+    Whole,
+    /// The records from the last note of the kind `resume_point` on. A store may give the whole
+    /// session instead, and does if there is no such note.
+    Recent,
 }
 
 /// Which sessions to list.

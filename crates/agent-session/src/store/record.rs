@@ -7,6 +7,8 @@ use agent_loop::{Entry, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::tree::Earlier;
+
 /// The kind of the note that stands for a record that could not be read.
 pub(super) const LOST: &str = "lost";
 
@@ -138,7 +140,7 @@ pub enum Body {
     Note(String, Value),
 }
 
-/// A whole stored session.
+/// A stored session: as a rule all of it, or else one of its [pages](super::Store::read_pages).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Log {
@@ -151,11 +153,13 @@ pub struct Log {
     /// Whether something is missing before the last record, so that earlier requests cannot be
     /// repeated.
     pub(crate) has_gaps: bool,
+    /// What stands in for the records that a session has let go of.
+    pub(crate) earlier: Box<Earlier>,
 }
 
 impl Log {
     /// A session that was read whole.
     pub fn new(header: Header, records: Vec<Record>) -> Self {
-        Self { header, records, dropped: None, has_gaps: false }
+        Self { header, records, dropped: None, has_gaps: false, earlier: Box::default() }
     }
 }

@@ -35,7 +35,7 @@ impl Session {
 
 /// Why the current turn stopped, unless it was cut.
 fn own_ending(log: &Log) -> Option<StopReason> {
-    let mut notes = log.current_turn_records().into_iter().filter_map(Note::of);
+    let mut notes = log.current_turn_notes().into_iter().filter_map(Note::of);
     match notes.rfind(|note| matches!(note, Note::Start | Note::End { .. })) {
         Some(Note::End { stop, is_cut }) => (!is_cut).then_some(stop),
         Some(_) => None,

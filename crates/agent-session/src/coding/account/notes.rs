@@ -51,7 +51,7 @@ impl Calls {
         let mut calls = Self::default();
         // A call's checkpoint is noted right after the call, of which these are the counts.
         let mut latest: Option<(CallId, usize, usize)> = None;
-        for record in log.current_turn_records() {
+        for record in log.current_turn_notes() {
             if let Some(Note::Call { call, files, command }) = Note::of(record) {
                 if !files.is_empty() {
                     calls.commands.clear();

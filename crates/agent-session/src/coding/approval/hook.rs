@@ -196,7 +196,7 @@ fn noted_unapproved(log: &Log) -> Vec<Unapproved> {
         Body::Note(kind, data) if kind == UNAPPROVED => Unapproved::deserialize(data).ok(),
         _ => None,
     };
-    log.current_turn_records().into_iter().filter_map(call_of).collect()
+    log.current_turn_notes().into_iter().filter_map(call_of).collect()
 }
 
 pub(super) fn refusal(why: &str) -> String {

@@ -1,10 +1,9 @@
 //! `/undo`, `/redo`, `/rewind` and `/diff`.
 
 use super::Restore;
-use super::notes::parent_of;
+use crate::TurnInfo;
 use crate::commands::{Action, Command, CommandError, Invocation, Picked};
-use crate::store::{Body, Log};
-use crate::tree::{REWIND, TURN};
+use crate::tree::{Outline, REWIND, TURN};
 
 const KEEP_FILES: &str = "--keep-files";
 
@@ -45,20 +44,19 @@ fn parse_flag_only(it: &Invocation) -> Result<Files, CommandError> {
 
 async fn undo(it: Invocation) -> Result<Action, CommandError> {
     let files = parse_flag_only(&it)?;
-    match it.session.current_turn() {
-        0 => Ok(Action::Show("There is nothing to undo.".into())),
-        turn => {
-            let turns = it.session.turns();
-            let prompt = &turns[turn as usize - 1].prompt;
-            let done = format!("Undid turn {turn}, \"{prompt}\"; /redo brings it back.");
-            rewind_to(&it, parent_of(&turns, turn), files, &done).await
+    match it.session.read_turn(it.session.current_turn()).await? {
+        None => Ok(Action::Show("There is nothing to undo.".into())),
+        Some(TurnInfo { number, parent, prompt, .. }) => {
+            let done = format!("Undid turn {number}, \"{prompt}\"; /redo brings it back.");
+            rewind_to(&it, parent, files, &done).await
         }
     }
 }
 
 async fn redo(it: Invocation) -> Result<Action, CommandError> {
     let files = parse_flag_only(&it)?;
-    match it.session.journal().with_log(|log| redo_target(log)) {
+    let has_a_prompt = |outline: &Outline| !outline.turns.is_empty();
+    match redo_target(&it.session.journal().outline(&[TURN, REWIND], has_a_prompt).await?) {
         None => Ok(Action::Show("There is nothing to redo.".into())),
         Some(turn) => {
             rewind_to(&it, turn, files, &format!("Back at {}.", describe_turn(turn))).await
@@ -68,15 +66,10 @@ async fn redo(it: Invocation) -> Result<Action, CommandError> {
 
 /// The turn that `/redo` goes to. Each rewind since the latest prompt pushes the turn that it left
 /// on a stack, except that a rewind to the turn on top pops it.
-fn redo_target(log: &Log) -> Option<u32> {
-    let kinds = log.records.iter().rev().filter_map(|record| match &record.body {
-        Body::Note(kind, _) => Some(kind),
-        Body::Entry(_) => None,
-    });
-    let recent = kinds.take_while(|kind| *kind != TURN).filter(|kind| *kind == REWIND).count();
-    let rewinds = log.notes(REWIND);
+fn redo_target(outline: &Outline) -> Option<u32> {
+    let since_prompt = outline.notes.rsplit(|(_, kind, _)| *kind == TURN).next()?;
     let mut stack = Vec::new();
-    for (to, note) in &rewinds[rewinds.len() - recent..] {
+    for (to, _, note) in since_prompt {
         if stack.pop_if(|top| top == to).is_none() {
             stack.extend(note["from"].as_u64().and_then(|from| u32::try_from(from).ok()));
         }
@@ -87,7 +80,7 @@ fn redo_target(log: &Log) -> Option<u32> {
 async fn rewind(it: Invocation) -> Result<Action, CommandError> {
     let (files, number) = split_arguments(&it);
     let turn = if number.is_empty() {
-        let turns = it.session.turns();
+        let turns = it.session.read_turns().await?;
         // The latest comes first. A front end may number the choices, so each names its turn.
         let latest_first = turns.iter().rev();
         let mut choices: Vec<String> =
@@ -155,7 +148,10 @@ async fn diff(it: Invocation) -> Result<Action, CommandError> {
     }
     let since = match &*it.arguments {
         "" => 0,
-        "last" => parent_of(&it.session.turns(), it.session.current_turn()),
+        "last" => {
+            let last = it.session.read_turn(it.session.current_turn()).await?;
+            last.map_or(0, |turn| turn.parent)
+        }
         _ => return Err("use /diff, or /diff last".into()),
     };
     Ok(Action::Show(match it.session.diff_since(since).await? {

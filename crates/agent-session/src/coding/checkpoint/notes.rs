@@ -1,5 +1,6 @@
 //! How checkpoints are written in a session's log, and which of them lie between two turns.
 
+use std::collections::HashMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use agent_loop::{CallId, Entry};
@@ -8,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::Snapshot;
 use super::changes::Step;
 use super::record::{Opening, Watched};
-use crate::TurnInfo;
 use crate::journal::Journal;
 use crate::store::{Body, Log, Record, StoreError};
+use crate::tree::{CHECKPOINT, Outline};
 
-const KIND: &str = "checkpoint";
+/// What an outline must keep, for a [`Route`] to be made from it.
+pub(super) const KINDS: &[&str] = &[CHECKPOINT];
 /// How long a killed call of the first format is assumed to have gone on changing files.
 const KILLED_CALL_TIME: Duration = Duration::from_secs(10 * 60);
 /// The id under which a killed run of the first format is closed.
@@ -54,20 +56,22 @@ pub(super) enum Note {
 
 impl Note {
     pub(super) async fn save(&self, journal: &Journal) -> Result<(), StoreError> {
-        journal.note(KIND, serde_json::json!(self)).await
+        journal.note(CHECKPOINT, serde_json::json!(self)).await
     }
 
     fn of(record: &Record) -> Option<Self> {
         match &record.body {
-            Body::Note(kind, data) if kind == KIND => Self::deserialize(data).ok(),
+            Body::Note(kind, data) if kind == CHECKPOINT => Self::deserialize(data).ok(),
             _ => None,
         }
     }
 
     /// Every note that this release knows, with its turn.
-    fn all(log: &Log) -> impl Iterator<Item = (u32, Self)> + use<> {
-        let parse = |(turn, data)| Some((turn, serde_json::from_value(data).ok()?));
-        log.notes(KIND).into_iter().filter_map(parse)
+    fn all(outline: &Outline) -> impl Iterator<Item = (u32, Self)> {
+        outline
+            .notes
+            .iter()
+            .filter_map(|(turn, _, data)| Some((*turn, Self::deserialize(data).ok()?)))
     }
 }
 
@@ -87,15 +91,14 @@ impl Recorded {
 
 /// Every snapshot that `log` names, on any branch and in a note of any release.
 pub(super) fn snapshots(log: &Log) -> impl Iterator<Item = Snapshot> + use<> {
-    log.notes(KIND)
-        .into_iter()
-        .filter_map(|(_, data)| Snapshot::deserialize(&data["snapshot"]).ok())
+    let notes = log.outline(KINDS).notes.into_iter();
+    notes.filter_map(|(.., data)| Snapshot::deserialize(&data["snapshot"]).ok())
 }
 
 /// The first looks that have no second one yet.
 pub(super) fn open_looks(log: &Log) -> Vec<Opening> {
     let mut open = Vec::new();
-    for note in log.records.iter().filter_map(Note::of) {
+    for note in log.held().filter_map(Note::of) {
         match note {
             Note::Before(opening) => open.push(opening),
             Note::After { id, .. } => open.retain(|opening| opening.id != id),
@@ -129,22 +132,21 @@ pub(super) struct Route {
 
 impl Route {
     /// Back from turn `from` to where the branches meet, and on to turn `to`.
-    pub(super) fn between(log: &Log, from: u32, to: u32) -> Self {
-        let turns = log.turns();
-        let (mut back, mut forward) = (lineage(&turns, from), lineage(&turns, to));
+    pub(super) fn between(outline: &Outline, from: u32, to: u32) -> Self {
+        let (mut back, mut forward) = (lineage(outline, from), lineage(outline, to));
         while !back.is_empty() && back.last() == forward.last() {
             back.pop();
             forward.pop();
         }
-        let mut by_turn = Self::of_each_turn(log, turns.len());
+        let mut by_turn = Self::of_each_turn(outline);
         let mut route = Self::default();
         for turn in back {
-            let mut part = std::mem::take(&mut by_turn[turn as usize]);
+            let mut part = by_turn.remove(&turn).unwrap_or_default();
             part.steps = part.steps.into_iter().rev().map(Step::reversed).collect();
             route.append(part);
         }
         for turn in forward.into_iter().rev() {
-            route.append(std::mem::take(&mut by_turn[turn as usize]));
+            route.append(by_turn.remove(&turn).unwrap_or_default());
         }
         route.cut_off.dedup();
         route.unrecorded.dedup();
@@ -152,14 +154,15 @@ impl Route {
     }
 
     pub(super) fn of_current_turn(log: &Log) -> Self {
-        let turn = log.current_turn();
-        Self::between(log, parent_of(&log.turns(), turn), turn)
+        let outline = log.outline(KINDS);
+        let turn = outline.current_turn();
+        Self::between(&outline, parent_of(&outline, turn), turn)
     }
 
-    fn of_each_turn(log: &Log, turns: usize) -> Vec<Self> {
-        let mut by_turn: Vec<Self> = (0..=turns).map(|_| Self::default()).collect();
+    fn of_each_turn(outline: &Outline) -> HashMap<u32, Self> {
+        let mut by_turn = HashMap::<u32, Self>::new();
         let (mut calls, mut run) = (Vec::<(u32, String)>::new(), None);
-        for (turn, note) in Note::all(log) {
+        for (turn, note) in Note::all(outline) {
             match note {
                 // What jobs change belongs to the turn in which it is seen.
                 Note::Before(Opening { watched: Watched::Jobs, .. }) => {}
@@ -168,15 +171,15 @@ impl Route {
                     let at = calls.iter().position(|(_, open)| *open == id);
                     let turn = at.map_or(turn, |at| calls.remove(at).0);
                     run = run.filter(|_| id != WHOLE_RUN);
-                    let route = &mut by_turn[turn as usize];
+                    let route = by_turn.entry(turn).or_default();
                     route.steps.extend(snapshot.map(Step::Forward));
                     route.cut_off.extend((call.is_none() && has_changed_files).then_some(turn));
                 }
-                Note::Failed { .. } => by_turn[turn as usize].unrecorded.push(turn),
+                Note::Failed { .. } => by_turn.entry(turn).or_default().unrecorded.push(turn),
                 Note::Start { snapshot } | Note::End { snapshot, .. } | Note::Late { snapshot } => {
                     let next = matches!(note, Note::Start { .. }).then_some((turn, snapshot));
                     let Some((turn, start)) = std::mem::replace(&mut run, next) else { continue };
-                    let route = &mut by_turn[turn as usize];
+                    let route = by_turn.entry(turn).or_default();
                     route.steps.push(Step::Between(start, snapshot));
                     match note {
                         Note::End { unsaved, .. } => route.unsaved.extend(unsaved),
@@ -186,7 +189,7 @@ impl Route {
             }
         }
         for turn in calls.into_iter().map(|(turn, _)| turn).chain(run.map(|(turn, _)| turn)) {
-            by_turn[turn as usize].unrecorded.push(turn);
+            by_turn.entry(turn).or_default().unrecorded.push(turn);
         }
         by_turn
     }
@@ -199,13 +202,13 @@ impl Route {
     }
 }
 
-/// The turn before this one, or 0 if there is none.
-pub(super) fn parent_of(turns: &[TurnInfo], turn: u32) -> u32 {
-    turn.checked_sub(1).and_then(|at| turns.get(at as usize)).map_or(0, |turn| turn.parent)
+/// The turn before this one, or 0 if the outline has none.
+fn parent_of(outline: &Outline, turn: u32) -> u32 {
+    outline.turn(turn).map_or(0, |turn| turn.parent)
 }
 
 /// `turn` and the turns that led to it, latest first.
-fn lineage(turns: &[TurnInfo], turn: u32) -> Vec<u32> {
-    let ancestors = std::iter::successors(Some(turn), |&turn| Some(parent_of(turns, turn)));
+fn lineage(outline: &Outline, turn: u32) -> Vec<u32> {
+    let ancestors = std::iter::successors(Some(turn), |&turn| Some(parent_of(outline, turn)));
     ancestors.take_while(|&turn| turn != 0).collect()
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use agent_loop::Timestamp;
+use futures_util::StreamExt;
 use tokio::task::spawn_blocking;
 
 use super::git::Git;
 use super::objects::{ObjectId, Objects, unless_absent};
 use super::{CALLS_FOLDER, listing, notes, space};
-use crate::store::{ListQuery, Store, StoreError};
+use crate::store::{Extent, ListQuery, Store, StoreError};
 
 /// Deletes from `storage`, as given to [`Checkpoints::new`](super::Checkpoints::new), all that no
 /// session in `store` needs. Call it after deleting sessions; it reads every one that remains.
@@ -68,13 +69,16 @@ async fn named_snapshots(store: &dyn Store) -> io::Result<Vec<ObjectId>> {
     let mut named = Vec::new();
     let everyone = ListQuery::new(u32::MAX as usize);
     for summary in store.list(&everyone).await.map_err(io::Error::other)? {
-        match store.read(&summary.header.id).await {
-            Ok(log) if log.lost_records() > 0 => {
-                return Err(damaged(log.dropped.unwrap_or(log.header.id.to_string())));
+        let mut pages = store.read_pages(&summary.header.id, Extent::Whole);
+        while let Some(page) = pages.next().await {
+            match page {
+                Ok(log) if log.lost_records() > 0 => {
+                    return Err(damaged(log.dropped.unwrap_or(log.header.id.to_string())));
+                }
+                Ok(log) => named.extend(notes::snapshots(&log).map(|snapshot| snapshot.0)),
+                Err(StoreError::NotFound(_)) => break,
+                Err(error) => return Err(io::Error::other(error)),
             }
-            Ok(log) => named.extend(notes::snapshots(&log).map(|snapshot| snapshot.0)),
-            Err(StoreError::NotFound(_)) => {}
-            Err(error) => return Err(io::Error::other(error)),
         }
     }
     Ok(named)

@@ -1,8 +1,9 @@
 //! Moving a session to another turn together with its files.
 
-use super::notes::Route;
+use super::notes::{KINDS, Route};
 use super::tracker::Tracker;
 use super::{Checkpoints, Restore, diff, restore};
+use crate::tree::Outline;
 use crate::{Session, SessionError};
 
 /// Files. Without [`checkpoints`](crate::SessionBuilder::checkpoints), these find none to change.
@@ -73,7 +74,9 @@ impl Session {
         self.check_has_turn(from.max(to))?;
         let Some(checkpoints) = self.checkpoints() else { return Ok(None) };
         self.tracker(checkpoints).settle().await?;
-        Ok(Some((checkpoints, self.journal().with_log(|log| Route::between(log, from, to)))))
+        let has_both = |outline: &Outline| outline.reaches(from) && outline.reaches(to);
+        let outline = self.journal().outline(KINDS, has_both).await?;
+        Ok(Some((checkpoints, Route::between(&outline, from, to))))
     }
 
     fn tracker(&self, checkpoints: &Checkpoints) -> Tracker {
@@ -81,7 +84,7 @@ impl Session {
     }
 
     fn check_has_turn(&self, turn: u32) -> Result<(), SessionError> {
-        match turn as usize <= self.turns().len() {
+        match turn <= self.journal().with_log(|log| log.outline(&[]).turn_count()) {
             true => Ok(()),
             false => Err(SessionError::NoSuchTurn(turn)),
         }

@@ -57,6 +57,10 @@ impl SessionPaths {
         })
     }
 
+    pub(super) fn lock_to_append(&self) -> Result<Locked, StoreError> {
+        self.lock(self.open(File::options().read(true).append(true))?)
+    }
+
     pub(super) fn lock(&self, file: File) -> Result<Locked, StoreError> {
         match file.try_lock() {
             Ok(()) if self.leads_to(&file) => Ok(Locked(file)),

@@ -23,8 +23,10 @@ pub(super) fn left_for(paths: &SessionPaths, log: &Log) -> Option<Record> {
         (disk::open(&paths.draft(), File::options().read(true)).ok()?, String::new());
     file.take(MAX_RECORD_BYTES).read_to_string(&mut line).ok()?;
     let draft = Record::from_line(&line).ok()?;
-    let later = log.records.get(usize::try_from(draft.seq).ok()?..)?;
-    let seq = log.records.len() as u64;
+    // The records may begin at a resume point. A draft from before that is of an earlier turn.
+    let start = log.records.first().map_or(0, |first| first.seq);
+    let later = log.records.get(usize::try_from(draft.seq.checked_sub(start)?).ok()?..)?;
+    let seq = start + log.records.len() as u64;
     (!has_entry(later)).then(|| Record::new(seq, seq.checked_sub(1), draft.body))
 }
 

@@ -12,8 +12,8 @@ use super::blobs;
 use super::disk::{
     self, Locked, MAX_HEADER_BYTES, MAX_RECORD_BYTES, SessionPaths, blocking, failed,
 };
-use super::{draft, read};
-use crate::store::{Header, Lease, Log, Record, StoreError};
+use super::{draft, pages, read};
+use crate::store::{Extent, Header, Lease, Log, Record, StoreError};
 
 pub(super) struct FileLease {
     paths: SessionPaths,
@@ -56,8 +56,30 @@ impl FileLease {
 
     /// Locks and reads a file, and repairs its end so that it can be added to.
     pub(super) fn open(paths: SessionPaths) -> Result<(Self, Log), StoreError> {
-        let file = paths.lock(paths.open(File::options().read(true).append(true))?)?;
-        let contents = read::contents(&paths, &file)?;
+        let file = paths.lock_to_append()?;
+        Self::read_and_repair(paths, file, Extent::Whole)
+    }
+
+    /// Locks a file, and reads it only if its end needs repair or a draft was left. Also returns
+    /// what was left out.
+    pub(super) fn open_without_reading(
+        paths: SessionPaths,
+    ) -> Result<(Self, Option<String>), StoreError> {
+        let file = paths.lock_to_append()?;
+        let length = file.metadata().map_err(failed("read", &paths.file))?.len();
+        match pages::count_if_intact(&paths)?.filter(|_| !paths.draft().exists()) {
+            Some(records) => Ok((Self { records, ..Self::new(paths, file, length) }, None)),
+            None => Self::read_and_repair(paths, file, Extent::Recent)
+                .map(|(lease, log)| (lease, log.dropped)),
+        }
+    }
+
+    fn read_and_repair(
+        paths: SessionPaths,
+        file: Locked,
+        extent: Extent,
+    ) -> Result<(Self, Log), StoreError> {
+        let contents = read::contents(&paths, &file, extent)?;
         let mut lease = Self::new(paths.clone(), file, contents.good_bytes);
         let cannot_repair = failed("mend the end of", &paths.file);
         let tail = (contents.tail_bytes > 0).then(|| lease.set_tail_aside());
@@ -68,7 +90,7 @@ impl FileLease {
             lease.write("\n").map_err(&cannot_repair)?;
         }
         let mut log = contents.into_log(tail.as_deref());
-        lease.records = log.records.len() as u64;
+        lease.records = log.records.last().map_or(0, |last| last.seq + 1);
         if let Some(record) = draft::left_for(&paths, &log) {
             lease.add(std::slice::from_ref(&record)).map_err(&cannot_repair)?;
             log.records.push(record);

@@ -4,7 +4,9 @@ mod blobs;
 mod disk;
 mod draft;
 mod lease;
+mod pages;
 mod read;
+mod resume_point;
 mod salvage;
 
 use std::path::{Path, PathBuf};
@@ -12,10 +14,12 @@ use std::{fs, io};
 
 use agent_loop::Timestamp;
 use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream, StreamExt};
 
 use self::disk::{SessionPaths, blocking, failed};
 use self::lease::FileLease;
-use super::{Header, Lease, ListQuery, Log, SessionId, Store, StoreError, Summary};
+use self::pages::Pages;
+use super::{Extent, Header, Lease, ListQuery, Log, SessionId, Store, StoreError, Summary};
 
 /// Keeps each session in `ID.jsonl` in one folder, readable by its owner alone. Images, large
 /// outputs and a changed title go in `ID.files/` beside it.
@@ -82,7 +86,31 @@ impl Store for FileStore {
 
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError> {
         let paths = self.paths(id);
-        blocking(move || Ok(read::contents(&paths, &paths.open_to_read()?)?.into_log(None))).await
+        blocking(move || {
+            Ok(read::contents(&paths, &paths.open_to_read()?, Extent::Whole)?.into_log(None))
+        })
+        .await
+    }
+
+    async fn open_without_reading(
+        &self,
+        id: &SessionId,
+    ) -> Result<(Box<dyn Lease>, Option<String>), StoreError> {
+        let paths = self.paths(id);
+        let (lease, dropped) = blocking(move || FileLease::open_without_reading(paths)).await?;
+        Ok((Box::new(lease), dropped))
+    }
+
+    fn read_pages(&self, id: &SessionId, extent: Extent) -> BoxStream<'_, Result<Log, StoreError>> {
+        let paths = self.paths(id);
+        let next_page = move |pages: Option<Pages>| {
+            let paths = paths.clone();
+            blocking(move || {
+                let mut pages = pages.map_or_else(|| Pages::open(paths, extent), Ok)?;
+                Ok(pages.next()?.map(|page| (page, Some(pages))))
+            })
+        };
+        stream::try_unfold(None, next_page).boxed()
     }
 
     async fn describe(&self, id: &SessionId) -> Result<Summary, StoreError> {

@@ -1,14 +1,15 @@
 //! Reads a session file, whatever state it is in. Nothing here changes it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::blobs;
 use super::disk::{self, MAX_HEADER_BYTES, MAX_RECORD_BYTES, SessionPaths, failed};
+use super::resume_point::{self, ResumePoint};
 use super::salvage::Salvage;
 use crate::store::line::{HEADER_START, LineError};
-use crate::store::{Header, Log, Record, StoreError, Summary};
+use crate::store::{Extent, Header, Log, Record, StoreError, Summary};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -59,9 +60,41 @@ pub(super) fn summary(paths: &SessionPaths) -> Result<Summary, StoreError> {
     ))
 }
 
-/// Reads the whole file.
-pub(super) fn contents(paths: &SessionPaths, file: &File) -> Result<Contents, StoreError> {
+/// Reads the first line. Also tells whether that is a whole header with its line break.
+pub(super) fn header(
+    paths: &SessionPaths,
+    reader: &mut impl BufRead,
+) -> Result<(Header, bool), StoreError> {
+    let line = first_line(paths, reader)?;
+    let header = parse_header(paths, &line)?;
+    let is_whole = header.is_some() && line.ends_with(b"\n");
+    Ok((with_current_id_and_title(header.unwrap_or_else(|| Header::new("")), paths), is_whole))
+}
+
+/// Reads the file. It reads all of it if there is damage in `extent` before the last record.
+pub(super) fn contents(
+    paths: &SessionPaths,
+    file: &File,
+    extent: Extent,
+) -> Result<Contents, StoreError> {
+    if let Some(point) =
+        resume_point::start_of(extent, file).map_err(failed("read", &paths.file))?
+    {
+        let recent = contents_from(paths, file, Some(point))?;
+        if recent.salvage.is_unbroken() {
+            return Ok(recent);
+        }
+    }
+    contents_from(paths, file, None)
+}
+
+fn contents_from(
+    paths: &SessionPaths,
+    file: &File,
+    point: Option<ResumePoint>,
+) -> Result<Contents, StoreError> {
     let mut reader = BufReader::with_capacity(64 * 1024, file);
+    reader.rewind().map_err(failed("read", &paths.file))?;
     let mut line = first_line(paths, &mut reader)?;
     let header = parse_header(paths, &line)?;
     let has_header = header.is_some();
@@ -74,6 +107,10 @@ pub(super) fn contents(paths: &SessionPaths, file: &File) -> Result<Contents, St
         lacks_line_break: false,
     };
     contents.advance(&line, has_header);
+    if let Some(ResumePoint { offset, seq }) = point {
+        reader.seek(SeekFrom::Start(offset)).map_err(failed("read", &paths.file))?;
+        (contents.salvage, contents.good_bytes) = (Salvage::from_seq(seq), offset);
+    }
     for number in 2.. {
         line.clear();
         let read = reader.by_ref().take(MAX_RECORD_BYTES).read_until(b'\n', &mut line);
@@ -119,7 +156,10 @@ impl Contents {
 }
 
 /// The record on a line, and how many of its blobs are lost.
-fn parse_record(line: &[u8], paths: &SessionPaths) -> Result<(Record, usize), LineError> {
+pub(super) fn parse_record(
+    line: &[u8],
+    paths: &SessionPaths,
+) -> Result<(Record, usize), LineError> {
     let line = str::from_utf8(line).map_err(|error| LineError::Malformed(error.to_string()))?;
     if let Some(record) = Record::parse_exact(line) {
         return Ok((record, 0));

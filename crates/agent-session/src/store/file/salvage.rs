@@ -12,6 +12,8 @@ const MAX_LINES_NAMED: usize = 5;
 /// Takes the lines of a file in order.
 #[derive(Default)]
 pub(super) struct Salvage {
+    /// The `seq` that the first line should have.
+    first_seq: u64,
     /// In rising order of `seq`, perhaps with gaps.
     records: Vec<Record>,
     /// The number of the line that holds the last record.
@@ -22,14 +24,19 @@ pub(super) struct Salvage {
 }
 
 impl Salvage {
+    pub(super) fn from_seq(first_seq: u64) -> Self {
+        Self { first_seq, ..Self::default() }
+    }
+
     /// Takes a record, unless its `seq` is out of place. Returns whether it was taken.
     pub(super) fn add(&mut self, line: u64, record: Record, lost_blobs: usize) -> bool {
         if self.shows_last_seq_too_high(record.seq) {
             self.records.pop();
             self.skip(self.last_line);
         }
-        let is_next = self.records.last().is_none_or(|last| last.seq < record.seq);
-        if !is_next || record.seq - self.records.len() as u64 > MAX_LOST_RECORDS {
+        let is_next =
+            self.records.last().map_or(record.seq >= self.first_seq, |last| last.seq < record.seq);
+        if !is_next || record.seq - self.seq_if_none_is_lost() > MAX_LOST_RECORDS {
             self.skip(line);
             return false;
         }
@@ -40,6 +47,17 @@ impl Salvage {
         self.last_line = line;
         self.lost_blobs += lost_blobs;
         true
+    }
+
+    fn seq_if_none_is_lost(&self) -> u64 {
+        self.first_seq + self.records.len() as u64
+    }
+
+    /// Whether it has a record, and nothing is wrong before the last.
+    pub(super) fn is_unbroken(&self) -> bool {
+        self.records.last().is_some_and(|last| last.seq == self.seq_if_none_is_lost() - 1)
+            && self.lost_blobs == 0
+            && self.skipped.iter().all(|&line| line > self.last_line)
     }
 
     /// Notes that a line is left out of the conversation.
@@ -64,8 +82,8 @@ impl Salvage {
             let count = self.lost_blobs;
             losses.push(format!("{count} of the outputs or images beside it cannot be read"));
         }
-        let expected = self.records.last().map_or(0, |last| last.seq + 1);
-        let missing = expected - self.records.len() as u64;
+        let expected = self.records.last().map_or(self.first_seq, |last| last.seq + 1);
+        let missing = expected - self.seq_if_none_is_lost();
         if missing > 0 {
             losses.push(format!("{missing} of its {expected} entries cannot be found"));
             self.records = fill_gaps(self.records);

@@ -4,6 +4,7 @@ mod commands;
 mod compaction;
 mod context;
 mod durability;
+mod held_records;
 mod kills;
 mod sequences;
 
