@@ -45,7 +45,7 @@ use crate::{
 
 /// How long a failing provider is waited for, unless the settings count retries.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
-/// The base64 of the images in a request. Each is in memory twice: in the history, and encoded.
+/// The base64 of the images in a request. It holds about ten screenshots.
 const MAX_IMAGE_BYTES: usize = 8_000_000;
 
 /// A recipe, with the settings and the storage that it leads to.

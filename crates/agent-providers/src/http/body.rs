@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::{Arc, Weak};
 
-use agent_protocol::{Message, Request, RequestOptions};
+use agent_protocol::{Block, Content, Message, Request, RequestOptions};
 use bytes::Bytes;
 use serde_json::Value;
 
@@ -85,7 +85,7 @@ impl Encoded {
             has_warned: false,
         });
         for item in first_items.iter().filter_map(Value::as_array).flatten() {
-            encoded.push(item);
+            encoded.push(item, &[]);
         }
         encoded.extended(settings, request)
     }
@@ -98,13 +98,14 @@ impl Encoded {
     fn extended(mut self: Box<Self>, settings: &Settings, request: &Request) -> Box<Self> {
         for message in &request.messages()[self.message_count..] {
             let Some(adapted) = self.adapter.adapt(settings, message) else { continue };
+            let images = large_images(message);
             for item in settings.dialect().items(settings, adapted) {
                 if self.workarounds.alternates_roles
                     && let Some(filler) = self.role_order.filler_before(&item)
                 {
-                    self.push(&filler);
+                    self.push(&filler, &[]);
                 }
-                self.push(&item);
+                self.push(&item, &images);
             }
         }
         self.message_count = request.messages().len();
@@ -112,14 +113,24 @@ impl Encoded {
         self
     }
 
-    fn push(&mut self, item: &Value) {
+    fn push(&mut self, item: &Value, images: &[&Arc<str>]) {
         if mem::replace(&mut self.has_items, true) {
             self.tail.push(b',');
         }
         serde_json::to_writer(&mut self.tail, item).expect("a JSON value can be written to memory");
+        images.iter().for_each(|image| self.share(image));
         if self.tail.len() >= FRAME_BYTES {
             self.frames.push(mem::take(&mut self.tail).into_boxed_slice().into());
         }
+    }
+
+    /// Makes the history's own copy of `image` a frame, so that it is in memory only once. Base64
+    /// needs no escapes, so every dialect writes it as it is.
+    fn share(&mut self, image: &Arc<str>) {
+        let Some(start) = memchr::memmem::find(&self.tail, image.as_bytes()) else { return };
+        self.frames.push(Bytes::copy_from_slice(&self.tail[..start]));
+        self.frames.push(Bytes::from_owner(Arc::<[u8]>::from(image.clone())));
+        self.tail = self.tail[start + image.len()..].to_vec();
     }
 
     /// The whole body.
@@ -153,4 +164,18 @@ impl Encoded {
         let bytes = self.frames.iter().map(Bytes::len).sum::<usize>() + self.tail.len();
         (bytes.saturating_sub(self.adapter.image_bytes) / BYTES_PER_TOKEN) as u64
     }
+}
+
+/// The data of each image that is worth a frame of its own.
+fn large_images(message: &Message) -> Vec<&Arc<str>> {
+    let own = message.blocks().iter().filter_map(|block| match block {
+        Block::Image(image) => Some(&image.data),
+        _ => None,
+    });
+    let in_results = message.results().flat_map(|result| result.content.iter());
+    let in_results = in_results.filter_map(|content| match content {
+        Content::Image(image) => Some(&image.data),
+        _ => None,
+    });
+    own.chain(in_results).filter(|data| data.len() >= FRAME_BYTES).collect()
 }

@@ -211,3 +211,23 @@ async fn kept_bytes_match_a_fresh_encoding_as_a_history_grows_and_forks() {
     let other = Pair::new("deepseek", "", |builder| builder.model("other")).await;
     assert_eq!(other.body(trunk.request()).await["model"], "other");
 }
+
+#[tokio::test]
+async fn a_large_image_is_sent_from_the_historys_own_copy() {
+    for api in [Api::Chat, Api::Responses] {
+        let pair = Pair::new("openai", &full_reply(api), |builder| builder.api(api)).await;
+        let mut large = image();
+        large.data = "R0lGODlh".repeat(10_000).into();
+        let with_two = |image: &agent_protocol::Image| {
+            let input = Input::from("See").with_image(image.clone()).with_image(image.clone());
+            History::from_iter([agent_protocol::Entry::from(Message::user(input))])
+        };
+        let (history, field) =
+            (with_two(&large), if api == Api::Chat { "messages" } else { "input" });
+        let copies = std::sync::Arc::strong_count(&large.data);
+        let sent = pair.body(history.request()).await[field].to_string();
+        assert!(std::sync::Arc::strong_count(&large.data) >= copies + 2);
+        let small = pair.body(with_two(&image()).request()).await[field].to_string();
+        assert!(sent == small.replace("R0lGODlh", &large.data));
+    }
+}
