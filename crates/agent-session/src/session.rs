@@ -223,6 +223,7 @@ impl Session {
     }
 
     /// One of [`Self::read_turns`]. A recent one is found without reading the rest.
+    #[doc(hidden)]
     pub async fn read_turn(&self, number: u32) -> Result<Option<TurnInfo>, SessionError> {
         let is_enough = |outline: &Outline| number == 0 || outline.turn(number).is_some();
         Ok(self.journal().outline(&[], is_enough).await?.turn(number).cloned())

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::holding::Holding;
+#[doc(hidden)]
 pub use self::stored::last_note;
 use crate::store::{Body, Header, Lease, Log, Record, SessionId, Store, StoreError};
 

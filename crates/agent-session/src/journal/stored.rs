@@ -54,6 +54,7 @@ impl Journal {
 
 /// The data of a stored session's latest note of this kind, on any branch. It takes no lease, and
 /// as a rule reads only from the last resume point on.
+#[doc(hidden)]
 pub async fn last_note(
     store: &dyn Store,
     id: &SessionId,

@@ -23,6 +23,7 @@ pub(crate) use self::line::json_bytes;
 pub use self::memory::MemoryStore;
 pub use self::record::{Body, Header, InvalidSessionId, Log, Record, SessionId};
 #[doc(hidden)]
+#[doc(hidden)]
 pub use crate::journal::last_note;
 use agent_loop::{Entry, Timestamp};
 
@@ -50,7 +51,11 @@ pub trait Store: Send + Sync + 'static {
     /// Like [`Self::read`], but in one or more pages, so that a long session need not fit in memory.
     /// Each has the header, and the records that follow those of the page before. Only the last may
     /// have none, or tell of damage. The default gives the whole session as one page: do better if you can.
-    fn read_pages(&self, id: &SessionId, _: Extent) -> BoxStream<'_, Result<Log, StoreError>> {
+    fn read_pages(
+        &self,
+        id: &SessionId,
+        _extent: Extent,
+    ) -> BoxStream<'_, Result<Log, StoreError>> {
         let id = id.clone();
         stream::once(async move { self.read(&id).await }).boxed()
     }
