@@ -10,8 +10,7 @@ use super::tally::{Fault, Tally};
 const MIN_TURNS: usize = 400;
 /// How much the allocator may keep, beyond what the agent holds.
 const SLACK_KIB: u64 = 512;
-/// A session keeps its log in memory, in at most this multiple of its size on disk. A fresh
-/// process that opens one of these logs takes four times its size.
+/// A session's history and latest records take at most this multiple of their size on disk.
 const MEMORY_PER_LOG: u64 = 5;
 
 #[derive(Clone, Copy)]
