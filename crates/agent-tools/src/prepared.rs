@@ -24,6 +24,8 @@ pub struct PreparedCall {
     effects: Effects,
     facts: Arc<CallFacts>,
     tool: Arc<dyn Tool>,
+    /// Text for the model, to follow the result.
+    note: Option<String>,
 }
 
 /// What became of a call.
@@ -91,7 +93,11 @@ impl PreparedCall {
         let inferred = facts::infer(&call, &effects);
         let given =
             catch_unwind(AssertUnwindSafe(|| tool.facts(&call.arguments, inferred.clone())));
-        Self { facts: cap_facts(given.unwrap_or(inferred)).into(), call, effects, tool }
+        Self { facts: cap_facts(given.unwrap_or(inferred)).into(), call, effects, tool, note: None }
+    }
+
+    pub(crate) fn with_note(self, note: Option<String>) -> Self {
+        Self { note, ..self }
     }
 
     /// The call, with the arguments that it will run with.
@@ -119,6 +125,10 @@ impl PreparedCall {
         let mut end = self.run_tool(cx).await;
         if let CallEnd::Finished(result) = &mut end {
             result.facts = Some(self.facts.clone());
+            if let Some(note) = &self.note {
+                let parts = result.content.iter().cloned().chain([Content::text(note)]);
+                result.content = cap_content(parts.collect()).into();
+            }
         }
         end
     }

@@ -1,7 +1,7 @@
 //! The tools on offer, in a stable order.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use agent_protocol::{CallFacts, ResultStatus, ToolCall, ToolResult, ToolSpec};
 use serde_json::Value;
@@ -13,10 +13,17 @@ const MAX_NAME_BYTES: usize = 64;
 /// A list of tools with distinct, valid names. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Toolset {
-    all_specs: Arc<[ToolSpec]>,
-    tools: Arc<[Arc<dyn Tool>]>,
-    /// Those of `all_specs` that the model is told of.
-    listed: Arc<[ToolSpec]>,
+    members: Arc<[Member]>,
+    /// The specs that the model is told of. They are copied only when asked for, since most sets
+    /// are a step on the way to a larger one.
+    listed: Arc<OnceLock<Arc<[ToolSpec]>>>,
+}
+
+#[derive(Clone)]
+struct Member {
+    spec: Arc<ToolSpec>,
+    tool: Arc<dyn Tool>,
+    is_listed: bool,
 }
 
 /// Why a tool cannot be offered.
@@ -52,22 +59,26 @@ impl Toolset {
         {
             return Err(ToolsetError::NotAnObject(spec.name));
         }
-        let (specs, tool): (Arc<[ToolSpec]>, Arc<dyn Tool>) = ([spec].into(), Arc::new(tool));
-        self.extend(&Self { listed: specs.clone(), all_specs: specs, tools: [tool].into() })
+        self.extend(&Self::of([Member {
+            spec: spec.into(),
+            tool: Arc::new(tool),
+            is_listed: true,
+        }]))
+    }
+
+    fn of(members: impl IntoIterator<Item = Member>) -> Self {
+        Self { members: members.into_iter().collect(), listed: Arc::default() }
     }
 
     /// Adds all of `other` at the end, or none of it.
     pub fn extend(&mut self, other: &Self) -> Result<(), ToolsetError> {
-        if let Some(twice) = other.all_specs.iter().find(|spec| self.position(&spec.name).is_some())
-        {
-            return Err(ToolsetError::Duplicate(twice.name.clone()));
+        if let Some(twice) = other.names().find(|name| self.named(name).is_some()) {
+            return Err(ToolsetError::Duplicate(twice.into()));
         }
-        if self.tools.is_empty() {
+        if self.members.is_empty() {
             *self = other.clone();
-        } else if !other.tools.is_empty() {
-            self.all_specs = self.all_specs.iter().chain(&*other.all_specs).cloned().collect();
-            self.listed = self.listed.iter().chain(&*other.listed).cloned().collect();
-            self.tools = self.tools.iter().chain(&*other.tools).cloned().collect();
+        } else if !other.members.is_empty() {
+            *self = Self::of(self.members.iter().chain(&*other.members).cloned());
         }
         Ok(())
     }
@@ -75,10 +86,7 @@ impl Toolset {
     /// The tools that `keep` accepts.
     #[must_use]
     pub fn filter(&self, keep: impl Fn(&ToolSpec) -> bool) -> Self {
-        let pairs = self.all_specs.iter().cloned().zip(self.tools.iter().cloned());
-        let (specs, tools): (Vec<_>, Vec<_>) = pairs.filter(|(spec, _)| keep(spec)).unzip();
-        let listed = self.listed.iter().filter(|spec| keep(spec)).cloned().collect();
-        Self { all_specs: specs.into(), tools: tools.into(), listed }
+        Self::of(self.members.iter().filter(|it| keep(&it.spec)).cloned())
     }
 
     /// These tools, left out of [`Self::specs`]. They cost no tokens, and still run if a model
@@ -86,18 +94,20 @@ impl Toolset {
     #[must_use]
     #[doc(hidden)]
     pub fn unlisted(self) -> Self {
-        Self { listed: Arc::default(), ..self }
+        Self::of(self.members.iter().map(|it| Member { is_listed: false, ..it.clone() }))
     }
 
     /// What the model is told of each tool.
     pub fn specs(&self) -> &Arc<[ToolSpec]> {
-        &self.listed
+        let listed = self.members.iter().filter(|it| it.is_listed);
+        self.listed.get_or_init(|| listed.map(|it| ToolSpec::clone(&it.spec)).collect())
     }
 
     /// Finds the tool for `call`, and fits the arguments to its schema: values lose needless
     /// quotes, and another agent's names become the tool's own. If there is no such tool, or the
     /// call is malformed or has an argument that the tool would ignore, the error is the result
-    /// that tells the model so.
+    /// that tells the model so. A call that only reads can do no harm without such an argument,
+    /// so it runs, and its result says what was ignored.
     pub fn prepare(&self, call: &ToolCall) -> Result<PreparedCall, ToolResult> {
         self.prepare_repaired(&self.repair(call))
     }
@@ -109,14 +119,18 @@ impl Toolset {
             return on_demand.repair(&call);
         }
         let mut call = call.clone();
-        let Some(spec) = self.meant_by(&call.name).map(|at| &self.all_specs[at]) else {
-            return call;
-        };
+        let Some(Member { spec, tool, .. }) = self.meant_by(&call.name) else { return call };
         call.name.clone_from(&spec.name);
         match repair::arguments(spec, &call.arguments) {
             Ok(arguments) if arguments == *call.arguments => {}
             Ok(arguments) => call = ToolCall::new(call.id, call.name, arguments),
             Err(why) => call.malformed = Some(why),
+        }
+        if call.malformed.is_none()
+            && let Some(unknown) = repair::unknown_arguments(spec, &call.arguments)
+            && !PreparedCall::new(call.clone(), tool.clone()).effects().is_read_only()
+        {
+            call.malformed = Some(unknown.refusal());
         }
         call
     }
@@ -131,13 +145,16 @@ impl Toolset {
         }
         let refuse =
             |text: String| ToolResult::from_text(call.id.clone(), ResultStatus::Error, text);
-        let at = self.position(&call.name).ok_or_else(|| refuse(self.no_such_tool(&call.name)))?;
+        let member = self.named(&call.name).ok_or_else(|| refuse(self.no_such_tool(&call.name)))?;
         if let Some(why) = &call.malformed {
             return Err(refuse(format!(
                 "Invalid arguments: {why}. Call again with one JSON object."
             )));
         }
-        Ok(PreparedCall::new(call.clone(), self.tools[at].clone()))
+        let prepared = PreparedCall::new(call.clone(), member.tool.clone());
+        let ignored = repair::unknown_arguments(&member.spec, &call.arguments)
+            .filter(|_| prepared.effects().is_read_only());
+        Ok(prepared.with_note(ignored.map(|unknown| unknown.note())))
     }
 
     /// The facts of `call`: its tool's, or what the arguments tell if it cannot be prepared.
@@ -151,22 +168,22 @@ impl Toolset {
     /// Whether the tool of this name is meant to be called again and again.
     #[doc(hidden)]
     pub fn is_polled(&self, name: &str) -> bool {
-        self.meant_by(name).is_some_and(|at| self.tools[at].timing().polled)
+        self.meant_by(name).is_some_and(|it| it.tool.timing().polled)
     }
 
     /// The [on-demand tools](Tool::on_demand_tools) that can be called through these.
     #[doc(hidden)]
     pub fn on_demand(&self) -> Self {
-        self.tools.iter().find_map(|tool| tool.on_demand_tools()).unwrap_or_default()
+        self.members.iter().find_map(|it| it.tool.on_demand_tools()).unwrap_or_default()
     }
 
     /// The [on-demand tools](Tool::on_demand_tools) that `call` is for, and the call as they take it.
     fn route_to_on_demand(&self, call: &ToolCall) -> Option<(Self, ToolCall)> {
-        let (on_demand, call) = match self.position(&call.name) {
+        let (on_demand, call) = match self.named(&call.name) {
             // Models also call such a tool by its own name.
             None => (self.on_demand(), call.clone()),
-            Some(at) => {
-                let on_demand = self.tools[at].on_demand_tools()?;
+            Some(member) => {
+                let on_demand = member.tool.on_demand_tools()?;
                 let (id, name) = (call.id.clone(), call.arguments["name"].as_str()?);
                 let call = match &call.arguments["arguments"] {
                     Value::String(json) => ToolCall::parse(id, name, json),
@@ -176,25 +193,29 @@ impl Toolset {
                 (on_demand, call)
             }
         };
-        on_demand.position(&call.name).map(|_| (on_demand, call))
+        on_demand.named(&call.name).is_some().then_some((on_demand, call))
     }
 
     /// Whether a call of the tool of this name may be made again after a crash.
     #[doc(hidden)]
     pub fn is_idempotent(&self, name: &str) -> bool {
-        self.meant_by(name).is_some_and(|at| self.tools[at].timing().idempotent)
+        self.meant_by(name).is_some_and(|it| it.tool.timing().idempotent)
     }
 
-    fn meant_by(&self, name: &str) -> Option<usize> {
-        self.position(name).or_else(|| repair::names::tool(name, &self.all_specs))
+    fn meant_by(&self, name: &str) -> Option<&Member> {
+        self.named(name).or_else(|| self.named(repair::names::tool(name, self.names())?))
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        self.all_specs.iter().position(|spec| spec.name == name)
+    fn named(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|it| it.spec.name == name)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().map(|it| it.spec.name.as_str())
     }
 
     fn no_such_tool(&self, name: &str) -> String {
-        let names: Vec<&str> = self.listed.iter().map(|spec| spec.name.as_str()).collect();
+        let names: Vec<&str> = self.specs().iter().map(|spec| spec.name.as_str()).collect();
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };
         format!("There is no tool named `{}`. The tools are: {names}.", crate::cap_text(name, 200))
     }
@@ -202,6 +223,6 @@ impl Toolset {
 
 impl fmt::Debug for Toolset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.all_specs.iter().map(|spec| &spec.name)).finish()
+        f.debug_list().entries(self.names()).finish()
     }
 }

@@ -151,3 +151,29 @@ async fn with_a_sandbox_auto_reads_a_dependency_unasked_but_not_the_agents_own_f
     coder.set_mode(Mode::Auto);
     assert_eq!([read(source).await, read(own).await], [in_auto, ResultStatus::Denied]);
 }
+
+#[tokio::test]
+async fn without_the_shell_auto_keeps_the_file_tools_in_the_workspace() {
+    let place = Place::new(true);
+    place.put("../home/notes", "text\n");
+    place.put("../home/.config/agent/config.toml", "tools = ['read']");
+    let coder = place.builder().mode(Mode::Auto).start().await.unwrap();
+    let result = call(&coder, "read", json!({ "path": "../home/notes" })).await;
+    assert_eq!(result.status, ResultStatus::Denied);
+}
+
+#[tokio::test]
+async fn an_unknown_argument_stops_a_write_and_is_named_after_a_read() {
+    let place = Place::new(false);
+    place.put("a.txt", "old\n");
+    let coder = place.builder().mode(Mode::Edits).start().await.unwrap();
+    let read = call(&coder, "read", json!({ "path": "a.txt", "encoding": "utf-8" })).await;
+    assert_eq!(read.status, ResultStatus::Ok);
+    assert!(read.text().contains("old") && read.text().contains("`encoding`, so it was ignored"));
+
+    let misspelt = call(&coder, "read", json!({ "path": "a.txt", "ofset": 2 })).await;
+    assert!(misspelt.text().contains("did you mean `offset`?), so nothing was done"));
+    let write = json!({ "path": "a.txt", "content": "new", "append": true });
+    assert!(call(&coder, "write", write).await.text().contains("`append`, so nothing was done"));
+    assert_eq!(place.read("a.txt").unwrap(), "old\n");
+}

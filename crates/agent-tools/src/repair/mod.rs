@@ -5,12 +5,14 @@
 
 pub(crate) mod names;
 mod shape;
+mod unknown;
 
 use agent_protocol::{ToolSpec, parse_model_json};
 use serde_json::{Map, Value};
 
 use self::shape::Shape;
-use crate::cap_text;
+use self::unknown::Unknown;
+pub(crate) use self::unknown::unknown_arguments;
 
 /// How many layers of quotes are taken off one value.
 const MAX_QUOTINGS: usize = 3;
@@ -19,7 +21,8 @@ const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
 /// Deeper values are left as they are. Only a recursive schema reaches so far.
 const MAX_DEPTH: usize = 64;
 
-/// `arguments` as the tool's schema spells them. The error is for the model.
+/// `arguments` as the tool's schema spells them. The error is for the model. An argument that is
+/// like none of the tool's stays, for the caller to decide on: see [`unknown_arguments`].
 pub(crate) fn arguments(tool: &ToolSpec, arguments: &Value) -> Result<Value, String> {
     Repair { tool, depth: 0 }.value(arguments.clone(), &tool.parameters)
 }
@@ -101,7 +104,11 @@ impl<'a> Repair<'a> {
         if names::is_harmless(&self.tool.name, &given) {
             return Ok((schema["additionalProperties"] != false).then_some((given, value)));
         }
-        Err(unknown_argument(&given, known))
+        let is_ignored_by_tool = self.depth == 1 && schema["additionalProperties"] != false;
+        if is_ignored_by_tool && names::closest(&given, known).is_none() {
+            return Ok(Some((given, value)));
+        }
+        Err(Unknown { given: vec![&given], known }.refusal())
     }
 
     /// Whether `value` is a null that the schema does not take, for a field that may be left out.
@@ -132,15 +139,4 @@ fn reinterpret(value: &Value) -> Option<Value> {
         }
         _ => None,
     }
-}
-
-fn unknown_argument(given: &str, known: &Map<String, Value>) -> String {
-    let given = cap_text(given, 200);
-    let guess = names::closest(&given, known).map(|name| format!(" (did you mean `{name}`?)"));
-    let names: Vec<&str> = known.keys().map(String::as_str).collect();
-    let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-    format!(
-        "there is no argument `{given}`{}, so nothing was done. The arguments are: {names}",
-        guess.unwrap_or_default()
-    )
 }

@@ -1,6 +1,5 @@
 //! The names that other agents give to tools and arguments. Models use those they were trained on.
 
-use agent_protocol::ToolSpec;
 use serde_json::{Map, Value};
 
 /// A name, and the others that mean the same. Case and separators do not count in either table.
@@ -47,12 +46,11 @@ const REMARKS: [&str; 7] =
 const REDUNDANT: [(&str, &str); 3] =
     [("grep", "-n"), ("fetch", "prompt"), ("task", "subagent_type")];
 
-/// The position of the one tool that `given` can mean.
-pub(crate) fn tool(given: &str, tools: &[ToolSpec]) -> Option<usize> {
+/// The one of `tools` that `given` can mean.
+pub(crate) fn tool<'a>(given: &str, tools: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     // Chat templates put tools in a namespace, which some servers leave on the name.
     let given = given.trim().trim_start_matches("functions.");
-    let name = meant(given, tools.iter().map(|tool| tool.name.as_str()), TOOLS)?;
-    tools.iter().position(|tool| tool.name == name)
+    meant(given, tools, TOOLS)
 }
 
 /// The one known argument that `given` can mean, with `value` in that argument's terms.
