@@ -125,7 +125,7 @@ impl Assembly {
         let (skills, definitions) = (self.skills(), self.definitions());
 
         let shell = self.shell();
-        let (permissions, hooks) = self.permissions_and_hooks(&shell, &skills);
+        let (permissions, hooks) = self.permissions_and_hooks(&shell, &skills, &choice);
         let (saved, person) = (self.saved.as_ref(), self.recipe.person.clone());
         let shell = shell.with_namespaces(sandbox::Rules::new(&permissions, config, saved, person));
         let policy = permissions.policy().clone();
@@ -289,14 +289,16 @@ impl Assembly {
         &self,
         shell: &Shell,
         skills: &Skills,
+        choice: &ToolChoice,
     ) -> (Permissions, Option<CommandHooks>) {
         let (config, shell, person) =
             (self.config.clone(), shell.clone(), self.recipe.person.clone());
         let policy = self.policy(&shell, skills);
         let (told, hidden) = (policy.clone(), sandbox::hidden(&config, self.saved.as_ref()));
+        let has_commands = choice.offers("bash");
         let sandbox_follows = move |mode| {
             shell.set_sandboxed(mode == Mode::Auto);
-            if mode == Mode::Auto && Shell::check_sandbox().is_ok() {
+            if mode == Mode::Auto && has_commands && Shell::check_sandbox().is_ok() {
                 told.assume_sandbox(hidden.clone());
             }
             if mode == Mode::Auto

@@ -24,8 +24,14 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// What commands reach without a question. There is no such thing if a rule guards them all.
     pub(crate) fn sandbox_in_force(&self) -> Option<&SandboxReach> {
-        self.sandbox.as_ref().filter(|_| self.mode == Mode::Auto)
+        let guards_all = |rules: &RuleList| {
+            rules.for_tool("bash").is_some()
+                || rules.commands().any(|(rule, _)| rule.pattern == "*")
+        };
+        let is_guarded = || self.ask.iter().chain([&self.deny]).any(guards_all);
+        self.sandbox.as_ref().filter(|_| self.mode == Mode::Auto && !is_guarded())
     }
 
     pub(crate) fn denies_reading(&self, path: &Path) -> Option<&Rule> {

@@ -161,3 +161,13 @@ fn in_auto_a_tool_reaches_what_a_sandboxed_command_does_and_no_more() {
     reads(&project, &policy, Ask, &open);
     writes(&project, &policy, Ask, &["/tmp/try.py"]);
 }
+
+#[test]
+fn in_auto_a_tool_stays_in_the_workspace_if_all_commands_are_denied() {
+    let project = Project::new();
+    for (rule, expected) in [("bash", Ask), ("bash(*)", Ask), ("bash(git push *)", Allow)] {
+        let policy = project.policy(Mode::Auto, &[], &[rule]);
+        policy.assume_sandbox(Vec::new());
+        reads(&project, &policy, expected, &["/usr/include/stdio.h"]);
+    }
+}
