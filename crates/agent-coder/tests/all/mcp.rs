@@ -59,12 +59,12 @@ async fn many_tools_are_used_on_demand_under_their_own_rules() {
     let place = Place::new(false);
     let builder = builder(&place, "pong").deny("mcp__own__t2".parse().unwrap());
     let coder = started(&place, 300, builder).await;
-    let found = call(&coder, "find_tools", json!({ "query": "topic299x" })).await.text();
+    let found = call(&coder, "find_mcp_tools", json!({ "query": "topic299x" })).await.text();
     assert!(found.starts_with("mcp__own__t299: topic299x"), "{found}");
     let tools = coder.session().history().tools().to_vec();
     assert!(tools.len() < 20 && told(&coder).contains("`own` has 300 tools"));
 
-    let through = |name| call(&coder, "call_tool", json!({ "name": name, "arguments": "{}" }));
+    let through = |name| call(&coder, "call_mcp_tool", json!({ "name": name, "arguments": "{}" }));
     assert_eq!(through("mcp__own__t299").await.text(), "pong");
     assert_eq!(through("mcp__own__t2").await.status, ResultStatus::Denied);
     assert_eq!(through("bash").await.status, ResultStatus::Error);
@@ -79,7 +79,7 @@ async fn a_named_sub_agent_cannot_reach_a_tool_that_it_lacks_on_demand() {
     place.put(".agents/agents/a.md", "---\ndisallowedTools: mcp__own\n---\nLook.");
     let model = Scripted::new([
         Step::call("task", json!({ "prompt": "job", "agent": "a" })),
-        Step::call("call_tool", json!({ "name": "mcp__own__t1" })),
+        Step::call("call_mcp_tool", json!({ "name": "mcp__own__t1" })),
         Step::say("Done."),
         Step::say("Done."),
     ]);

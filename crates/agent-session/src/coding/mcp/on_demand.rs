@@ -21,8 +21,8 @@ const MAX_LISTED_BYTES: usize = 2000;
 const MAX_FOUND_TOOLS: usize = 8;
 const MAX_FOUND_BYTES: usize = 40_000;
 
-const FIND: &str = "find_tools";
-const CALL: &str = "call_tool";
+const FIND: &str = "find_mcp_tools";
+const CALL: &str = "call_mcp_tool";
 
 /// Gives the servers' tools as they are now.
 pub(super) type Current = Arc<dyn Fn() -> Toolset + Send + Sync>;

@@ -55,7 +55,7 @@ async fn a_late_server_joins_the_turn_that_is_under_way_and_the_tools_stay_the_s
     session.run_turn_with("go", RunOptions::new().tool(wait)).unwrap().await;
     let [before, after] = &model.requests()[..] else { panic!() };
     assert_eq!(tool_names(before), tool_names(after));
-    assert_has(&after.messages().last().unwrap().text(), "`call_tool`: mcp__own__ping");
+    assert_has(&after.messages().last().unwrap().text(), "`call_mcp_tool`: mcp__own__ping");
 }
 
 #[tokio::test]
@@ -71,7 +71,7 @@ async fn a_late_server_is_named_and_joins_a_later_turn_as_a_rebase() {
     std::fs::write(folder.path().join("go"), "").unwrap();
     servers.wait().await;
     say(&session, "three").await;
-    assert_eq!(tool_names(&model.requests()[1]), ["find_tools", "call_tool"]);
+    assert_eq!(tool_names(&model.requests()[1]), ["find_mcp_tools", "call_mcp_tool"]);
     assert_eq!(tool_names(&model.requests()[2]), ["mcp__own__ping"]);
     assert_has(&format!("{:?}", session.log()), "the tools changed");
 }
@@ -79,7 +79,9 @@ async fn a_late_server_is_named_and_joins_a_later_turn_as_a_rebase() {
 #[tokio::test]
 async fn tools_that_are_announced_during_a_turn_are_offered_in_it() {
     let few = ["mcp__own__new0", "mcp__own__ping"];
-    for (count, offered) in [(1, &few[..]), (100, &["mcp__own__ping", "find_tools", "call_tool"])] {
+    for (count, offered) in
+        [(1, &few[..]), (100, &["mcp__own__ping", "find_mcp_tools", "call_mcp_tool"])]
+    {
         let folder = TempDir::new().unwrap();
         let more = (0..count).map(|n| format!(r#"{{"name":"new{n}","inputSchema":{{}}}},"#));
         std::fs::write(folder.path().join("more"), more.collect::<String>()).unwrap();
