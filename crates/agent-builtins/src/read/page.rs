@@ -53,7 +53,8 @@ pub(super) fn page(
         }
         let is_cut = line.pop_if(|last| *last == b'\n').is_none() && line.len() > line_limit;
         // Only a cut can make the line invalid, and then only its last character.
-        let valid = line.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let start = || line.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let valid = str::from_utf8(&line).unwrap_or_else(|_| start());
         _ = writeln!(page, "{number}\t{valid}");
         number += 1;
         if is_cut && !skip_rest_of_line(&mut text, &mut page)? {

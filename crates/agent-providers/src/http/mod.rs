@@ -44,8 +44,9 @@ mod vendors;
 mod wait;
 mod workaround;
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use agent_protocol::{Model, Provider, ReplyStream, Request};
 use parking_lot::Mutex;
@@ -176,8 +177,7 @@ pub fn from_env() -> Result<HttpProvider, SetupError> {
 /// Every variable that a built-in preset reads a key from, so that child processes can be started
 /// without them.
 pub fn key_variables() -> Vec<String> {
-    let mut names: Vec<_> = Preset::builtin().into_iter().flat_map(|p| p.key_variables).collect();
-    names.sort();
-    names.dedup();
-    names
+    static NAMES: LazyLock<BTreeSet<String>> =
+        LazyLock::new(|| Preset::builtin().into_iter().flat_map(|it| it.key_variables).collect());
+    NAMES.iter().cloned().collect()
 }

@@ -4,7 +4,7 @@
 //! so this is right after a resume, a rewind or a compaction too.
 
 use std::collections::HashSet;
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use agent_loop::{Caller, Entry, Hook, HookError, Message, Role, Source, Turn};
@@ -34,7 +34,7 @@ impl FolderRules {
     }
 
     /// The paths in the project that the latest calls and prompts name.
-    fn touched(&self, turn: &Turn) -> Vec<PathBuf> {
+    fn touched(&self, turn: &Turn, root: &Path) -> Vec<PathBuf> {
         let messages = turn.history().messages();
         let latest = messages.iter().rposition(|it| it.role() == Role::Assistant).unwrap_or(0);
         let (mut paths, mut words) = (Vec::new(), Vec::new());
@@ -58,7 +58,6 @@ impl FolderRules {
         }
         let named = words.iter().filter(|word| !word.is_empty()).take(MAX_WORDS);
         paths.extend(named.map(|word| self.sources.folder.join(word)).filter(|path| path.exists()));
-        let root = self.sources.root();
         paths.into_iter().map(without_dots).filter(|path| path.starts_with(root)).collect()
     }
 }
@@ -76,8 +75,9 @@ fn without_dots(path: PathBuf) -> PathBuf {
 #[async_trait]
 impl Hook for FolderRules {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
-        let touched = self.touched(turn);
-        if touched.is_empty() {
+        let root = self.sources.root();
+        let touched = self.touched(turn, root);
+        if touched.is_empty() || !self.sources.may_add_for(&touched, root) {
             return Ok(Vec::new());
         }
         let (rules, history) = (self.sources.gather(touched).await, turn.history());

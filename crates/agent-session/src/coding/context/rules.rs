@@ -1,6 +1,6 @@
 //! The rules files: the user's own, then the project's from its root down, with what they import.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,11 @@ use ignore::gitignore::GitignoreBuilder;
 use super::{imports, repository_root};
 use crate::coding::front_matter;
 use crate::coding::markdown_files::{self, is_markdown};
+
+/// The rules files that a folder may have, the weakest first.
+const SHARED_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
+const RULES_FOLDER: &str = ".claude/rules";
+const LOCAL_FILE: &str = "CLAUDE.local.md";
 
 const MAX_FILE_BYTES: usize = 32 * 1024;
 const MAX_TOTAL_BYTES: usize = 96 * 1024;
@@ -77,11 +82,7 @@ impl Sources {
         own.iter().for_each(|path| reader.add(path, root, Owner::User));
         let own_count = reader.rules.files.len();
 
-        let above = touched.iter().chain([&self.folder]).flat_map(|path| path.ancestors());
-        let mut folders: Vec<&Path> = above.filter(|folder| folder.starts_with(root)).collect();
-        folders.sort();
-        folders.dedup();
-        for folder in folders.into_iter().rev() {
+        for folder in self.folders_of(touched, root).into_iter().rev() {
             for path in files_of(folder, &mut reader.rules.warnings).iter().rev() {
                 let count = reader.rules.files.len();
                 reader.add(path, folder, Owner::Project);
@@ -92,14 +93,44 @@ impl Sources {
         reader.rules.files[own_count..].reverse();
         reader.rules
     }
+
+    /// Whether there is any file that could add rules for `touched`. In most rounds there is none,
+    /// and finding that out here costs far less than handing the work to a thread.
+    pub(super) fn may_add_for(&self, touched: &[PathBuf], root: &Path) -> bool {
+        let has = |folder: &Path, name: &str| !is_missing(&folder.join(name));
+        self.claude_folder.iter().any(|claude| has(claude, "rules"))
+            || self.folders_of(touched, root).into_iter().any(|folder| {
+                let is_new = !self.folder.starts_with(folder);
+                has(folder, RULES_FOLDER)
+                    || is_new && SHARED_FILES.iter().chain([&LOCAL_FILE]).any(|it| has(folder, it))
+            })
+    }
+
+    /// The folders from `root` down to the working folder and to each of `touched`, in order.
+    fn folders_of<'a>(&'a self, touched: &'a [PathBuf], root: &Path) -> Vec<&'a Path> {
+        let nearest =
+            touched.iter().filter_map(|it| if it.is_dir() { Some(&**it) } else { it.parent() });
+        let above = nearest.chain([&*self.folder]).flat_map(Path::ancestors);
+        let mut folders: Vec<&Path> = above.filter(|folder| folder.starts_with(root)).collect();
+        folders.sort();
+        folders.dedup();
+        folders
+    }
 }
 
-/// The rules files that a folder may have, the weakest first.
+fn is_missing(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| means_missing(&error))
+}
+
+fn means_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+/// Where the rules files of `folder` would be, the weakest first.
 fn files_of(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
-    let mut files =
-        ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"].map(|it| folder.join(it)).to_vec();
-    files.extend(markdown_files::under(&folder.join(".claude/rules"), warnings));
-    files.push(folder.join("CLAUDE.local.md"));
+    let mut files = SHARED_FILES.map(|it| folder.join(it)).to_vec();
+    files.extend(markdown_files::under(&folder.join(RULES_FOLDER), warnings));
+    files.push(folder.join(LOCAL_FILE));
     files
 }
 
@@ -115,8 +146,8 @@ impl Reader<'_> {
     /// Adds a rules file of `folder`, if it is due.
     fn add(&mut self, path: &Path, folder: &Path, owner: Owner) {
         let holds_from_start = self.sources.folder.starts_with(folder);
-        let may_have_paths = path.ancestors().any(|above| above.ends_with(".claude/rules"));
-        if holds_from_start && !may_have_paths && !self.touched.is_empty() {
+        let may_have_paths = path.ancestors().any(|above| above.ends_with(RULES_FOLDER));
+        if holds_from_start && !may_have_paths && !self.touched.is_empty() || is_missing(path) {
             return;
         }
         if owner == Owner::Project
@@ -234,9 +265,7 @@ fn read_one(path: &Path, limit: usize, warnings: &mut Vec<String>) -> Option<Str
             Some(format!("{}\n[The file is cut here. Read it for the rest.]", file.text))
         }
         Ok(file) => Some(file.text.trim().to_owned()).filter(|text| !text.is_empty()),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            None
-        }
+        Err(error) if means_missing(&error) => None,
         Err(error) => {
             warnings.push(format!("{} was skipped: {error}", path.display()));
             None
