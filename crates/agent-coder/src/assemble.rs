@@ -81,7 +81,7 @@ pub(crate) async fn check_set_up(recipe: CoderBuilder) -> Result<Vec<Warning>, C
     mcp.wait_for_starts().await;
     warnings.warn_of_set_up(
         WarningKind::Mcp,
-        [mcp.missing_servers().await, mcp.missing_tools()].concat(),
+        [mcp.missing_servers().await, mcp.problems().await, mcp.missing_tools()].concat(),
     );
     mcp.servers.stop().await;
     Ok(warnings.latest())
@@ -420,6 +420,9 @@ impl Assembly {
         }
         // With `> log` or `2> log` these are files, which grow during a command but are not its work.
         checkpoints = checkpoints.excluding("/dev/stdout").excluding("/dev/stderr");
+        let warnings = self.warnings.clone();
+        checkpoints = checkpoints
+            .with_failure_listener(move |why| warnings.list(WarningKind::Checkpoint, why));
         session.checkpoints(
             checkpoints.watching_jobs(shell).with_environment(self.config.child_environment()),
         )
@@ -446,8 +449,15 @@ impl Assembly {
             return Ok(None);
         }
         let is_demo = matches!(self.recipe.model, ModelChoice::Demo);
+        let earlier = session.history().model().map(|model| model.provider.clone());
         let switch = ModelSwitch::start(&self.config, session, is_demo).await?;
-        switch.warning().into_iter().for_each(|warning| self.recipe.person.warn(warning));
+        match switch.warning() {
+            Some(warning) if earlier.as_ref() != Some(&session.provider().model().id.provider) => {
+                self.warnings.warn(WarningKind::Model, warning);
+            }
+            Some(note) => self.recipe.person.warn(note),
+            None => {}
+        }
         Ok(Some(switch))
     }
 }

@@ -146,6 +146,12 @@ impl Coder {
             Some(processes) => processes.close().await?,
             None => self.session.close().await?,
         }
+        self.check_strictly()
+    }
+
+    /// Fails if the coder is [strict](CoderBuilder::strict) and has had a warning at any time.
+    #[doc(hidden)]
+    pub fn check_strictly(&self) -> Result<(), CoderError> {
         let lost = self.warnings.first_ever().filter(|_| self.is_strict);
         lost.map_or(Ok(()), |warning| Err(CoderError::Strict(warning)))
     }

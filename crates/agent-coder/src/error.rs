@@ -4,9 +4,10 @@ use std::io;
 use std::path::PathBuf;
 
 use agent_config::ConfigError;
-use agent_loop::ToolsetError;
+use agent_loop::{RunError, ToolsetError};
 use agent_session::SessionError;
 use agent_session::store::{SessionId, StoreError};
+use serde_json::{Value, json};
 
 use crate::Warning;
 
@@ -88,5 +89,38 @@ impl From<StoreError> for CoderError {
 impl From<ToolsetError> for CoderError {
     fn from(error: ToolsetError) -> Self {
         Self::Session(error.into())
+    }
+}
+
+/// A turn's error as a script gets it: with `retryable`, and the kind `strict` if that is the cause.
+#[doc(hidden)]
+pub fn error_as_json(error: &RunError) -> Value {
+    let mut fields = json!(error);
+    fields["retryable"] = error.is_retryable().into();
+    if let RunError::Hook(cause) = error {
+        if let Some(CoderError::Strict(_)) = cause.downcast_ref() {
+            fields["kind"] = "strict".into();
+        }
+        // Of two runs that start a session under one id, the loser learns it only as it saves.
+        if let Some(StoreError::Conflict(_) | StoreError::Locked(_)) = cause.downcast_ref() {
+            fields["retryable"] = true.into();
+        }
+    }
+    fields
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn a_lost_race_for_a_session_id_is_retryable_and_a_full_disk_is_not() {
+        let is_retryable = |cause: StoreError| {
+            error_as_json(&RunError::Hook(Arc::new(cause)))["retryable"] == true
+        };
+        assert!(is_retryable(StoreError::Conflict("build-1".parse().unwrap())));
+        assert!(!is_retryable(StoreError::Failed("no space left".into())));
     }
 }

@@ -73,6 +73,8 @@ pub use coder::Coder;
 pub use ending::Ending;
 pub use error::CoderError;
 #[doc(hidden)]
+pub use error::error_as_json;
+#[doc(hidden)]
 pub use hunk::Hunk;
 pub use line::{Line, Origin, SlashCommand, TextKind};
 #[doc(hidden)]

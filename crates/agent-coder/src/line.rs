@@ -9,7 +9,7 @@ use agent_session::commands::{Action, CommandError, Commands, Ui, Unattended};
 
 use crate::person::Asking;
 use crate::unsaved::reload_all;
-use crate::{Coder, Person, Prompt, UserCommand};
+use crate::{Coder, Ending, Person, Prompt, UserCommand, WarningKind};
 
 /// Who wrote a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,19 @@ impl Coder {
                 Line::Prompt(Prompt { input: line.into(), notes: Vec::new() })
             }
         })
+    }
+
+    /// Lists a script's failed slash command among the next turn's [warnings](Self::warnings), and
+    /// returns what it makes of the script. Only a failed undo fails that, since the files are then
+    /// not what the script takes them to be.
+    #[doc(hidden)]
+    pub fn list_failed_command(&self, line: &str, error: &CommandError) -> Ending {
+        let word = line.split_whitespace().next().unwrap_or_default();
+        self.warnings.list(WarningKind::Command, &format!("`{word}` failed: {error}"));
+        match self.commands.for_line(line) {
+            Some(it) if ["undo", "redo", "rewind"].contains(&it.name()) => Ending::Failed,
+            _ => Ending::Completed,
+        }
     }
 
     pub(crate) fn slash_command(&self, line: &str, origin: Origin) -> SlashCommand {

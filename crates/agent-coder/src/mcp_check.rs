@@ -30,6 +30,15 @@ impl McpCheck {
         lines.collect()
     }
 
+    /// A line for each thing that a running server offers and that cannot be used. With a `tools`
+    /// setting there are none, since only the tools that it names are missed.
+    pub(crate) async fn problems(&self) -> Vec<String> {
+        match self.choice.names {
+            Some(_) => Vec::new(),
+            None => self.servers.status().await.into_iter().flat_map(|it| it.problems).collect(),
+        }
+    }
+
     /// A line for each name in the `tools` setting that no server has a tool for.
     pub(crate) fn missing_tools(&self) -> Vec<String> {
         let line = |name| format!("the tool `{name}` was asked for, and no MCP server offers it");

@@ -18,7 +18,8 @@ impl Coder {
             if name.starts_with("mcp__") || self.prompt_commands.iter().any(|it| it == name) {
                 return Line::Slash(self.slash_command(words, origin).followed_by(piped));
             }
-            if !std::path::Path::new(first).exists() {
+            // A prompt may also begin with `/tmp`, or with the `/*` of a comment.
+            if name.starts_with(char::is_alphanumeric) && !std::path::Path::new(first).exists() {
                 self.warn_of_input(&format!(
                     "`{first}` is no skill or command file, so it is sent to the model as text"
                 ));

@@ -29,7 +29,7 @@ impl CheckSetUp {
         if self.mcp.servers.is_empty() {
             return;
         }
-        for line in self.mcp.missing_servers().await {
+        for line in [self.mcp.missing_servers().await, self.mcp.problems().await].concat() {
             self.warnings.list(WarningKind::Mcp, &line);
         }
         let has_told = self.has_told_of_tools.swap(true, Ordering::Relaxed);

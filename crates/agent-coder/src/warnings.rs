@@ -32,10 +32,14 @@ pub enum WarningKind {
     Definition,
     /// A command hook is missing, failed or timed out.
     Hook,
-    /// An MCP server is not running, or lacks a tool that was asked for.
+    /// An MCP server is not running, or some of its tools are missing.
     Mcp,
     /// Something that was meant for the prompt is not in it.
     Input,
+    /// A slash command in a script failed, or does not exist.
+    Command,
+    /// A checkpoint failed, so an undo and the receipt may miss files.
+    Checkpoint,
     /// The session goes on with fewer guards than it had.
     Guards,
     /// A limit on tokens or cost cannot be enforced.
@@ -44,7 +48,7 @@ pub enum WarningKind {
     Sandbox,
     /// The session that was probably meant is damaged, and an earlier one goes on.
     Session,
-    /// A sub-agent runs on another model than its file names.
+    /// A sub-agent or a resumed session runs on another model than its own.
     Model,
 }
 

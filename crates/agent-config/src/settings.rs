@@ -97,7 +97,7 @@ impl Settings {
     /// is protected from the model as other settings are.
     pub fn add_mcp_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
+        #[serde(rename_all = "camelCase", expecting = "an object with `mcpServers`")]
         struct McpFile {
             mcp_servers: BTreeMap<String, ServerConfig>,
         }

@@ -56,8 +56,8 @@ impl Terminal {
     }
 
     /// Runs a turn or a slash command for each line. An error leaves it running, and at the end of
-    /// the lines it returns the status of the last turn. A slash command that has failed at any time
-    /// turns a success into a failure.
+    /// the lines it returns the status of the last turn. An `/undo`, `/redo` or `/rewind` that has
+    /// failed turns a success into a failure. A strict coder's warning ends it.
     pub async fn repl_on(&self, app: App, lines: impl Stream<Item = String>) -> Exit {
         LineMode::new(self, app).repl_on(lines.map(Ok)).await
     }

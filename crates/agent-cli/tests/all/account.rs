@@ -135,7 +135,7 @@ fn the_agents_own_output_is_no_change() {
 }
 
 #[test]
-fn a_failed_slash_command_changes_only_a_status_of_0() {
+fn a_failed_undo_changes_only_a_status_of_0() {
     let stage = Stage::new();
     stage.feed(&[], "go\n/rewind 9\n").ends(1, "no turn 9");
     stage.feed(&[], "go\n/rewind 9\nmore\n").ends(1, "no turn 9");

@@ -78,7 +78,7 @@ fn the_model_can_be_switched_mid_conversation() {
     let stage = Stage::new();
     let ran = stage
         .feed(&["-m", "one"], "pineapple\n/model\n/model groq\n/model two\n/status\nagain\n")
-        .ends(1, "GROQ_API_KEY");
+        .ends(0, "GROQ_API_KEY");
     assert!(stage.sent()["model"] == "two" && stage.was_sent("pineapple"));
     let shown = ran.out + &ran.err;
     for words in ["The model is openai/one", "model     two", "mode      ask"] {

@@ -9,6 +9,17 @@ use wiremock::ResponseTemplate;
 use crate::settings::MCP_SERVER;
 use crate::stage::{Ran, Stage, call};
 
+const SERVER_WITHOUT_A_LIST: &str = r#"
+while read -r line; do
+  id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+  case $line in
+    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}' ;;
+    *) reply='"error":{"code":1,"message":"no database"}' ;;
+  esac
+  [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$reply}"
+done
+"#;
+
 fn kinds(ran: &Ran) -> Vec<String> {
     let warnings = ran.result()["warnings"].as_array().unwrap().clone();
     warnings.iter().map(|it| it["kind"].as_str().unwrap().into()).collect()
@@ -21,21 +32,27 @@ fn hook(event: &str, command: &str) -> String {
 #[test]
 fn a_loss_that_is_known_at_the_start_fails_a_strict_run_before_any_request() {
     let missing = hook("Stop", "\"$CLAUDE_PROJECT_DIR\"/check.sh --all");
+    let interpreted = hook("SessionEnd", "bash check.py");
+    let no_list = "mcp_servers.s = { command = 'sh', args = ['no-list.sh'] }";
     let no_such_tool =
         "tools = ['mcp__s__three']\nmcp_servers.s = { command = 'sh', args = ['s.sh'] }";
     let cases = [
         ("work/.agents/config.toml", "max_turns = 3", "settings", "not trusted"),
         ("work/.agents/skills/a/SKILL.md", "---\nname: [\n", "definition", "SKILL.md"),
         ("agent/config.toml", &missing, "hook", "check.sh, which is not there"),
+        ("agent/config.toml", &interpreted, "hook", "check.py, which is not there"),
+        ("agent/config.toml", no_list, "mcp", "no database"),
         ("agent/config.toml", "mcp_servers.broken.command = 'false'", "mcp", "`broken`"),
         ("agent/config.toml", no_such_tool, "mcp", "mcp__s__three"),
     ];
     for (path, content, kind, words) in cases {
         let stage = Stage::new();
         stage.put("work/s.sh", MCP_SERVER);
+        stage.put("work/no-list.sh", SERVER_WITHOUT_A_LIST);
         stage.put(path, content);
         let strict = stage.run(&["--strict", "--output", "json", "go"]).ends(1, words);
         assert_eq!(kinds(&strict), [kind]);
+        assert_eq!(strict.result()["error"]["kind"], "strict");
         assert_eq!(strict.result()["error"]["retryable"], false);
         stage.run(&["doctor", "--strict"]).ends(1, words);
         assert!(stage.requests().is_empty() && !stage.path("agent/sessions").exists());
@@ -82,15 +99,53 @@ fn a_hook_that_does_not_finish_is_listed_and_ends_a_strict_run_there() {
 }
 
 #[test]
-fn a_turn_lists_its_own_losses_and_a_strict_script_fails_for_any() {
+fn a_turn_lists_its_own_losses_and_a_strict_script_ends_at_the_first() {
     let stage = Stage::new();
     stage.put("agent/config.toml", hook("Stop", "rm once 2>/dev/null && exit 1; true"));
-    for (flags, code) in [(&["--output", "json"][..], 0), (&["--output", "json", "--strict"], 1)] {
-        stage.put("work/once", "");
-        let ran = stage.feed(flags, "one\ntwo\n").ends(code, "failed");
-        assert!(ran.out.lines().next().unwrap().contains(r#""kind":"hook""#));
-        assert!(kinds(&ran).is_empty() && ran.result()["stop"] == "completed");
+    stage.put("work/once", "");
+    let ran = stage.feed(&["--output", "json"], "one\ntwo\n").ends(0, "failed");
+    assert!(ran.out.lines().next().unwrap().contains(r#""kind":"hook""#));
+    assert!(kinds(&ran).is_empty() && ran.result()["stop"] == "completed");
+
+    stage.put("work/once", "");
+    let ran = stage.feed(&["--output", "json", "--strict"], "one\ntwo\n").ends(1, "failed");
+    assert_eq!((kinds(&ran), stage.requests().len()), (vec!["hook".into()], 3));
+}
+
+#[test]
+fn a_failed_slash_command_is_listed_and_fails_only_a_strict_script() {
+    for (line, words) in [("/model groq", "GROQ_API_KEY"), ("/nonsense", "no command")] {
+        let (stage, script) = (Stage::new(), format!("{line}\none\ntwo\n"));
+        let strict = stage.feed(&["--strict", "--output", "json"], &script).ends(1, words);
+        assert_eq!((kinds(&strict), stage.requests().len()), (vec!["command".into()], 0));
+        let ran = stage.feed(&["--output", "json"], &format!("{line}\none\n")).ends(0, words);
+        assert_eq!(kinds(&ran), ["command"]);
+        stage.feed(&[], &format!("one\n{line}\n")).ends(0, words);
+        stage.feed(&["--strict"], &format!("one\n{line}\n")).ends(1, "a strict run needs");
     }
+}
+
+#[test]
+fn a_subfolders_rules_and_a_checkpoint_are_listed_when_the_work_comes_to_them() {
+    let write = call("write", &json!({ "path": "sub/made", "content": "" }));
+    for (path, content, kind) in [
+        ("work/sub/AGENTS.md", "@../../notes.md", "definition"),
+        ("agent/checkpoints", "a file where the folder should be", "checkpoint"),
+    ] {
+        for (flags, code) in [(&[][..], 0), (&["--strict"], 1)] {
+            let stage = Stage::new();
+            stage.put("notes.md", "outside");
+            stage.put(path, content);
+            stage.script([write.clone()]);
+            let flags = [flags, &["--permission-mode", "edits", "--output", "json", "go"]].concat();
+            assert_eq!(kinds(&stage.run(&flags).ends(code, "")), [kind]);
+        }
+    }
+}
+
+#[test]
+fn a_prompt_that_begins_with_a_comment_is_no_misspelt_command() {
+    Stage::new().run(&["--strict", "/* what is this for? */"]).ok();
 }
 
 #[test]

@@ -16,7 +16,9 @@ pub fn jsonl(log: &Log) -> String {
 pub fn from_jsonl(text: &str) -> Result<Log, StoreError> {
     let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
     let mut lines = numbered.filter(|(line, _)| !line.trim().is_empty());
-    let header = Header::from_line(lines.next().map_or("", |(line, _)| line))?;
+    let mut header = Header::from_line(lines.next().map_or("", |(line, _)| line))?;
+    // A list of sessions has one line for each.
+    header.title = header.title.replace(char::is_control, " ");
     let mut records = Vec::new();
     for (line, number) in lines {
         let fault = |why: &str| StoreError::Unreadable(format!("line {number}: {why}"));

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::pin::pin;
 use std::time::Duration;
 
-use agent_coder::{Action, Line, Origin, SlashCommand, UserCommand};
+use agent_coder::{Action, Ending, Line, Origin, SlashCommand, UserCommand};
 use agent_loop::{Busy, CancellationToken, Input, Run, StopReason, ToolContext};
 use futures_util::{Stream, StreamExt};
 use tokio::time::sleep;
@@ -34,7 +34,7 @@ pub(crate) struct LineMode {
     signals: Signals,
     origin: Origin,
     last_turn: Exit,
-    has_failed_command: bool,
+    has_failed_undo: bool,
 }
 
 /// Whether a REPL goes on after a line.
@@ -62,7 +62,7 @@ impl LineMode {
             signals: Signals::stopping(),
             origin: Origin::Script,
             last_turn: Exit::Completed,
-            has_failed_command: false,
+            has_failed_undo: false,
         }
     }
 
@@ -113,14 +113,24 @@ impl LineMode {
             if let Next::Leave(exit) = next {
                 return Ok(exit);
             }
+            if self.is_failed_strict_script() {
+                break;
+            }
         }
         Ok(self.script_status())
     }
 
-    /// After a failed command a script must not be told 0, but any other status says more than 1.
+    /// Its later lines would build on a turn that was not done.
+    fn is_failed_strict_script(&self) -> bool {
+        self.origin == Origin::Script
+            && self.last_turn != Exit::Completed
+            && self.app.coder.check_strictly().is_err()
+    }
+
+    /// After a failed undo a script must not be told 0, but any other status says more than 1.
     fn script_status(&self) -> Exit {
         match self.last_turn {
-            Exit::Completed if self.has_failed_command => Exit::Failed,
+            Exit::Completed if self.has_failed_undo => Exit::Failed,
             other => other,
         }
     }
@@ -177,7 +187,10 @@ impl LineMode {
             }
             Ok(_) => {}
             Err(error) => {
-                self.has_failed_command |= self.app.coder.commands().for_line(line).is_some();
+                if self.origin == Origin::Script {
+                    self.has_failed_undo |=
+                        self.app.coder.list_failed_command(line, &error) == Ending::Failed;
+                }
                 self.note(&format!("error: {error}"));
             }
         }

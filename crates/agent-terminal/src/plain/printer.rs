@@ -141,7 +141,7 @@ impl Printer {
                 result["unapproved"] = json!(coder.map(Coder::unapproved).unwrap_or_default());
                 result["warnings"] = json!(coder.map(Coder::warnings).unwrap_or_default());
                 if let Some(error) = outcome.error() {
-                    result["error"]["retryable"] = error.is_retryable().into();
+                    result["error"] = agent_coder::error_as_json(error);
                 }
                 if self.answers_are_json {
                     result["answer"] = outcome.answer().unwrap_or(Value::Null);

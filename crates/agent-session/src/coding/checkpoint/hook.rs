@@ -98,8 +98,9 @@ impl Checkpointer {
     /// A checkpoint that fails does not stop the turn, but the user hears of it.
     async fn warn(&self, turn: &Turn, error: &std::io::Error) {
         if !self.has_warned.swap(true, Ordering::Relaxed) {
-            turn.notify(format!("No checkpoint, so /undo will not restore all files: {error}"))
-                .await;
+            let text = format!("No checkpoint, so /undo will not restore all files: {error}");
+            self.tracker.checkpoints.failure_listener.iter().for_each(|listen| listen.0(&text));
+            turn.notify(text).await;
         }
     }
 }

@@ -89,7 +89,17 @@ pub struct Checkpoints {
     shell: Option<Shell>,
     git_variables: Arc<[(OsString, OsString)]>,
     progress: Arc<Progress>,
+    failure_listener: Option<FailureListener>,
     _temporary: Option<Arc<DeleteOnDrop>>,
+}
+
+#[derive(Clone)]
+struct FailureListener(Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for FailureListener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("FailureListener")
+    }
 }
 
 #[derive(Debug)]
@@ -114,6 +124,7 @@ impl Checkpoints {
             shell: None,
             git_variables: Arc::default(),
             progress: Arc::default(),
+            failure_listener: None,
             _temporary: None,
         }
     }
@@ -154,6 +165,13 @@ impl Checkpoints {
     #[doc(hidden)]
     pub fn watching_jobs(self, shell: &Shell) -> Self {
         Self { shell: Some(shell.clone()), ..self }
+    }
+
+    /// Sets who hears of the first checkpoint that fails in a turn, in the words that the user is told.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_failure_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { failure_listener: Some(FailureListener(Arc::new(listen))), ..self }
     }
 
     /// Sets where git and the user's settings for it are found. Of these variables only `PATH`,

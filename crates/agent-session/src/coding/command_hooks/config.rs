@@ -153,17 +153,25 @@ impl PartialEq for Matcher {
 }
 
 impl Script {
-    /// The file that it runs, if it is one simple command whose first word is plainly a path.
+    /// The file that it runs, if it is one simple command that plainly names one: `./check` or
+    /// `python3 check.py`.
     pub(super) fn file(&self, project: &Path) -> Option<PathBuf> {
+        const INTERPRETERS: [&str; 5] = ["sh", "bash", "python", "python3", "node"];
         if self.command.contains(['|', '&', ';', '\n']) {
             return None;
         }
-        let word = shlex::Shlex::new(&self.command).next()?;
+        let mut words = shlex::Shlex::new(&self.command);
+        let word = match words.next()? {
+            first if INTERPRETERS.contains(&first.as_str()) => words
+                .next()
+                .filter(|it| !it.starts_with('-') && Path::new(it).extension().is_some())?,
+            first => Some(first).filter(|it| it.contains('/'))?,
+        };
         let variables = ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/"];
         let in_project = variables.into_iter().find_map(|start| word.strip_prefix(start));
         let path = in_project.unwrap_or(&word);
         let is_plain = path.chars().all(|it| it.is_alphanumeric() || "/._- ".contains(it));
-        (is_plain && word.contains('/')).then(|| project.join(path).components().collect())
+        is_plain.then(|| project.join(path).components().collect())
     }
 }
 

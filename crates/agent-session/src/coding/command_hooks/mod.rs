@@ -135,8 +135,7 @@ impl CommandHooks {
         Self { failure_listener: Some(Arc::new(listen)), ..self }
     }
 
-    /// A line for each command that begins with the path of a file that is not there. It runs
-    /// nothing.
+    /// A line for each command whose script is not there. It runs nothing.
     #[doc(hidden)]
     pub fn missing_scripts(&self) -> Vec<String> {
         let line = |(event, script): (&str, &Script)| {

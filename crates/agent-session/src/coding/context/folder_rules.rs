@@ -11,6 +11,7 @@ use agent_loop::{Caller, Entry, Hook, HookError, Message, Role, Source, Turn};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+use super::WarningListener;
 use super::rules::Sources;
 use crate::compaction::STANDING_TOPIC;
 
@@ -25,6 +26,7 @@ pub(super) type Warned = Arc<Mutex<HashSet<String>>>;
 pub(super) struct FolderRules {
     pub(super) sources: Sources,
     pub(super) warned: Warned,
+    pub(super) listener: Option<Arc<WarningListener>>,
 }
 
 impl FolderRules {
@@ -97,8 +99,11 @@ impl Hook for FolderRules {
                 entries.push(Message::notice(own_topic, notice).into());
             }
         }
-        for warning in rules.warnings.into_iter().filter(|it| self.is_new(it)) {
-            turn.notify(warning).await;
+        for warning in rules.warnings {
+            self.listener.iter().for_each(|listen| listen(&warning));
+            if self.is_new(&warning) {
+                turn.notify(warning).await;
+            }
         }
         Ok(entries)
     }

@@ -123,8 +123,7 @@ impl Context {
             .collect()
     }
 
-    /// Sets who hears of each rules file that is skipped or cut, whenever those that hold from the
-    /// start are read.
+    /// Sets who hears of each rules file that is skipped or cut, whenever it is read.
     #[doc(hidden)]
     pub fn with_warning_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { warning_listener: Some(Arc::new(listen)), ..self }
@@ -166,7 +165,8 @@ impl Context {
             return options;
         }
         let (sources, warned) = (self.rules.clone(), self.warned.clone());
-        let folder_rules = RunOptions::new().hook(FolderRules { sources, warned });
+        let listener = self.warning_listener.clone();
+        let folder_rules = RunOptions::new().hook(FolderRules { sources, warned, listener });
         options.context(ChildOptions(folder_rules.clone())).and(folder_rules)
     }
 
