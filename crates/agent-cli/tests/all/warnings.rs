@@ -118,10 +118,10 @@ fn a_failed_slash_command_is_listed_and_fails_only_a_strict_script() {
         let (stage, script) = (Stage::new(), format!("{line}\none\ntwo\n"));
         let strict = stage.feed(&["--strict", "--output", "json"], &script).ends(1, words);
         assert_eq!((kinds(&strict), stage.requests().len()), (vec!["command".into()], 0));
-        let ran = stage.feed(&["--output", "json"], &format!("{line}\none\n")).ends(0, words);
+        let ran = stage.feed(&["--output", "json"], format!("{line}\none\n")).ends(0, words);
         assert_eq!(kinds(&ran), ["command"]);
-        stage.feed(&[], &format!("one\n{line}\n")).ends(0, words);
-        stage.feed(&["--strict"], &format!("one\n{line}\n")).ends(1, "a strict run needs");
+        stage.feed(&[], format!("one\n{line}\n")).ends(0, words);
+        stage.feed(&["--strict"], format!("one\n{line}\n")).ends(1, "a strict run needs");
     }
 }
 
