@@ -103,7 +103,8 @@ impl Coder {
     }
 
     /// The conversation: to steer or abort a turn, to watch all turns, and to read the history.
-    /// A saved one [holds only its latest records](agent_session::SessionBuilder::max_held_bytes).
+    /// A saved one [holds only its latest records](agent_session::SessionBuilder::max_held_bytes);
+    /// [`SavedSessions::read`](crate::SavedSessions::read) gives all.
     pub fn session(&self) -> &Session {
         &self.session
     }

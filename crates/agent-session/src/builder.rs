@@ -52,9 +52,9 @@ impl SessionBuilder {
     /// of JSON, it lets go of them and keeps what the next request needs. It also notes resume points
     /// in the log, from which it opens without reading the rest. The model is sent the same requests.
     ///
-    /// [`Session::log`] and [`Session::turns`] then give only what is still held. Use
-    /// [`Session::read_branch`], [`Session::read_turns`] or [`Self::read`] for all of it. Without a
-    /// store, this changes nothing.
+    /// [`Session::log`] and [`Session::turns`] then give only what is still held, and
+    /// [`Self::read`] gives all. Without a store, this changes nothing. A store of your own is still
+    /// read whole for a moment, to open the session or to look back in it.
     pub fn max_held_bytes(self, bytes: u64) -> Self {
         Self { max_held_bytes: Some(bytes), ..self }
     }

@@ -49,7 +49,9 @@ pub use coding::{Context, JobNotices, approval, checkpoint, command_hooks, skill
 #[cfg(feature = "coding")]
 #[doc(hidden)]
 pub use coding::{Receipts, definitions};
-pub use compaction::{ImageLimit, WindowUse, recall};
+#[doc(hidden)]
+pub use compaction::ImageLimit;
+pub use compaction::{WindowUse, recall};
 pub use error::SessionError;
 #[doc(hidden)]
 pub use notes::Notes;

@@ -174,6 +174,7 @@ impl Session {
 
     /// Gives `visit` each record of the current branch, oldest first. Those that the session no
     /// longer holds come from its store, a few at a time.
+    #[doc(hidden)]
     pub async fn read_branch<F: Future<Output = ()>>(
         &self,
         mut visit: impl FnMut(Record) -> F,
@@ -189,6 +190,7 @@ impl Session {
     }
 
     /// What the model's replies have used, on every branch.
+    #[doc(hidden)]
     pub fn usage(&self) -> Usage {
         self.journal().with_log(|log| log.usage())
     }
@@ -218,6 +220,7 @@ impl Session {
     }
 
     /// Like [`Self::turns`], but also with those that only its store still has.
+    #[doc(hidden)]
     pub async fn read_turns(&self) -> Result<Vec<TurnInfo>, SessionError> {
         Ok(self.journal().outline(&[], Outline::is_whole).await?.turns)
     }

@@ -10,7 +10,9 @@ use super::tally::{Fault, Tally};
 const MIN_TURNS: usize = 400;
 /// How much the allocator may keep, beyond what the agent holds.
 const SLACK_KIB: u64 = 512;
-/// A session's history and latest records take at most this multiple of their size on disk.
+/// How much of its log `agent` holds at most.
+const HELD_LOG_KIB: u64 = 1024;
+/// Those records take at most this multiple of their size on disk.
 const MEMORY_PER_LOG: u64 = 5;
 
 #[derive(Clone, Copy)]
@@ -61,7 +63,7 @@ pub(super) fn judge(what: &str, samples: &[Sample], tally: &mut Tally) {
         early.handles,
         late.handles,
     );
-    let for_the_log = late.log_kib.saturating_sub(early.log_kib) * MEMORY_PER_LOG;
+    let for_the_log = late.log_kib.saturating_sub(early.log_kib).min(HELD_LOG_KIB) * MEMORY_PER_LOG;
     if late.handles > early.handles || late.heap_kib > early.heap_kib + for_the_log + SLACK_KIB {
         tally.fault(Fault::Leak, &line);
     }
@@ -81,11 +83,12 @@ mod tests {
     }
 
     #[test]
-    fn steady_growth_is_a_leak_but_peaks_and_the_log_are_not() {
+    fn steady_growth_is_a_leak_but_peaks_and_the_held_records_are_not() {
         assert!(leaks(|turn| (4000 + 2 * turn, 10, 0)));
         assert!(leaks(|turn| (4000, 10 + turn / 400, 0)));
         assert!(leaks(|turn| (4000 + 15 * turn, 10, 2 * turn)));
         assert!(!leaks(|turn| (4000 + turn % 50 * 100, 10 + turn % 7, 0)));
+        assert!(leaks(|turn| (4000 + 40 * turn, 10, 10 * turn)));
         assert!(!leaks(|turn| (4000 + 8 * turn, 10, 2 * turn)));
     }
 }

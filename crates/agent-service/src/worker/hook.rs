@@ -24,7 +24,7 @@ pub(super) struct HandOver {
     /// The ids of the input that the run was given and has not yet taken, in order.
     expected: Arc<Mutex<VecDeque<u64>>>,
     running: Arc<Mutex<HashSet<CallId>>>,
-    /// The id of the turn that the run begins, unless an earlier run began it.
+    /// The id of the turn that the run begins, unless it goes on from an earlier run.
     begins: Arc<OnceLock<u64>>,
 }
 
@@ -34,7 +34,7 @@ impl HandOver {
         Self { session, log, draining, expected, running, begins }
     }
 
-    /// Says that the run is the first of the turn of this id.
+    /// Says that the run begins the turn of this id.
     pub(super) fn begin_turn(&self, id: u64) {
         self.begins.get_or_init(|| id);
     }

@@ -68,15 +68,17 @@ impl Worker {
         log: &ClaimedLog,
     ) -> Result<Run, HookError> {
         let progress = log.progress();
-        if progress.began.is_none() {
+        let (start, so_far) = progress.next_run(turn);
+        // A run that begins with the prompt may write a resume point, which hides an earlier note.
+        if progress.began.is_none() || matches!(start, Start::Prompt(_)) {
             hook.begin_turn(turn.id);
-        } else {
+        }
+        if progress.began.is_some() {
             // As after any retry, followers discard the deltas of the reply that was cut.
             let reason = "another worker has taken over the turn";
             let retry = json!({ "type": "retry", "attempt": 1, "wait_ms": 0, "reason": reason });
             self.announce(log.place(replay::event(retry)));
         }
-        let (start, so_far) = progress.next_run(turn);
         if let (Start::Prompt(_), Some(prompt)) = (&start, &turn.prompt) {
             hook.expect_input(prompt.id);
         }

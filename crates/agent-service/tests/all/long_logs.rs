@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use agent_service::engine::LocalEngine;
-use agent_session::store::{Body, FileStore, Store};
+use agent_service::engine::{Engine, LocalEngine};
+use agent_session::store::{Body, FileStore, MemoryStore, Record, Store};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -46,7 +47,37 @@ async fn a_turn_after_a_resume_point_is_followed_paused_and_taken_over() {
     for (count, after) in (1..).zip(&every) {
         assert_eq!(ids(all(new.follow(ACME, &id, *after).await.unwrap()).await), every[count..]);
     }
-    let records = store.read(&id).await.unwrap().records.into_iter();
+    assert_eq!(resume_points(&*store, &id).await, 2);
+}
+
+#[tokio::test]
+async fn a_turn_that_began_before_a_resume_point_gets_its_prompt_once() {
+    let (store, mut world) = (Arc::new(MemoryStore::new()), World::new());
+    world.engine = LocalEngine::in_memory(store.clone());
+    let id = begin(&world.front(), ACME, "act act").await;
+    let state: Value = serde_json::from_str(&world.engine.load(&id).await.unwrap().state).unwrap();
+    // What a worker leaves that dies just before the prompt.
+    let began =
+        Body::Note("service".into(), json!({ "began": state["turn"]["id"].as_u64().unwrap() }));
+    let rebase = Body::Entry(Rebase::new("x".repeat(300_000)).into());
+    let short = Body::Entry(Rebase::new("short").into());
+    let (mut lease, _) = store.open(&id).await.unwrap();
+    for (seq, body) in (0..).zip([began, rebase, short]) {
+        lease.append(&[Record::new(seq, seq.checked_sub(1), body)]).await.unwrap();
+    }
+    lease.release().await.unwrap();
+
+    let second = world.copy().start();
+    world.until_calls(1).await;
+    tokio::join!(biased; second.shut_down(), async { world.let_through(9) });
+    let third = world.copy().start();
+    assert_eq!(answers(&third, &id).await, ["act act"]);
+    let history = store.read(&id).await.unwrap().history();
+    let prompts = history.messages().iter().filter(|it| *it.source() == Source::User).count();
+    assert_eq!((prompts, world.calls(), resume_points(&*store, &id).await), (1, 2, 1));
+}
+
+async fn resume_points(store: &dyn Store, id: &SessionId) -> usize {
     let is_point = |body: &Body| matches!(body, Body::Note(kind, _) if kind == "resume_point");
-    assert_eq!(records.filter(|record| is_point(&record.body)).count(), 2);
+    store.read(id).await.unwrap().records.iter().filter(|record| is_point(&record.body)).count()
 }

@@ -14,6 +14,7 @@ const OUTPUT_DROPPED: &str = "[Output dropped to make room for newer images. Ask
 /// It leaves half of the limit, so that the provider's cache is seldom lost. Images that the model
 /// has not answered yet always stay, and a session's log keeps all.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct ImageLimit {
     bytes: usize,
 }

@@ -16,6 +16,7 @@ use agent_loop::{
 use async_trait::async_trait;
 
 pub use self::estimate::WindowUse;
+#[doc(hidden)]
 pub use self::images::ImageLimit;
 use self::plan::Retention;
 pub(crate) use self::plan::STANDING_TOPIC;

@@ -5,7 +5,7 @@ use futures_util::stream::BoxStream;
 
 use super::resume_point::Reading;
 use crate::store::{Extent, Log, Record, SessionId, Store, StoreError};
-use crate::tree::{DAMAGE, Earlier, Origin, note};
+use crate::tree::{Earlier, Origin, tells_of_damage};
 
 /// Why a pass ended early.
 pub(super) enum Halt {
@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
     pub(super) async fn next(&mut self) -> Result<Option<Record>, Halt> {
         let Some(record) = self.next_stored().await? else { return Ok(None) };
         // Whoever noted damage went on with another history than the resume point has.
-        let is_damaged = self.found.has_gaps || note(&record, DAMAGE).is_some();
+        let is_damaged = self.found.has_gaps || tells_of_damage(&record);
         if self.origin.end > 0 && (is_damaged || !self.origin.leads_to(&record)) {
             return Err(Halt::NeedsWholeLog);
         }

@@ -4,10 +4,10 @@
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::Journal;
 use super::pass::{Halt, recent_or_whole};
 use super::stored::Stored;
-use crate::store::{Extent, Record, SessionId, StoreError};
+use super::{Journal, Writer};
+use crate::store::{Extent, Log, Record, SessionId, StoreError};
 use crate::tree::Outline;
 
 impl Journal {
@@ -74,8 +74,8 @@ impl Journal {
         let id = self.id();
         let stored = self.saved_as(&id).await?;
         // Nothing is saved meanwhile, so both passes see the same records.
-        let _no_save = self.0.writer.lock().await;
-        let earlier = recent_or_whole(&id, |extent| async move {
+        let writer = self.0.writer.lock().await;
+        let Log { earlier, dropped, has_gaps, .. } = recent_or_whole(&id, |extent| async move {
             let outline = stored.outline(extent, &[]).await?;
             if !outline.reaches(turn) {
                 return Err(Halt::NeedsWholeLog);
@@ -85,15 +85,20 @@ impl Journal {
         .await?;
         self.with_log(|log| {
             let (from, origin) = (log.current_turn(), earlier.origin);
-            if !(log.start()..=log.end()).contains(&origin.end) {
+            // The records that follow are numbered from what was just read.
+            let has_lost_its_end =
+                matches!(*writer, Writer::Open { saved, .. } if saved != origin.end);
+            if has_lost_its_end || !(log.start()..=log.end()).contains(&origin.end) {
                 return Err(StoreError::Conflict(id));
             }
             // A note can be added at any time. One that came meanwhile goes to the new branch.
             let late_notes = log.records_from(origin.end).to_vec();
-            (*log.earlier, log.records) = (earlier, Vec::new());
+            (log.earlier, log.records) = (earlier, Vec::new());
             log.push_rewind(from, origin.tip);
             late_notes.into_iter().for_each(|note| log.push(note.body));
-            // The records may have been damaged since they were last read.
+            // Opening does not see damage before the last resume point.
+            log.dropped = dropped.or(log.dropped.take());
+            log.has_gaps |= has_gaps;
             log.rebase_if_damaged();
             Ok(())
         })?;

@@ -9,7 +9,7 @@ use super::Journal;
 use super::holding::Holding;
 use super::pass::{Halt, Pass, recent_or_whole};
 use crate::store::{Extent, Header, Lease, Log, SessionId, Store, StoreError};
-use crate::tree::{Earlier, Folding, Outline, note};
+use crate::tree::{Folding, Outline, note};
 
 /// A session in its store.
 #[derive(Clone, Copy)]
@@ -106,7 +106,7 @@ impl Stored<'_> {
         if has_left_the_held {
             let outline = self.outline(extent, &[]).await?;
             log.records.clear();
-            *log.earlier = self.fold(extent, &outline, outline.last()).await?;
+            log.earlier = self.fold(extent, &outline, outline.last()).await?.earlier;
         }
         if has_left_the_held || extent == Extent::Whole {
             holding.ask_for_resume_point();
@@ -128,18 +128,19 @@ impl Stored<'_> {
         Ok(outline)
     }
 
-    /// The session as it is at the record `tip`. `outline` must be of the same extent.
+    /// The session as it is at the record `tip`, with any damage that was met, and holding no
+    /// records. `outline` must be of the same extent.
     pub(super) async fn fold(
         self,
         extent: Extent,
         outline: &Outline,
         tip: Option<u64>,
-    ) -> Result<Earlier, Halt> {
+    ) -> Result<Log, Halt> {
         let (mut pass, earlier) = Pass::begin(self.store, self.id, extent).await?;
         let mut folding = Folding::new(earlier, outline, tip);
         while let Some(record) = pass.next().await? {
             folding.add(&record);
         }
-        Ok(folding.finish())
+        Ok(Log { earlier: folding.finish().into(), ..pass.found })
     }
 }

@@ -90,8 +90,8 @@ impl Suite<'_> {
         assert!(self.pages(&header, Extent::Whole).await? == records, "pages make up the session");
         let recent = self.pages(&header, Extent::Recent).await?;
         assert!(
-            recent == records || recent == records[RESUME_POINTS[1] as usize..],
-            "recent pages begin at the last resume point, or at the start"
+            recent == records[RESUME_POINTS[1] as usize..],
+            "recent pages begin at the last resume point"
         );
         let (mut lease, dropped) = self.store.open_without_reading(&header.id).await?;
         assert_eq!(dropped, None, "a whole session needs no repair");

@@ -23,8 +23,8 @@ pub(crate) use self::line::json_bytes;
 pub use self::memory::MemoryStore;
 pub use self::record::{Body, Header, InvalidSessionId, Log, Record, SessionId};
 #[doc(hidden)]
-#[doc(hidden)]
 pub use crate::journal::last_note;
+use crate::tree::{RESUME_POINT, note};
 use agent_loop::{Entry, Timestamp};
 
 /// Keeps sessions.
@@ -40,7 +40,8 @@ pub trait Store: Send + Sync + 'static {
     async fn read(&self, id: &SessionId) -> Result<Log, StoreError>;
 
     /// Takes a session's lease. It also returns, in words for the user, what had to be left out so
-    /// that the session can be added to. The default reads all of it: do better if you can.
+    /// that the session can be added to. The default reads all of it.
+    #[doc(hidden)]
     async fn open_without_reading(
         &self,
         id: &SessionId,
@@ -50,14 +51,19 @@ pub trait Store: Send + Sync + 'static {
 
     /// Like [`Self::read`], but in one or more pages, so that a long session need not fit in memory.
     /// Each has the header, and the records that follow those of the page before. Only the last may
-    /// have none, or tell of damage. The default gives the whole session as one page: do better if you can.
-    fn read_pages(
-        &self,
-        id: &SessionId,
-        _extent: Extent,
-    ) -> BoxStream<'_, Result<Log, StoreError>> {
+    /// have none, or tell of damage. The default reads all of it, and gives one page.
+    #[doc(hidden)]
+    fn read_pages(&self, id: &SessionId, extent: Extent) -> BoxStream<'_, Result<Log, StoreError>> {
         let id = id.clone();
-        stream::once(async move { self.read(&id).await }).boxed()
+        let page = async move {
+            let mut log = self.read(&id).await?;
+            if extent == Extent::Recent && !log.has_gaps {
+                let point = log.records.iter().rposition(|it| note(it, RESUME_POINT).is_some());
+                log.records.drain(..point.unwrap_or(0));
+            }
+            Ok(log)
+        };
+        stream::once(page).boxed()
     }
 
     /// A session as a list would show it. The default reads all of it: do better if you can.
@@ -106,11 +112,13 @@ pub trait Lease: Send + 'static {
 /// How much of a session to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Extent {
     /// Every record.
     Whole,
-    /// The records from the last note of the kind `resume_point` on. A store may give the whole
-    /// session instead, and does if there is no such note.
+    /// The records from the last note of the kind `resume_point` on. It is the whole session if
+    /// there is no such note, or if there is damage. A session that is given more than that takes
+    /// the log for one without resume points, and writes another.
     Recent,
 }
 

@@ -140,7 +140,8 @@ pub enum Body {
     Note(String, Value),
 }
 
-/// A stored session: as a rule all of it, or else one of its [pages](super::Store::read_pages).
+/// A stored session: all of it, unless it is from a session that
+/// [holds only its latest records](crate::SessionBuilder::max_held_bytes).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Log {

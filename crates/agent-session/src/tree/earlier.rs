@@ -1,5 +1,7 @@
 //! What a session remembers of the records that it no longer holds.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use agent_loop::{Entry, History, Source, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -22,6 +24,11 @@ pub(crate) struct Earlier {
     /// The data of the latest note of each kind, on any branch.
     pub(crate) last_notes: Map<String, Value>,
 }
+
+// A `Log` has always been both. The one lock in here guards a history's cache, which is only ever
+// filled or emptied whole.
+impl UnwindSafe for Earlier {}
+impl RefUnwindSafe for Earlier {}
 
 /// Where the records that follow an [`Earlier`] begin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

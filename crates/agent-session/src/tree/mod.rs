@@ -26,7 +26,7 @@ pub(crate) const RESUME_POINT: &str = "resume_point";
 /// The notes that follow a resume point, and hold its history.
 pub(crate) const RESUME_HISTORY: &str = "resume_history";
 /// The note that says how many records of its branch were lost when it was written.
-pub(crate) const DAMAGE: &str = "damage";
+const DAMAGE: &str = "damage";
 const DAMAGED: &str = "part of the saved session is damaged";
 
 /// One turn of a session, on any branch.
@@ -186,6 +186,12 @@ impl Log {
 
 pub(crate) fn begins_turn(record: &Record) -> bool {
     note(record, TURN).is_some()
+}
+
+/// Whether whoever wrote `record` had found damage. The first release logs only the rebase.
+pub(crate) fn tells_of_damage(record: &Record) -> bool {
+    matches!(&record.body, Body::Entry(Entry::Rebase(rebase)) if rebase.reason == DAMAGED)
+        || note(record, DAMAGE).is_some()
 }
 
 pub(crate) fn note<'a>(record: &'a Record, wanted: &str) -> Option<&'a Value> {

@@ -53,7 +53,7 @@ impl Outline {
         let (start, parent) = (self.end, record.parent.filter(|&parent| parent < self.end));
         let (mut turn, beginning) = (self.turn_of(parent), note(record, TURN));
         if let Some(note) = beginning {
-            let (number, prompt) = (self.turn_count() + 1, note["prompt"].as_str());
+            let (number, prompt) = (self.turn_count().saturating_add(1), note["prompt"].as_str());
             let prompt = prompt.unwrap_or_default().into();
             self.turns.push(TurnInfo { number, parent: turn, prompt, time: record.time });
             turn = number;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use agent_session::checkpoint::Checkpoints;
-use agent_session::store::{Body, FileStore, Log, Record, SessionId};
+use agent_session::store::{Body, FileStore, Header, Log, Record, SessionId};
 use agent_session::{ImageLimit, Receipts, recall};
 use tempfile::TempDir;
 
@@ -94,13 +94,6 @@ impl Place {
         seen.push(format!("{:?}", ["a", "b", "c"].map(|it| fs::read(self.work().join(it)).ok())));
         seen.push(format!("turn {}, {:?}", session.current_turn(), session.usage()));
         seen.push(self.receipts.latest().to_string());
-        let mut entries = 0;
-        let count = |record: Record| {
-            entries += usize::from(matches!(record.body, Body::Entry(_)));
-            async {}
-        };
-        session.read_branch(count).await.unwrap();
-        seen.push(format!("{entries} entries"));
         seen
     }
 
@@ -119,7 +112,17 @@ impl Place {
 
 /// A message without its id and time.
 fn content_of(message: &Message) -> String {
-    format!("{:?} {}", message.source(), json!(message.blocks()))
+    format!("{:?} {}", message.source(), serde_json::to_string(message.blocks()).unwrap())
+}
+
+async fn entries_on_branch(session: &Session) -> usize {
+    let mut entries = 0;
+    let count = |record: Record| {
+        entries += usize::from(matches!(record.body, Body::Entry(_)));
+        async {}
+    };
+    session.read_branch(count).await.unwrap();
+    entries
 }
 
 fn resume_points(log: &Log) -> Vec<usize> {
@@ -167,6 +170,7 @@ async fn it_sends_and_shows_the_same_across_compaction_rewinds_and_resumes() {
         }
         let log = flat.store.read(&lets_go.id()).await.unwrap();
         assert_eq!(log.history(), lets_go.history(), "seed {seed}");
+        assert_eq!(entries_on_branch(&lets_go).await, entries_on_branch(&holds_all).await);
         points += resume_points(&log).len();
         compactions += flat.model.requests().iter().filter(|it| asks_for_summary(it)).count();
     }
@@ -230,6 +234,77 @@ async fn damage_in_or_after_a_resume_point_is_treated_as_without_one() {
             assert_eq!(opened[1], opened[0], "line {at}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_store_that_has_no_pages_gets_no_resume_point_for_each_opening() {
+    let recipe = stored(&agreeable()).max_held_bytes(1000);
+    let mut session = recipe.clone().build().unwrap();
+    for turn in 0..40 {
+        say(&session, &format!("prompt {turn}")).await;
+        session.close().await.unwrap();
+        session = recipe.clone().open(&session.id()).await.unwrap();
+    }
+    let log = recipe.read(&session.id()).await.unwrap();
+    assert_eq!(log.history(), session.history());
+    assert!(resume_points(&log).len() <= 3, "{:?}", resume_points(&log));
+}
+
+#[tokio::test]
+async fn damage_that_the_first_release_found_before_a_resume_point_is_heeded() {
+    let place = Place::new();
+    let id = place.long_session().await;
+    let (log, path) = (place.store.read(&id).await.unwrap(), place.store.path_of(&id));
+    let seq = log.records.len() as u64;
+    let rebase = Body::Entry(Rebase::new("part of the saved session is damaged").into());
+    let text = fs::read_to_string(&path).unwrap().replacen("text of 0 ", "\n", 1);
+    fs::write(&path, text + &Record::new(seq, Some(seq - 1), rebase).to_line() + "\n").unwrap();
+
+    let session = place.recipe(Some(1000)).open(&id).await.unwrap();
+    assert!(session.take_dropped().is_some());
+    session.save().await.unwrap();
+    assert_eq!(session.history(), place.store.read(&id).await.unwrap().history());
+}
+
+#[tokio::test]
+async fn an_output_that_a_rewind_finds_missing_is_told_and_begins_an_epoch() {
+    let folder = TempDir::new().unwrap();
+    let store = Arc::new(FileStore::new(folder.path()));
+    let model = Scripted::from_fn(|request| match request.messages().last().unwrap() {
+        last if last.text() == "read" => read_page("large", 20_000),
+        _ => Step::say("ok"),
+    });
+    let recipe = Session::builder(model).options(RunOptions::new().tool(page_tool()));
+    let session = recipe.store(store.clone()).max_held_bytes(0).build().unwrap();
+    for prompt in ["read", "two", "three"] {
+        say(&session, prompt).await;
+    }
+    fs::remove_dir_all(store.path_of(&session.id()).with_extension("files")).unwrap();
+
+    session.rewind(1).await.unwrap();
+    assert!(session.take_dropped().unwrap().contains("1 of the outputs"));
+    assert_eq!(session.history().epoch_start(), session.messages().len());
+}
+
+#[tokio::test]
+async fn a_rewind_adds_nothing_to_a_log_whose_end_was_damaged_meanwhile() {
+    let place = Place::new();
+    let session = place.recipe(Some(1000)).open(&place.long_session().await).await.unwrap();
+    let path = place.store.path_of(&session.id());
+    session.note("mine.last", json!("held"));
+    session.save().await.unwrap();
+    let damaged = fs::read_to_string(&path).unwrap().replace(r#""held"}"#, r#""held"]"#);
+    fs::write(&path, &damaged).unwrap();
+
+    assert!(session.rewind(1).await.unwrap_err().to_string().contains("open it again"));
+    assert_eq!((session.current_turn(), fs::read_to_string(&path).unwrap()), (30, damaged));
+}
+
+#[test]
+fn a_log_can_cross_a_caught_panic() {
+    let log = Log::new(Header::new("me"), Vec::new());
+    assert_eq!(std::panic::catch_unwind(|| log.current_turn()).unwrap(), 0);
+    assert_eq!(std::panic::catch_unwind(move || log.current_turn()).unwrap(), 0);
 }
 
 #[tokio::test]
