@@ -9,7 +9,7 @@ use super::Journal;
 use super::holding::Holding;
 use super::pass::{Halt, Pass, recent_or_whole};
 use crate::store::{Extent, Header, Lease, Log, SessionId, Store, StoreError};
-use crate::tree::{Folding, Outline, note};
+use crate::tree::{CHECKPOINT, Folding, Outline, note, starts_a_run};
 
 /// A session in its store.
 #[derive(Clone, Copy)]
@@ -107,6 +107,10 @@ impl Stored<'_> {
             let outline = self.outline(extent, &[]).await?;
             log.records.clear();
             log.earlier = self.fold(extent, &outline, outline.last()).await?.earlier;
+            // A killed run of the first format is closed by looking at its entries.
+            if log.last_note(CHECKPOINT).is_some_and(starts_a_run) {
+                log = self.store.read(self.id).await?;
+            }
         }
         if has_left_the_held || extent == Extent::Whole {
             holding.ask_for_resume_point();

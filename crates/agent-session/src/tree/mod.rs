@@ -166,7 +166,7 @@ impl Log {
     pub(crate) fn release_records(&mut self) -> bool {
         // A run with checkpoints of the first format is closed by looking at its entries.
         let last_checkpoint = self.records.iter().rev().find_map(|it| note(it, CHECKPOINT));
-        if last_checkpoint.is_some_and(|it| it["at"] == "start") {
+        if last_checkpoint.is_some_and(starts_a_run) {
             return false;
         }
         let outline = self.outline(&[]);
@@ -186,6 +186,11 @@ impl Log {
 
 pub(crate) fn begins_turn(record: &Record) -> bool {
     note(record, TURN).is_some()
+}
+
+/// Whether this is the checkpoint that the first format takes before a whole run.
+pub(crate) fn starts_a_run(checkpoint: &Value) -> bool {
+    checkpoint["at"] == "start"
 }
 
 /// Whether whoever wrote `record` had found damage. The first release logs only the rebase.

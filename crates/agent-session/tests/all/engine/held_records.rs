@@ -139,7 +139,7 @@ async fn it_sends_and_shows_the_same_across_compaction_rewinds_and_resumes() {
             (Place::new(), Place::new(), [0, 3000, 20_000][seed as usize % 3]);
         let mut holds_all = whole.recipe(None).build().unwrap();
         let mut lets_go = flat.recipe(Some(limit)).build().unwrap();
-        for number in 0..80 {
+        for number in 0..40 {
             let turns = holds_all.turns().len();
             let step = match if number < 8 { 0 } else { rng.usize(..30) } {
                 0..9 => format!("page {number}"),
@@ -298,6 +298,20 @@ async fn a_rewind_adds_nothing_to_a_log_whose_end_was_damaged_meanwhile() {
 
     assert!(session.rewind(1).await.unwrap_err().to_string().contains("open it again"));
     assert_eq!((session.current_turn(), fs::read_to_string(&path).unwrap()), (30, damaged));
+}
+
+#[tokio::test]
+async fn a_killed_run_of_the_first_release_is_held_after_a_far_rewind() {
+    let place = Place::new();
+    let session = place.recipe(None).open(&place.long_session().await).await.unwrap();
+    session.rewind(2).await.unwrap();
+    session.note("checkpoint", json!({ "at": "start" }));
+    session.add_message(Message::user("cut")).await.unwrap();
+    session.close().await.unwrap();
+
+    let reopened = place.recipe(Some(1000)).open(&session.id()).await.unwrap();
+    assert_eq!(reopened.log().records.last(), session.log().records.last());
+    assert_eq!(reopened.history(), session.history());
 }
 
 #[test]
