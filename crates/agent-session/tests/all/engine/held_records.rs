@@ -240,14 +240,16 @@ async fn damage_in_or_after_a_resume_point_is_treated_as_without_one() {
 async fn a_store_that_has_no_pages_gets_no_resume_point_for_each_opening() {
     let recipe = stored(&agreeable()).max_held_bytes(1000);
     let mut session = recipe.clone().build().unwrap();
-    for turn in 0..40 {
+    session.note("mine.padding", json!("x".repeat(50_000)));
+    session.note("mine.padding", json!("short"));
+    for turn in 0..8 {
         say(&session, &format!("prompt {turn}")).await;
         session.close().await.unwrap();
         session = recipe.clone().open(&session.id()).await.unwrap();
     }
     let log = recipe.read(&session.id()).await.unwrap();
     assert_eq!(log.history(), session.history());
-    assert!(resume_points(&log).len() <= 3, "{:?}", resume_points(&log));
+    assert_eq!(resume_points(&log).len(), 1);
 }
 
 #[tokio::test]
