@@ -145,7 +145,10 @@ async fn children_run_commands_that_only_read_side_by_side() {
     let options = options.tool(command("list", "ls")).tool(command("change", "ls > out"));
     let session = parent(&delegating(&["meet change", "meet list list", "meet"]), options);
     say(&session, "go").await;
-    assert_eq!(*done.lock().unwrap(), ["meet", "meet", "meet", "list", "list", "change"]);
+    let mut done = done.lock().unwrap();
+    // Those that run side by side end in any order.
+    done[..5].sort_unstable();
+    assert_eq!(*done, ["list", "list", "meet", "meet", "meet", "change"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
