@@ -37,9 +37,12 @@ impl Sample {
     /// A leak raises the floor. Jobs, connections and large replies only make peaks.
     fn floor(samples: &[Self]) -> Self {
         let least = |of: fn(&Self) -> u64| samples.iter().map(of).min().unwrap_or(0);
+        // The idle connection to the model is missing after a rare fault, so the least is too low.
+        let mut handles = Vec::from_iter(samples.iter().map(|it| it.handles));
+        handles.sort_unstable();
         Self {
             heap_kib: least(|it| it.heap_kib),
-            handles: least(|it| it.handles),
+            handles: handles.get(handles.len() / 4).copied().unwrap_or(0),
             log_kib: least(|it| it.log_kib),
         }
     }
@@ -88,6 +91,7 @@ mod tests {
         assert!(leaks(|turn| (4000, 10 + turn / 400, 0)));
         assert!(leaks(|turn| (4000 + 15 * turn, 10, 2 * turn)));
         assert!(!leaks(|turn| (4000 + turn % 50 * 100, 10 + turn % 7, 0)));
+        assert!(!leaks(|turn| (4000, if turn == 300 { 9 } else { 10 }, 0)));
         assert!(leaks(|turn| (4000 + 40 * turn, 10, 10 * turn)));
         assert!(!leaks(|turn| (4000 + 8 * turn, 10, 2 * turn)));
     }
