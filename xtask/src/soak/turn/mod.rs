@@ -130,6 +130,8 @@ impl<'a> Turn<'a> {
             match self.agent.next_sign()? {
                 Sign::Request(exchange) => self.on_request(exchange)?,
                 Sign::Event(event) if event["type"] == "result" => return Ok(()),
+                // A full disk can leave a file that has a header and no message.
+                Sign::Warning(text) if text == "There is nothing to compact." => return Ok(()),
                 Sign::End => return Err("it ended by itself".into()),
                 _ => {}
             }

@@ -53,8 +53,10 @@ impl Turn<'_> {
 
     /// Returns whether the turn is over.
     pub(super) fn on_screen(&mut self, screen: &str) -> Result<bool> {
-        // Until it shows the prompt, the screen is that of the turn before.
-        self.is_prompt_shown |= screen.contains(&self.prompt);
+        // Until it shows the prompt, the screen is that of the turn before. A whole turn can arrive
+        // in one read, and then the prompt has scrolled away and only the answer shows.
+        self.is_prompt_shown |=
+            self.answer.iter().chain([&self.prompt]).any(|it| screen.contains(it));
         if !self.is_prompt_shown {
             return Ok(false);
         }
