@@ -10,6 +10,8 @@ use super::tally::{Fault, Tally};
 const MIN_TURNS: usize = 400;
 /// How much the allocator may keep, beyond what the agent holds.
 const SLACK_KIB: u64 = 512;
+/// The connection to the model, which is closed only after a fault that a quarter may lack.
+const SLACK_HANDLES: u64 = 1;
 /// How much of its log `agent` holds at most.
 const HELD_LOG_KIB: u64 = 1024;
 /// Those records take at most this multiple of their size on disk.
@@ -37,12 +39,9 @@ impl Sample {
     /// A leak raises the floor. Jobs, connections and large replies only make peaks.
     fn floor(samples: &[Self]) -> Self {
         let least = |of: fn(&Self) -> u64| samples.iter().map(of).min().unwrap_or(0);
-        // The idle connection to the model is missing after a rare fault, so the least is too low.
-        let mut handles = Vec::from_iter(samples.iter().map(|it| it.handles));
-        handles.sort_unstable();
         Self {
             heap_kib: least(|it| it.heap_kib),
-            handles: handles.get(handles.len() / 4).copied().unwrap_or(0),
+            handles: least(|it| it.handles),
             log_kib: least(|it| it.log_kib),
         }
     }
@@ -67,7 +66,9 @@ pub(super) fn judge(what: &str, samples: &[Sample], tally: &mut Tally) {
         late.handles,
     );
     let for_the_log = late.log_kib.saturating_sub(early.log_kib).min(HELD_LOG_KIB) * MEMORY_PER_LOG;
-    if late.handles > early.handles || late.heap_kib > early.heap_kib + for_the_log + SLACK_KIB {
+    if late.handles > early.handles + SLACK_HANDLES
+        || late.heap_kib > early.heap_kib + for_the_log + SLACK_KIB
+    {
         tally.fault(Fault::Leak, &line);
     }
     tally.measured(line);
@@ -88,7 +89,7 @@ mod tests {
     #[test]
     fn steady_growth_is_a_leak_but_peaks_and_the_held_records_are_not() {
         assert!(leaks(|turn| (4000 + 2 * turn, 10, 0)));
-        assert!(leaks(|turn| (4000, 10 + turn / 400, 0)));
+        assert!(leaks(|turn| (4000, 10 + turn / 200, 0)));
         assert!(leaks(|turn| (4000 + 15 * turn, 10, 2 * turn)));
         assert!(!leaks(|turn| (4000 + turn % 50 * 100, 10 + turn % 7, 0)));
         assert!(!leaks(|turn| (4000, if turn == 300 { 9 } else { 10 }, 0)));
