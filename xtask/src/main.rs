@@ -6,6 +6,8 @@ mod catalogue;
 mod ci;
 mod dist;
 mod fuzz;
+#[cfg(target_os = "linux")]
+mod http_request;
 #[cfg(test)]
 mod layers;
 mod macos;

@@ -1,13 +1,15 @@
 //! A Chat Completions server on loopback that obeys the latest prompt: `do:read PATH`,
 //! `do:write PATH` or `do:say BYTES`. It parses no request, since those are large and many.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use serde_json::{Value, json};
+
+use crate::http_request;
 
 pub(super) struct Model {
     address: SocketAddr,
@@ -53,10 +55,7 @@ fn serve(mut connection: &TcpStream, counts: &Counts) -> Option<()> {
     connection.set_nodelay(true).ok()?;
     let mut reader = BufReader::new(connection);
     loop {
-        let head = reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
-        let lengths = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; lengths.last()?];
-        reader.read_exact(&mut body).ok()?;
+        let body = http_request::read_body(&mut reader)?;
         counts.last_request_bytes.store(body.len(), SeqCst);
         let (delta, finish) = reply(str::from_utf8(&body).ok()?, counts)?;
         let event = json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": finish }] });

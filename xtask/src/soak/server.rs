@@ -1,6 +1,6 @@
 //! HTTP on loopback. It hands each request to the worker, which decides what to answer and when.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,6 +8,7 @@ use std::sync::mpsc::Sender;
 use std::thread;
 
 use super::agent::Sign;
+use crate::http_request;
 
 /// It listens until it is dropped.
 pub(super) struct Server {
@@ -53,10 +54,7 @@ fn read_requests(connection: &TcpStream, signs: &Sender<Sign>) -> Option<()> {
     connection.set_nodelay(true).ok()?;
     let mut reader = BufReader::new(connection);
     loop {
-        let head = reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
-        let lengths = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; lengths.last()?];
-        reader.read_exact(&mut body).ok()?;
+        let body = http_request::read_body(&mut reader)?;
         // Bytes that are not UTF-8 become a body that is not JSON, and so are counted.
         let body = String::from_utf8(body).unwrap_or_default();
         signs
