@@ -15,6 +15,7 @@ use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{Peer, RoleClient, ServiceError, ServiceExt};
 use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -57,8 +58,7 @@ impl Connection {
             Target::Program(program) => {
                 let (process, (from, to)) = Process::start(program)?;
                 let remote = Remote::Process(Box::new(process));
-                let service =
-                    remote.handshake(AsyncRwTransport::new(from, to), &handler, &fault).await?;
+                let service = remote.handshake(over_streams(from, to), &handler, &fault).await?;
                 (remote, service)
             }
             Target::Endpoint(endpoint) => {
@@ -70,7 +70,7 @@ impl Connection {
                         Err(why) => return Err(remote.explain(why, &fault).await),
                     };
                     remote = Remote::Url { url: endpoint.url.clone(), _relay };
-                    remote.handshake(AsyncRwTransport::new(from, to), &handler, &fault).await?
+                    remote.handshake(over_streams(from, to), &handler, &fault).await?
                 } else {
                     remote.handshake(http::transport(client), &handler, &fault).await?
                 };
@@ -194,6 +194,17 @@ impl Connection {
         }
     }
 }
+
+/// The streams are boxed since rmcp's whole client is compiled again for each type of transport.
+fn over_streams(
+    from: impl AsyncRead + Send + Unpin + 'static,
+    to: impl AsyncWrite + Send + Unpin + 'static,
+) -> AsyncRwTransport<RoleClient, Reader, Writer> {
+    AsyncRwTransport::new(Box::new(from), Box::new(to))
+}
+
+type Reader = Box<dyn AsyncRead + Send + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// What is at the other end.
 enum Remote {

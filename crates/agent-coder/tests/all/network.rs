@@ -89,6 +89,17 @@ async fn a_rule_opens_a_host_through_the_users_proxy() {
 }
 
 #[tokio::test]
+async fn a_connection_to_the_proxy_ends_with_its_first_response() {
+    let Some(place) = place() else { return };
+    let coder = auto(&place).start().await.unwrap();
+    let requests = r"GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+    let script = format!("{CLIENT} connect; cat <<< $'{requests}' >&3; cat <&3");
+    let text = inside(&place, &coder, &script).await;
+    assert_eq!(text.matches("This is the sandbox's proxy").count(), 1, "{text}");
+    assert!(text.contains("connection: close"), "{text}");
+}
+
+#[tokio::test]
 async fn the_users_proxy_may_speak_socks() {
     let Some(mut place) = place() else { return };
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

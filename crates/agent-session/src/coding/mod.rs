@@ -17,6 +17,7 @@ mod context;
 mod front_matter;
 mod hook_state;
 mod jobs;
+mod listener;
 mod markdown_files;
 mod plugins;
 

@@ -125,7 +125,9 @@ async fn is_overflow_in_other_words(turn: &Turn, error: &ProviderError) -> bool 
 /// The estimate can be up to twice the true count, so it is halved first.
 fn check_can_fit(turn: &Turn, window: u64) -> Result<(), HookError> {
     let history = turn.history();
-    if !turn.provider().model().window_is_stated {
+    let only_adds_results = turn.round() > 1
+        && history.messages().last().is_some_and(|last| *last.source() == Source::Tools);
+    if only_adds_results || !turn.provider().model().window_is_stated {
         return Ok(());
     }
     let prompt = history.messages().iter().rfind(|message| *message.source() == Source::User);

@@ -99,7 +99,7 @@ impl Checkpointer {
     async fn warn(&self, turn: &Turn, error: &std::io::Error) {
         if !self.has_warned.swap(true, Ordering::Relaxed) {
             let text = format!("No checkpoint, so /undo will not restore all files: {error}");
-            self.tracker.checkpoints.failure_listener.iter().for_each(|listen| listen.0(&text));
+            self.tracker.checkpoints.failure_listener.tell(&text);
             turn.notify(text).await;
         }
     }

@@ -40,6 +40,7 @@ use agent_builtins::Shell;
 use agent_loop::CancellationToken;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::listener::Listener;
 use changes::Step;
 use git::Git;
 pub(crate) use hook::Checkpointer;
@@ -89,17 +90,8 @@ pub struct Checkpoints {
     shell: Option<Shell>,
     git_variables: Arc<[(OsString, OsString)]>,
     progress: Arc<Progress>,
-    failure_listener: Option<FailureListener>,
+    failure_listener: Listener,
     _temporary: Option<Arc<DeleteOnDrop>>,
-}
-
-#[derive(Clone)]
-struct FailureListener(Arc<dyn Fn(&str) + Send + Sync>);
-
-impl fmt::Debug for FailureListener {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("FailureListener")
-    }
 }
 
 #[derive(Debug)]
@@ -124,7 +116,7 @@ impl Checkpoints {
             shell: None,
             git_variables: Arc::default(),
             progress: Arc::default(),
-            failure_listener: None,
+            failure_listener: Listener::default(),
             _temporary: None,
         }
     }
@@ -171,7 +163,7 @@ impl Checkpoints {
     #[must_use]
     #[doc(hidden)]
     pub fn with_failure_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { failure_listener: Some(FailureListener(Arc::new(listen))), ..self }
+        Self { failure_listener: Listener::new(listen), ..self }
     }
 
     /// Sets where git and the user's settings for it are found. Of these variables only `PATH`,

@@ -44,6 +44,7 @@ use self::config::{AFTER_FAILURE, AFTER_TOOL, BEFORE_TOOL, ON_PROMPT, ON_STOP, S
 use self::reply::Replies;
 use self::session_events::SessionState;
 use super::hook_state::HookState;
+use super::listener::Listener;
 use crate::approval::{Mark, Permissions};
 use crate::journal::{ChildJournal, Journal};
 use crate::observer::Observer;
@@ -58,7 +59,6 @@ const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 const STOP_TOPIC: &str = "stop_hook";
 
 type PathOfSession = dyn Fn(&SessionId) -> PathBuf + Send + Sync;
-type FailureListener = dyn Fn(&str) + Send + Sync;
 
 /// The hook that runs the commands. Add it before [`Permissions`], so that nobody is asked about a
 /// call that a command denies. Clones are handles to the same one.
@@ -70,7 +70,7 @@ pub struct CommandHooks {
     variables: Vec<(OsString, OsString)>,
     permissions: Option<Permissions>,
     transcripts: Option<Arc<PathOfSession>>,
-    failure_listener: Option<Arc<FailureListener>>,
+    failure_listener: Listener,
     session: Arc<SessionState>,
     judgement: HookState<Judgement>,
 }
@@ -99,7 +99,7 @@ impl CommandHooks {
             variables: variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect(),
             permissions: None,
             transcripts: None,
-            failure_listener: None,
+            failure_listener: Listener::default(),
             session: Arc::default(),
             judgement: HookState::default(),
         }
@@ -132,7 +132,7 @@ impl CommandHooks {
     #[must_use]
     #[doc(hidden)]
     pub fn with_failure_listener(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { failure_listener: Some(Arc::new(listen)), ..self }
+        Self { failure_listener: Listener::new(listen), ..self }
     }
 
     /// A line for each command whose script is not there. It runs nothing.
@@ -147,9 +147,7 @@ impl CommandHooks {
     }
 
     fn report_failures(&self, failures: &[String]) {
-        if let Some(listen) = &self.failure_listener {
-            failures.iter().for_each(|failure| listen(failure));
-        }
+        failures.iter().for_each(|failure| self.failure_listener.tell(failure));
     }
 
     fn project_of<'a>(&'a self, script: &'a Script) -> &'a Path {

@@ -4,15 +4,15 @@
 //! so this is right after a resume, a rewind or a compaction too.
 
 use std::collections::HashSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
-use agent_loop::{Caller, Entry, Hook, HookError, Message, Role, Source, Turn};
+use agent_loop::{Entry, Hook, HookError, Message, Role, Source, Turn};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::WarningListener;
 use super::rules::Sources;
+use crate::coding::listener::Listener;
 use crate::compaction::STANDING_TOPIC;
 
 /// How many words of a prompt or a command are tried as paths.
@@ -25,8 +25,9 @@ pub(super) type Warned = Arc<Mutex<HashSet<String>>>;
 #[derive(Clone)]
 pub(super) struct FolderRules {
     pub(super) sources: Sources,
+    pub(super) root: PathBuf,
     pub(super) warned: Warned,
-    pub(super) listener: Option<Arc<WarningListener>>,
+    pub(super) listener: Listener,
 }
 
 impl FolderRules {
@@ -36,14 +37,15 @@ impl FolderRules {
     }
 
     /// The paths in the project that the latest calls and prompts name.
-    fn touched(&self, turn: &Turn, root: &Path) -> Vec<PathBuf> {
+    fn touched(&self, turn: &Turn) -> Vec<PathBuf> {
         let messages = turn.history().messages();
         let latest = messages.iter().rposition(|it| it.role() == Role::Assistant).unwrap_or(0);
         let (mut paths, mut words) = (Vec::new(), Vec::new());
         for message in &messages[latest..] {
-            for (call, caller) in message.calls().filter_map(|it| Some((it, turn.get::<Caller>()?)))
-            {
-                paths.extend(caller.tools().facts(call).paths.iter().cloned());
+            for facts in message.results().filter_map(|result| result.facts.as_ref()) {
+                paths.extend(facts.paths.iter().cloned());
+            }
+            for call in message.calls() {
                 let command = call.arguments["command"].as_str().unwrap_or_default();
                 words.extend(
                     command
@@ -60,7 +62,7 @@ impl FolderRules {
         }
         let named = words.iter().filter(|word| !word.is_empty()).take(MAX_WORDS);
         paths.extend(named.map(|word| self.sources.folder.join(word)).filter(|path| path.exists()));
-        paths.into_iter().map(without_dots).filter(|path| path.starts_with(root)).collect()
+        paths.into_iter().map(without_dots).filter(|path| path.starts_with(&self.root)).collect()
     }
 }
 
@@ -77,9 +79,8 @@ fn without_dots(path: PathBuf) -> PathBuf {
 #[async_trait]
 impl Hook for FolderRules {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
-        let root = self.sources.root();
-        let touched = self.touched(turn, root);
-        if touched.is_empty() || !self.sources.may_add_for(&touched, root) {
+        let touched = self.touched(turn);
+        if touched.is_empty() || !self.sources.may_add_for(&touched, &self.root) {
             return Ok(Vec::new());
         }
         let (rules, history) = (self.sources.gather(touched).await, turn.history());
@@ -100,7 +101,7 @@ impl Hook for FolderRules {
             }
         }
         for warning in rules.warnings {
-            self.listener.iter().for_each(|listen| listen(&warning));
+            self.listener.tell(&warning);
             if self.is_new(&warning) {
                 turn.notify(warning).await;
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, PROXY_AUTHORIZATION};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
@@ -85,10 +85,16 @@ pub(super) async fn serve_client(
     let tunnel = Tunnel::default();
     let service = service_fn(|request| async {
         let response = answer(request, &client, &outbound, &tunnel).await;
-        Ok::<_, Infallible>(response.unwrap_or_else(|failure| match failure {
+        let mut response = response.unwrap_or_else(|failure| match failure {
             Failure::Refused(why) => plain(StatusCode::FORBIDDEN, why),
             Failure::Broken(error) => plain(StatusCode::BAD_GATEWAY, explain(&*error)),
-        }))
+        });
+        // One request for each connection. hyper 1.13 mixes up its responses if a malformed request
+        // waits behind one that it has not finished answering.
+        if tunnel.lock().is_none() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok::<_, Infallible>(response)
     });
     let mut server = hyper::server::conn::http1::Builder::new();
     let connection = server.half_close(true).serve_connection(TokioIo::new(stream), service);
