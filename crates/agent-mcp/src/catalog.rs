@@ -53,6 +53,7 @@ impl Catalog {
     }
 
     fn add_tools(&mut self, link: &Arc<Link>, mut listed: Vec<Value>) {
+        listed.retain(|entry| entry["name"].as_str().is_none_or(|it| link.selection.admits(it)));
         if listed.len() > MAX_TOOLS {
             let what = format!("only the first {MAX_TOOLS} of its {} tools are used", listed.len());
             self.problems.push(link.error(&what));

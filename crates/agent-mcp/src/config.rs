@@ -7,15 +7,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+use crate::selection::Selection;
 
 const DEFAULT_CALL_LIMIT: Duration = Duration::from_secs(600);
 const MAX_CALL_SECONDS: f64 = 86_400.0;
 
 /// One value of `mcpServers`: `command` with any `args`, `env` and `cwd`, or `url` with any
-/// `headers`; `timeout_s` limits each call of its tools. Deserialise it or convert it from JSON. It
-/// is checked only when it is started, so that one bad entry fails one server. It displays as one
-/// line, with variables not expanded.
+/// `headers`; `timeout_s` limits each call of its tools, and `enabled_tools` and `disabled_tools`
+/// select among them. Deserialise it or convert it from JSON. It is checked only when it is started,
+/// so that one bad entry fails one server. It displays as one line, with variables not expanded.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(transparent)]
 pub struct ServerConfig(Value);
@@ -93,14 +96,22 @@ impl ServerConfig {
         }
     }
 
+    pub(crate) fn selection(&self) -> Result<Selection, String> {
+        self.parse()
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
+        serde_path_to_error::deserialize(&self.0)
+            .map_err(|error| format!("its entry is invalid: {error}"))
+    }
+
     pub(crate) fn target(
         &self,
         folder: &Path,
         inherited: &[(OsString, OsString)],
         lookup: Lookup,
     ) -> Result<Target, String> {
-        let entry: Entry = serde_path_to_error::deserialize(&self.0)
-            .map_err(|error| format!("its entry is invalid: {error}"))?;
+        let entry: Entry = self.parse()?;
         // People write ports and switches without quotes.
         let word = |value: &Value| match value {
             Value::String(text) => expand(text, lookup),

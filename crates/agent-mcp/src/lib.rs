@@ -37,6 +37,7 @@ mod prompt;
 mod repair;
 mod resources;
 mod schema;
+mod selection;
 mod server;
 mod servers;
 mod stdio;

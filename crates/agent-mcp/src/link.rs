@@ -16,6 +16,7 @@ use crate::config::{Endpoint, Target};
 use crate::connection::{Connection, Failure};
 use crate::handler::Handler;
 use crate::health::Health;
+use crate::selection::Selection;
 use crate::{Host, McpError, items_of};
 
 /// For each request but a tool call, which has the server's own limit.
@@ -29,6 +30,7 @@ pub(crate) struct Link {
     pub(crate) name: String,
     /// How long a call of a tool may take, any restart included.
     pub(crate) call_limit: Duration,
+    pub(crate) selection: Selection,
     target: Result<Arc<Target>, String>,
     /// The connection, or why it was lost. `Err(None)` if none was opened, or it was closed on
     /// purpose.
@@ -48,12 +50,14 @@ impl Link {
         name: String,
         target: Result<Target, String>,
         call_limit: Duration,
+        selection: Selection,
         host: Arc<dyn Host>,
     ) -> Self {
         Self {
             handler: Handler::new(name.clone(), host),
             name,
             call_limit,
+            selection,
             target: target.map(Arc::new),
             current: Mutex::new(Err(None)),
             connecting: JoinSet::new().into(),

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_tools::Toolset;
 use futures_util::future::join_all;
@@ -12,6 +13,7 @@ use tokio::task::JoinSet;
 
 use crate::host::NoHost;
 use crate::link::Link;
+use crate::selection::Selection;
 use crate::server::Server;
 use crate::{Host, McpError, Prompt, ServerConfig, ServerStatus, http, oauth};
 
@@ -57,9 +59,14 @@ impl Servers {
             variables.into_iter().map(|(name, it)| (name.into(), it.into())).collect();
         let (mut servers, mut starting) = (Vec::new(), JoinSet::new());
         for (name, config) in configs.into_iter().filter(|(_, config)| !config.is_disabled()) {
-            let limit = config.call_limit();
-            let target = limit.clone().and(config.target(folder.as_ref(), &variables, &lookup));
-            let link = Link::new(name, target, limit.unwrap_or_default(), host.clone());
+            let checked = config
+                .target(folder.as_ref(), &variables, &lookup)
+                .and_then(|target| Ok((target, config.call_limit()?, config.selection()?)));
+            let (target, limit, selection) = match checked {
+                Ok((target, limit, selection)) => (Ok(target), limit, selection),
+                Err(why) => (Err(why), Duration::ZERO, Selection::default()),
+            };
+            let link = Link::new(name, target, limit, selection, host.clone());
             let server = Arc::new(Server::new(link));
             starting.spawn(server.clone().start());
             servers.push(server);

@@ -95,6 +95,7 @@ async fn a_bad_entry_fails_alone_and_says_why() {
             "3); its stderr ends:\noops",
         ),
         ("empty", json!({}), "needs either a `command`"),
+        ("guard", json!({ "command": "sh", "disabled_tools": "a" }), "disabled_tools: invalid"),
         ("shape", json!({ "command": "sh", "args": "-c" }), "args: invalid type"),
         ("slow", json!({ "command": "sh", "timeout_s": -1 }), "`timeout_s` is -1"),
         ("sse", json!({ "type": "sse", "command": "sh" }), "either a `command`"),
@@ -134,4 +135,23 @@ async fn a_silent_server_holds_up_neither_the_others_nor_the_end() {
     let state = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
     assert!(state.is_empty() || state.contains(") Z "), "{state}");
     assert_has(&call(&servers, "hinted", json!({})).await.text(), "it was stopped");
+}
+
+#[tokio::test]
+async fn an_entry_selects_among_the_servers_tools() {
+    for (fields, has_hinted, has_return) in [
+        (json!({ "disabled_tools": ["hinted"] }), false, true),
+        (json!({ "excludeTools": ["return"], "enabledTools": null }), true, false),
+        (json!({ "enabled_tools": ["hinted"] }), true, false),
+        (json!({ "includeTools": ["hinted", "return"], "disabledTools": ["hinted"] }), false, true),
+        (json!({ "enabled_tools": [] }), false, false),
+    ] {
+        let (folder, mut entry) = (TempDir::new().unwrap(), server::config());
+        entry.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        let servers = start(folder.path(), [("own", entry)]);
+        servers.wait().await;
+        let tools = servers.tools();
+        let has = |name| tools.specs().iter().any(|it| it.name == format!("mcp__own__{name}"));
+        assert_eq!((has("hinted"), has("return")), (has_hinted, has_return), "{fields}");
+    }
 }

@@ -73,5 +73,5 @@ pub fn list_line(summary: &Summary) -> String {
         120..2880 => format!("{} h ago", minutes / 60),
         _ => format!("{} days ago", minutes / 1440),
     };
-    format!("{}  {age:<12} {}", summary.header.id, summary.header.title)
+    format!("{:<16}  {age:<12} {}", summary.header.id.as_str(), summary.header.title)
 }
