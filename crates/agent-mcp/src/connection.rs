@@ -199,12 +199,11 @@ impl Connection {
 fn over_streams(
     from: impl AsyncRead + Send + Unpin + 'static,
     to: impl AsyncWrite + Send + Unpin + 'static,
-) -> AsyncRwTransport<RoleClient, Reader, Writer> {
-    AsyncRwTransport::new(Box::new(from), Box::new(to))
+) -> impl Transport<RoleClient> + 'static {
+    let from: Box<dyn AsyncRead + Send + Unpin> = Box::new(from);
+    let to: Box<dyn AsyncWrite + Send + Unpin> = Box::new(to);
+    AsyncRwTransport::new(from, to)
 }
-
-type Reader = Box<dyn AsyncRead + Send + Unpin>;
-type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// What is at the other end.
 enum Remote {
