@@ -10,6 +10,7 @@ use agent_permissions::Policy;
 use agent_session::SessionError;
 use agent_session::commands::{Action, Command};
 use agent_session::definitions::Definitions;
+use agent_session::skills::Skills;
 
 use crate::builder::ModelChoice;
 use crate::{CoderBuilder, CoderError, assemble, sandbox};
@@ -51,6 +52,9 @@ pub async fn doctor(recipe: CoderBuilder, mut show: impl FnMut(String)) -> Resul
     }
     for line in Definitions::load(config.definition_folders()).describe() {
         show(format!("defined   {line}"));
+    }
+    for folder in Skills::load(config.skill_folders()).folders() {
+        show(format!("skill     {}", folder.display()));
     }
     let warnings = assemble::check_set_up(recipe).await?;
     show(match warnings.len() {

@@ -6,7 +6,9 @@ use crate::stage::{KEY, Stage, refuse_key};
 fn the_doctor_names_what_is_in_force_and_tests_it() {
     let stage = Stage::new();
     stage.put("agent/config.toml", "max_turns = 9");
+    stage.put("work/.agents/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidy up\n---\n");
     let out = stage.run(&["doctor", "-m", "patient"]).ok().out;
+    assert!(out.contains("skills/tidy\n"), "{out}");
     for words in
         ["agent/config.toml", "9 rounds", "patient", "OPENAI_API_KEY", &stage.url(), "answered"]
     {

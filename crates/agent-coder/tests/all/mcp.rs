@@ -159,12 +159,14 @@ async fn a_guard_that_spells_out_a_tool_holds_for_its_shortened_name() {
     for (server, tool, written, is_named) in cases {
         let matcher = written.replace('*', ".*");
         let anchored = format!("^{}$", written.replace('.', r"\.").replace('*', ".*"));
+        let grouped = format!("(?:Bash|mcp__(other__tool|{}))", &matcher["mcp__".len()..]);
         let hook = |matcher| json!({ "matcher": matcher, "hooks": [{ "command": "exit 2" }] });
         for settings in [
             json!({ "permissions": { "deny": [written] } }),
             json!({ "permissions": { "ask": [written] } }),
             json!({ "hooks": { "PreToolUse": [hook(matcher)] } }),
             json!({ "hooks": { "PreToolUse": [hook(anchored)] } }),
+            json!({ "hooks": { "PreToolUse": [hook(grouped)] } }),
         ] {
             let place = Place::new(false);
             place.put(".claude/settings.json", &settings.to_string());

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agent_permissions::may_be_short_for;
-use regex::Regex;
 use serde::Deserialize;
+
+use super::matcher::Matcher;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_TIMEOUT_SECONDS: f64 = 3600.0;
@@ -115,40 +115,6 @@ impl TryFrom<RawHandler> for Handler {
             timeout,
             project: None,
         }))
-    }
-}
-
-/// Tool names: `*` or nothing for all, a list such as `Edit|Write`, or else a regular expression.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "String")]
-struct Matcher {
-    text: String,
-    pattern: Option<Result<Regex, regex::Error>>,
-}
-
-impl From<String> for Matcher {
-    fn from(text: String) -> Self {
-        let is_list = text.chars().all(|it| it.is_alphanumeric() || "_-|, ".contains(it));
-        Self { pattern: (!is_list && text != "*").then(|| Regex::new(&text)), text }
-    }
-}
-
-impl Matcher {
-    fn matches(&self, name: &str) -> bool {
-        let as_name = |part: &str| part.trim().replace(".*", "*").replace(['^', '$', '\\'], "");
-        let mut full_names = self.text.split(['|', ',']).map(as_name);
-        match (&self.pattern, self.text.trim()) {
-            _ if full_names.any(|full| may_be_short_for(name, &full)) => true,
-            (Some(pattern), _) => pattern.as_ref().is_ok_and(|it| it.is_match(name)),
-            (None, "" | "*") => true,
-            (None, list) => list.split(['|', ',']).any(|listed| listed.trim() == name),
-        }
-    }
-}
-
-impl PartialEq for Matcher {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
     }
 }
 

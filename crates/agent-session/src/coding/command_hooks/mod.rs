@@ -17,6 +17,7 @@
 
 mod config;
 mod dialect;
+mod matcher;
 mod reply;
 mod session_events;
 
