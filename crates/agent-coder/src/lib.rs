@@ -34,6 +34,7 @@ mod filtered;
 mod guards;
 mod hunk;
 mod line;
+mod local_fetch;
 mod login;
 mod mcp_check;
 mod mcp_host;

@@ -1,13 +1,13 @@
 //! The built-in tools, and the choice of which tools to offer.
 
-use agent_builtins::{FetchCheck, Shell, Workspace};
+use agent_builtins::{Shell, Workspace};
 use agent_config::Config;
 use agent_loop::{RunOptions, Toolset, ToolsetError};
-use agent_permissions::Policy;
 use agent_session::sub_agent::Task;
 
 use crate::builder::ModelChoice;
 use crate::edit_tool::EditTool;
+use crate::local_fetch::LocalFetch;
 use crate::{CoderBuilder, CoderError};
 
 const NAMES: [&str; 13] = [
@@ -104,17 +104,14 @@ fn any_stands_for(names: &[String], tool: &str) -> bool {
 pub(crate) fn built_in(
     workspace: &Workspace,
     shell: &Shell,
-    policy: &Policy,
+    fetch: LocalFetch,
     task: Task,
 ) -> Result<Toolset, ToolsetError> {
-    let (policy, shared) = (policy.clone(), workspace.clone());
+    let shared = workspace.clone();
     let mut tools = file_tools(workspace)?;
     tools.add(agent_builtins::bash(shell))?;
     tools.add(agent_builtins::job(shell))?;
-    tools.add(agent_builtins::fetch(move |url, check| match check {
-        FetchCheck::Redirect => policy.allows_url(url),
-        _ => policy.names_host_of(url),
-    }))?;
+    tools.add(agent_builtins::fetch(move |url, check| fetch.allows(url, check)))?;
     // A file must be read before it is overwritten, and a sub-agent's reads count only for it.
     let own_tools = move || file_tools(&shared.with_own_reads()).unwrap_or_default();
     tools.add(task.with_own_tools(own_tools))?;

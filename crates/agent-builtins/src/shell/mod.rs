@@ -21,6 +21,7 @@ mod typing;
 use std::ffi::OsString;
 use std::fmt;
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -159,6 +160,12 @@ impl Shell {
     /// Where the file or folder is that sandboxed commands have added to a cache as `path`.
     pub(crate) fn in_cache_layer(&self, path: &Path) -> Option<PathBuf> {
         self.sandbox.in_cache_layer(path)
+    }
+
+    /// Whether `address`, on this machine's loopback, leads to a sandboxed command's server.
+    #[doc(hidden)]
+    pub fn serves(&self, address: SocketAddr) -> bool {
+        self.sandbox.serves(address)
     }
 
     /// How a command is run unless it asks to run outside the sandbox.

@@ -20,6 +20,7 @@ use agent_session::{Receipts, Session};
 pub(crate) use self::check::check_set_up;
 use crate::builder::{ModelChoice, Opening, Storage};
 use crate::guards::Guards;
+use crate::local_fetch::LocalFetch;
 use crate::mcp_check::McpCheck;
 use crate::processes::Processes;
 use crate::strict::CheckSetUp;
@@ -95,7 +96,8 @@ impl Assembly {
 
         let chosen_switch = Arc::new(OnceLock::new());
         let task = self.task(&definitions, chosen_switch.clone());
-        let mut tools = tools::built_in(&workspace, &shell, permissions.policy(), task)?;
+        let fetch = LocalFetch { permissions: permissions.clone(), shell: shell.clone() };
+        let mut tools = tools::built_in(&workspace, &shell, fetch, task)?;
         tools.extend(&skills.tools())?;
         self.recipe.tools.iter().try_for_each(|tool| tools.add(tool.clone()))?;
         let tools = choice.offer(&tools);

@@ -17,6 +17,7 @@ use agent_session::{ImageLimit, JobNotices, SessionBuilder};
 use super::Assembly;
 use crate::filtered::SetAsideFiltered;
 use crate::guards::RememberGuards;
+use crate::local_fetch::LocalFetch;
 use crate::modes::WithAutoTip;
 use crate::notices::{AddedFolders, SandboxNotice};
 use crate::notifying::Notifying;
@@ -77,6 +78,7 @@ impl Assembly {
             .hook(SetAsideFiltered)
             .hook(ImageLimit::new(MAX_IMAGE_BYTES))
             .hook(mcp)
+            .hook(LocalFetch { permissions: permissions.clone(), shell: shell.clone() })
             .and(self.recipe.options.clone())
             .hook(permissions.clone());
         match self.recipe.buffers.clone() {

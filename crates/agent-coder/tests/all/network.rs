@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_coder::{Approval, ApprovalRequest, Ending, Person, StopReason, async_trait};
+use agent_coder::{Approval, ApprovalRequest, Ending, Mode, Person, StopReason, async_trait};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -200,7 +200,7 @@ async fn a_service_of_the_users_is_reached_only_by_a_rule_that_names_it() {
 async fn a_server_is_reached_by_the_next_command_and_the_user_but_not_by_another_coder() {
     let Some(place) = place() else { return };
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    // A rule for the port, as the `fetch` tool needs, must not keep the server from taking it.
+    // A rule for the port must not keep the server from taking it.
     let coder = auto(&place)
         .allow(format!("fetch(localhost:{port})").parse().unwrap())
         .start()
@@ -226,6 +226,42 @@ async fn a_server_is_reached_by_the_next_command_and_the_user_but_not_by_another
     assert!(inside(&place, &other, &get).await.contains("Connection refused"));
     coder.close().await.unwrap();
     wait_until(|| TcpListener::bind(("127.0.0.1", port)).is_ok());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn fetch_reaches_a_commands_server_unasked_but_not_one_that_had_the_port_first() {
+    let Some(place) = place() else { return };
+    let users = Server::start();
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let coder = auto(&place).start().await.unwrap();
+    let serve = format!(
+        r"perl -MIO::Socket::INET -e '($t, $s) = map {{ IO::Socket::INET->new(LocalAddr => qq(127.0.0.1:$_), Listen => 9) }} {}, {free};
+          while ($c = $s->accept) {{ 1 while length(<$c>) > 2; print $c qq(HTTP/1.0 200 OK\r\n\r\nown page); close $c }}'",
+        users.port
+    );
+    place.put("serve.sh", &serve);
+    call(&coder, "bash", json!({"command": "bash serve.sh", "background": true})).await;
+    wait_until(|| TcpStream::connect(("127.0.0.1", free)).is_ok());
+
+    let fetch = |port| call(&coder, "fetch", json!({"url": format!("http://127.0.0.1:{port}/")}));
+    let text = fetch(free).await.text();
+    assert!(text.contains("own page"), "{text}");
+    let text = fetch(users.port).await.text();
+    assert!(text.contains("needs approval") && users.heads.lock().is_empty(), "{text}");
+}
+
+#[tokio::test]
+async fn a_yes_lets_fetch_reach_a_local_address_but_a_mode_does_not() {
+    let (place, server) = (Place::new(false), Server::start());
+    let url = json!({"url": format!("http://127.0.0.1:{}/", server.port)});
+    for (mode, words, questions) in [(Mode::Ask, "a-package", 1), (Mode::Bypass, "Not fetched", 0)]
+    {
+        let person = Answers(Approval::Once, Duration::ZERO, Arc::default());
+        let coder = place.builder().mode(mode).person(person.clone()).start().await.unwrap();
+        let text = call(&coder, "fetch", url.clone()).await.text();
+        assert!(text.contains(words), "{text}");
+        assert_eq!(*person.2.lock(), questions);
+    }
 }
 
 #[tokio::test]

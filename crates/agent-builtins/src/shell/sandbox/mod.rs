@@ -27,6 +27,7 @@ cfg_select! {
 }
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
@@ -153,6 +154,11 @@ impl Sandbox {
     pub(super) fn in_cache_layer(&self, path: &Path) -> Option<PathBuf> {
         let namespaced = self.namespaced.lock().clone()?;
         namespaced.in_cache_layer(path)
+    }
+
+    pub(super) fn serves(&self, address: SocketAddr) -> bool {
+        let namespaced = self.namespaced.lock().clone();
+        namespaced.is_some_and(|it| it.serves(address))
     }
 
     /// Lets go of the namespaces and the cache layer. A later command makes new ones.

@@ -1,6 +1,7 @@
 //! Systems for which there is no sandbox.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -28,6 +29,10 @@ impl Namespaced {
     }
 
     pub(super) fn in_cache_layer(&self, _: &Path) -> Option<PathBuf> {
+        match *self {}
+    }
+
+    pub(super) fn serves(&self, _: SocketAddr) -> bool {
         match *self {}
     }
 

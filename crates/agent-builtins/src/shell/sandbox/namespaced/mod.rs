@@ -22,6 +22,7 @@ mod proxy;
 
 use std::ffi::OsString;
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -83,6 +84,10 @@ impl Namespaced {
 
     pub(super) fn in_cache_layer(&self, path: &Path) -> Option<PathBuf> {
         self.caches.in_layer(path)
+    }
+
+    pub(super) fn serves(&self, address: SocketAddr) -> bool {
+        self.ports.is_published(address)
     }
 
     /// Makes `command` run inside, or fail to start. This blocks.

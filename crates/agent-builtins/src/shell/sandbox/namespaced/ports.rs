@@ -115,6 +115,12 @@ impl Ports {
         }
     }
 
+    /// Whether `address`, on the user's loopback, leads to a command's server.
+    pub(super) fn is_published(&self, address: SocketAddr) -> bool {
+        let listening = self.relays.lock().published.get(&address.port()).map_or(0, Vec::len);
+        LOOPBACKS[..listening].contains(&address.ip())
+    }
+
     fn publish(&self) {
         let mut relays = self.relays.lock();
         let mut servers = listeners(&self.namespaces.socket_tables);
