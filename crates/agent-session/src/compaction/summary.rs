@@ -63,7 +63,7 @@ async fn by_model(
     let (mut summary, mut rest) = (String::new(), &*transcript);
     while !rest.is_empty() {
         let piece;
-        (piece, rest) = rest.split_at(rest.floor_char_boundary(piece_bytes));
+        (piece, rest) = split_piece(rest, piece_bytes);
         let so_far =
             if summary.is_empty() { summary } else { format!("<before>\n{summary}\n</before>\n") };
         let words = limit / 8;
@@ -80,6 +80,17 @@ async fn by_model(
         }
     }
     Ok(summary)
+}
+
+/// About `bytes` of `text`, and the rest. Each piece costs a request and a whole new summary, so a
+/// short rest is taken too. A piece ends with a line where that loses at most an eighth.
+fn split_piece(text: &str, bytes: usize) -> (&str, &str) {
+    if text.len() <= bytes.saturating_add(bytes / 4) {
+        return (text, "");
+    }
+    let end = text.floor_char_boundary(bytes);
+    let line_end = text[..end].rfind('\n').filter(|&at| at >= bytes - bytes / 8);
+    text.split_at(line_end.map_or(end, |at| at + 1))
 }
 
 /// The last summary, then a line for each step since.
@@ -116,4 +127,16 @@ fn describe(message: &Message) -> String {
         _ => None,
     });
     lines.collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split_piece;
+
+    #[test]
+    fn a_piece_ends_with_a_line_and_leaves_no_short_rest() {
+        assert_eq!(split_piece("abcdefghijklmnopqrst", 16), ("abcdefghijklmnopqrst", ""));
+        assert_eq!(split_piece("abcdefghijklmn\nopqrstu", 16), ("abcdefghijklmn\n", "opqrstu"));
+        assert_eq!(split_piece("ab\ncdefghijklmné-qrstu", 16), ("ab\ncdefghijklmn", "é-qrstu"));
+    }
 }
