@@ -8,8 +8,9 @@ use super::tally::{Fault, Tally};
 
 /// With fewer turns, a process is still warming up when it ends.
 const MIN_TURNS: usize = 400;
-/// How much the allocator may keep, beyond what the agent holds.
-const SLACK_KIB: u64 = 512;
+/// How much more the allocator may keep. glibc has an arena for each thread, and keeps the pages of
+/// each one's largest turn: they grew by 1.1 MiB in 2,000 turns in which the bytes in use did not.
+const SLACK_KIB: u64 = 2048;
 /// The connection to the model, which is closed only after a fault that a quarter may lack.
 const SLACK_HANDLES: u64 = 1;
 /// How much of its log `agent` holds at most.
@@ -82,7 +83,7 @@ mod tests {
     fn leaks(after: impl Fn(u64) -> (u64, u64, u64)) -> bool {
         let sample = |(heap_kib, handles, log_kib)| Sample { heap_kib, handles, log_kib };
         let mut tally = Tally::default();
-        judge("test", &(0..1000).map(after).map(sample).collect::<Vec<_>>(), &mut tally);
+        judge("test", &(0..4000).map(after).map(sample).collect::<Vec<_>>(), &mut tally);
         !tally.is_clean()
     }
 
@@ -90,10 +91,10 @@ mod tests {
     fn steady_growth_is_a_leak_but_peaks_and_the_held_records_are_not() {
         assert!(leaks(|turn| (4000 + 2 * turn, 10, 0)));
         assert!(leaks(|turn| (4000, 10 + turn / 200, 0)));
-        assert!(leaks(|turn| (4000 + 15 * turn, 10, 2 * turn)));
+        assert!(leaks(|turn| (4000 + 5 * turn, 10, turn / 4)));
         assert!(!leaks(|turn| (4000 + turn % 50 * 100, 10 + turn % 7, 0)));
-        assert!(!leaks(|turn| (4000, if turn == 300 { 9 } else { 10 }, 0)));
+        assert!(!leaks(|turn| (4000, if turn == 1300 { 9 } else { 10 }, 0)));
         assert!(leaks(|turn| (4000 + 40 * turn, 10, 10 * turn)));
-        assert!(!leaks(|turn| (4000 + 8 * turn, 10, 2 * turn)));
+        assert!(!leaks(|turn| (4000 + 2 * turn, 10, turn / 2)));
     }
 }
