@@ -25,6 +25,10 @@ fn edit(edit: Edit) -> Entry {
     rebase.into()
 }
 
+fn image() -> Image {
+    Image::from_bytes(b"GIF89a").unwrap()
+}
+
 fn statuses(history: &History) -> Vec<ResultStatus> {
     history.messages().iter().flat_map(Message::results).map(|result| result.status).collect()
 }
@@ -65,28 +69,89 @@ fn a_damaged_call_is_left_out_and_its_neighbour_kept() {
 }
 
 #[test]
-fn a_rebase_drops_reasoning_and_vendor_data() {
-    let mut signed = call("a");
-    signed.vendor_data = Some(Box::new(json!("signature")));
-    let reply = assistant(vec![Block::Reasoning(Reasoning::new("hmm")), Block::ToolCall(signed)]);
-    let history = History::from_iter::<[Entry; 3]>([
-        Message::user("go").into(),
-        reply.into(),
-        Rebase::new("test").into(),
-    ]);
-    assert_eq!(history.messages()[1].blocks(), [Block::ToolCall(call("a"))]);
+fn a_message_keeps_only_the_blocks_that_its_role_can_have() {
+    let blocks = vec![
+        Block::text("words"),
+        Block::Image(image()),
+        Block::Reasoning(Reasoning::new("hmm")),
+        Block::ToolCall(call("a")),
+        Block::ToolResult(ToolResult::not_started("b".into())),
+    ];
+    for (message, kept) in [(Message::user(""), &[0, 1][..]), (assistant(vec![]), &[0, 2, 3])] {
+        let history = History::from_iter([Entry::from(message.with_blocks(blocks.clone()))]);
+        let kept: Vec<_> = kept.iter().map(|&at| blocks[at].clone()).collect();
+        assert_eq!(history.messages()[0].blocks(), kept);
+    }
 }
 
 #[test]
-fn clearing_results_spares_those_shorter_than_the_placeholder() {
+fn a_rebase_drops_reasoning_and_vendor_data() {
+    let (mut signed_call, mut signed_text) = (call("a"), Text::new("words"));
+    signed_call.vendor_data = Some(Box::new(json!("signature")));
+    signed_text.vendor_data = Some(Box::new(json!("signature")));
+    let search = |data| Block::Vendor(VendorBlock::new("search", Box::new(data)));
+    for (before, after) in [
+        (vec![Block::Reasoning(Reasoning::new("hmm")), Block::text("a")], Block::text("a")),
+        (vec![Block::ToolCall(signed_call)], Block::ToolCall(call("a"))),
+        (vec![Block::Text(signed_text)], Block::text("words")),
+        (vec![search(json!({"encrypted": "x"}))], search(json!({}))),
+    ] {
+        let history = History::from_iter::<[Entry; 3]>([
+            Message::user("go").into(),
+            assistant(before).into(),
+            Rebase::new("test").into(),
+        ]);
+        assert_eq!(history.request().messages()[1].blocks(), [after]);
+    }
+}
+
+#[test]
+fn a_rebase_starts_an_epoch_and_keeps_what_it_does_not_set() {
+    let (model, tools) = (ModelId::new("a", "b"), [ToolSpec::new("tool", "", json!({}))]);
+    let mut setup = Rebase::new("test");
+    setup.model = Some(model.clone());
+    setup.system = Some("be brief".into());
+    setup.tools = Some(tools.clone().into());
     let history = History::from_iter([
-        calling(&["a", "b"]),
+        setup.into(),
+        calling(&["a"]),
+        Rebase::new("test").into(),
+        Message::user("go").into(),
+    ]);
+    assert_eq!(
+        (history.model(), history.system(), history.tools(), history.epoch_start()),
+        (Some(&model), "be brief", &tools[..], 2)
+    );
+    assert_ne!(history, History::new());
+}
+
+#[test]
+fn a_position_between_calls_and_their_results_counts_as_the_one_after() {
+    use Role::*;
+    for (change, roles) in [
+        (Edit::remove(0..1), &[User][..]),
+        (Edit::remove(1..3), &[Assistant, Tool]),
+        (Edit::insert(1, Message::user("new")), &[Assistant, Tool, User, User]),
+    ] {
+        let history =
+            History::from_iter([calling(&["a"]), Message::user("go").into(), edit(change)]);
+        assert_eq!(history.messages().iter().map(Message::role).collect::<Vec<_>>(), roles);
+    }
+}
+
+#[test]
+fn clearing_results_spares_those_no_longer_than_the_placeholder() {
+    let picture = ToolResult::new("d".into(), ResultStatus::Ok, vec![Content::Image(image())]);
+    let history = History::from_iter([
+        calling(&["a", "b", "c", "d"]),
         finished("a", "a long, long output"),
         finished("b", "ok"),
+        finished("c", "123456"),
+        Entry::CallFinished(picture),
         edit(Edit::clear_results(0..2, "[gone]")),
     ]);
     let texts: Vec<String> = history.messages()[1].results().map(ToolResult::text).collect();
-    assert_eq!(texts, ["[gone]", "ok"]);
+    assert_eq!(texts, ["[gone]", "ok", "123456", "[gone]"]);
 }
 
 #[test]
@@ -138,6 +203,7 @@ proptest! {
         let reloaded: History = serde_json::from_str(&serde_json::to_string(&history).unwrap()).unwrap();
         prop_assert_eq!(reloaded.messages(), history.messages());
         prop_assert_eq!(reloaded.pending(), history.pending());
+        prop_assert_eq!(&reloaded, &history);
         let refolded = History::from_iter(&entries);
         prop_assert_eq!(refolded.messages(), history.messages());
 
