@@ -18,7 +18,7 @@ pub(crate) fn with_ask_rules(
     if settings.ask.is_empty() || matches!(ruling, Ruling::Deny { .. }) {
         return ruling;
     }
-    let mut trial = Settings { mode: Mode::Bypass, ask: Vec::new(), ..settings.clone() };
+    let mut trial = Settings { mode: Mode::Bypass, ..settings.clone() };
     let names_call = |list: &&RuleList| {
         trial.deny.clone_from(list);
         Judge::new(&trial, tool).judge(effects) != Ruling::Allow

@@ -40,9 +40,7 @@ impl Analysis<'_> {
     /// The searches behind `grep -rl`, `rg -l` and `rg --files`.
     fn listing(&self, name: &str, arguments: &Arguments) -> Option<Vec<FileAccess>> {
         let (search, patterns) = match name {
-            "rg" if arguments.has("--files") => {
-                (Search { literals: None, ..searches::ripgrep_files(arguments) }, 0)
-            }
+            "rg" if arguments.has("--files") => (searches::ripgrep_files(arguments), 0),
             _ if !arguments.has("-l --files-with-matches") => return None,
             "rg" => (searches::ripgrep_files(arguments), 1),
             "grep" => (searches::grep(arguments)?, 1),
