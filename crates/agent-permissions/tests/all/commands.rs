@@ -18,7 +18,9 @@ fn reading_commands_are_judged_on_what_they_read() {
     project.put(".env", "");
     project.put(".env.example", "");
     project.link("door", "../outside");
-    project.link("docs/plain.txt", "../.env");
+    for name in ["docs/plain.txt", "docs/é", "docs/a b", "docs/a\\b"] {
+        project.link(name, "../.env");
+    }
     let policy = project.policy(Mode::Ask, &[], &[]);
     check(
         &policy,
@@ -50,6 +52,16 @@ fn reading_commands_are_judged_on_what_they_read() {
             "cat .[e]nv",
             "cat .{env,gitignore}",
             "cat '.e'nv",
+            "cat .{d..f}nv",
+            "cat {x,{.env,y}}",
+            "cat {a}{,/../.env}",
+            "cat .*/outside/notes.txt",
+            "cat docs/?",
+            "cat \"docs/a b\"",
+            "cat \"docs/a\\b\"",
+            "cat \".e\\\nnv\"",
+            "cat <(ls)x",
+            "cd src/net && while ls; do cd ..; done",
             "cat docs/plain.txt",
             "cd docs && cat plain.txt",
             "grep -f.env README.md",
@@ -61,6 +73,15 @@ fn reading_commands_are_judged_on_what_they_read() {
             "echo .env | xargs cat",
             "ps eww",
             "ps -axe",
+            "ps -e x",
+            "ps -o environ",
+            "ls -RL",
+            "du -L",
+            "wc --files0-from=README.md",
+            "md5sum -c README.md",
+            "strings @README.md",
+            "jq -f README.md",
+            "jq 'include \"x\"; .'",
         ],
     );
     check(
@@ -75,6 +96,34 @@ fn reading_commands_are_judged_on_what_they_read() {
             "grep ../outside README.md",
             "cat ~/agent/output/1.txt",
             "cd src && cat ../README.md",
+        ],
+    );
+}
+
+#[test]
+fn the_harmless_forms_of_syntax_and_programs_that_can_write_do_not_ask() {
+    check(
+        &Project::new().policy(Mode::Ask, &[], &[]),
+        Allow,
+        &[
+            "echo \"a; \\\"b\\\" `ls`\" $? $((1 + 2)) ${x:-a} # note",
+            "x=1; ls $PWD $(pwd)",
+            "diff <(ls src) <(ls docs)",
+            "{ ls; } 2>/dev/null",
+            "while false; do ls; done",
+            "cat <<'E' | wc -l\n$(x)\nE",
+            "cat <<E && ls\ntext\nE",
+            "set -eu -o pipefail; export NO_COLOR=1; printf '%5s' a",
+            "sed -n '/^fn/,/^}/p' README.md",
+            "sed 's/[a-z]\\/[[:space:]]/b/g' README.md",
+            "sort README.md | uniq -c",
+            "xxd -l 8 README.md",
+            "jq .include package.json",
+            "command -v cargo && cargo -V && node -v && git version",
+            "git log @{u}..HEAD",
+            "git config user.name",
+            "git reflog -n 5 HEAD",
+            "git stash list",
         ],
     );
 }
@@ -96,10 +145,13 @@ fn searches_are_judged_on_the_files_that_they_reach() {
             "grep -r --label x src",
             "grep -rf README.md",
             "grep -R KEY tests",
+            "rg -L KEY tests",
+            "diff tests src",
             "rg -uu KEY",
             "rg -g .env KEY",
             "diff -r . src",
             "find . -type f | xargs cat",
+            "find -type f | xargs cat",
             "find . -exec cat {} +",
             "find . -not -name '*.rs' -exec cat {} +",
             "find . -name '*.rs' -o -type f | xargs cat",
@@ -171,6 +223,8 @@ fn a_search_asks_about_a_secret_only_if_it_may_print_from_it() {
     );
     project.put(".env", "z\0z\0");
     check(&policy, Ask, &["rg --hidden zz"]);
+    project.put(".env", &format!("{}zz", "\n".repeat(1 << 20)));
+    check(&policy, Ask, &["rg --hidden zz"]);
     check(&project.policy(Mode::Ask, &[], &["read(.env)"]), Deny, &["grep -r TODO ."]);
 }
 
@@ -223,6 +277,7 @@ fn names_are_followed_through_filters_to_xargs() {
     let project = Project::new();
     project.put(".env", "KEY=1\n");
     project.put("docs/a b.txt", "");
+    project.put("tests/key.pem", "");
     let policy = project.policy(Mode::Ask, &[], &[]);
     check(
         &policy,
@@ -232,6 +287,8 @@ fn names_are_followed_through_filters_to_xargs() {
             "find . -name '*.rs' -o -name '*.md' | xargs cat",
             "find . -type f '(' -name '*.rs' -o -name '*.md' ')' -exec cat {} +",
             "rg --files src | xargs wc -l",
+            "rg -l x src | xargs cat",
+            "find src | xargs -I {} cat {}",
             "git ls-files '*.rs' | xargs wc -l",
             "find docs -type f -exec cat {} +",
             "find docs -type f -print0 | xargs -0 cat",
@@ -253,6 +310,15 @@ fn names_are_followed_through_filters_to_xargs() {
             "find . -exec cat {} + -name '*.rs'",
             "find . -name '*.rs' , -exec cat {} +",
             "grep -r x src | xargs cat",
+            "rg x src | xargs cat",
+            "grep -rl *.md src | xargs cat",
+            "git log src | xargs cat",
+            "git ls-files -o '*.rs' | xargs cat",
+            "git ls-files tests | xargs cat",
+            "git ls-files '*.txt' | xargs cat",
+            "find src -printf '.env' | xargs cat",
+            "find src -exec cat {}/../../.env ';'",
+            "find src | xargs -I@ cat {}",
             "rg -l -e x src docs | xargs cat",
             "rg --files docs | xargs cat",
         ],
@@ -264,7 +330,9 @@ fn names_that_would_be_taken_for_arguments_ask() {
     let project = Project::new();
     project.put("-oREADME.md", "");
     project.put("docs/a b.md", "");
-    check(&project.policy(Mode::Ask, &[], &[]), Ask, &["sort *", "find docs | xargs cat"]);
+    project.put("src/-n", "");
+    let lines = ["sort *", "find docs | xargs cat", "find src -exec cat {} +"];
+    check(&project.policy(Mode::Ask, &[], &[]), Ask, &lines);
 }
 
 #[test]
@@ -297,6 +365,7 @@ fn a_denied_command_is_seen_through_its_disguises_in_every_mode() {
                 "env -i A=1 rm -rf x",
                 "env -S 'rm -rf x'",
                 "sudo -u root rm -rf x",
+                "c='rm -rf x'; sudo $c",
                 "timeout -s KILL 5 nice rm -rf x",
                 "command rm -rf x",
                 "time { rm -rf x; }",
@@ -327,6 +396,9 @@ fn a_denied_command_is_seen_through_its_disguises_in_every_mode() {
                 "git $action",
                 "rm $options x",
                 "base64 -d README.md | sh",
+                "base64 -d README.md | sh -x",
+                "base64 -d README.md | sh /dev/stdin",
+                "base64 -d README.md | sh -o errexit",
             ],
         );
         check(
@@ -335,6 +407,8 @@ fn a_denied_command_is_seen_through_its_disguises_in_every_mode() {
             &[
                 "rm x",
                 "echo rm -rf x",
+                "ls | sh build.sh",
+                "sh",
                 "git log --grep push",
                 "git commit -m \"$(cat <<'E'\nDo not git push\nE\n)\"",
             ],
@@ -362,8 +436,12 @@ fn a_denied_path_is_denied_to_commands() {
             "cat $(echo private.txt)",
             "f=private.txt; cat $f",
             "sudo cat private.txt",
+            "git show HEAD:private.txt",
             "echo x > docs/new.md",
             "cd docs && touch new.md",
+            "cd src; touch docs/new.md",
+            "cd src && cd ../docs; touch new.md",
+            "echo x >& docs/new.md",
             "rm -r docs",
             "mv docs old",
             "cp README.md docs",
@@ -418,6 +496,7 @@ fn an_allow_rule_covers_its_command_and_no_more() {
 fn the_sandbox_lets_any_command_run_in_auto_mode_only() {
     let project = Project::new();
     project.put(".env", "");
+    project.put("../outside/.env", "KEY=1\n");
     let auto = project.policy(Mode::Auto, &[], &[]);
     check_with(
         |line| judge_sandboxed(&auto, line),
@@ -439,6 +518,7 @@ fn the_sandbox_lets_any_command_run_in_auto_mode_only() {
         &[
             "cat .env",
             "cp .env x",
+            "grep -r KEY ../outside",
             "cat ~/.ssh/id_rsa",
             "cat /proc/self/environ",
             "tee ~/agent/output/run.sh",
@@ -476,6 +556,7 @@ fn questions_offer_narrow_rules() {
         ("python3 -c 'print(2 * 3)'", &["bash(python3 -c 'print(2 \\* 3)')"]),
         ("ls > out.txt", &["edit(./out.txt)"]),
         ("echo x > .git/config", &[]),
+        ("rm 'a\nb'", &[]),
     ];
     for (line, rules) in cases {
         assert_eq!(offered(judge(&policy, line)), *rules, "{line}");

@@ -4,7 +4,7 @@ use agent_permissions::{Mode, Policy};
 use agent_tools::Effect;
 
 use crate::fixture::Level::{self, Allow, Ask, Deny};
-use crate::fixture::{Project, check_with, offered};
+use crate::fixture::{Project, check, check_with, offered, rules};
 
 #[track_caller]
 fn reads(project: &Project, policy: &Policy, expected: Level, paths: &[&str]) {
@@ -86,14 +86,16 @@ fn no_rule_allows_a_write_to_a_protected_place() {
 fn path_rules_match_as_in_gitignore_and_deny_wins() {
     let project = Project::new();
     project.link("alias", "docs");
+    project.link("linked.log", "README.md");
     let allow = ["edit(src/**)", "write(*.md)", "read(~/.bashrc)", "read(../outside)"];
     let policy =
         project.policy(Mode::Ask, &allow, &["edit(src/net)", "read(*.log)", "read(alias/g*)"]);
     writes(&project, &policy, Allow, &["src/main.rs", "src/a/b.rs", "tests/a.md"]);
     writes(&project, &policy, Ask, &["tests/src/x.rs", "srcs/x", "../outside/a.md"]);
+    writes(&project, &policy, if cfg!(target_os = "macos") { Allow } else { Ask }, &["SRC/x"]);
     writes(&project, &policy, Deny, &["src/net/tcp.rs", "src/a.log"]);
     reads(&project, &policy, Allow, &["../home/.bashrc", "../outside/notes.txt", "src/net/tcp.rs"]);
-    reads(&project, &policy, Deny, &["a/b.log", "../outside/b.log", "docs/guide.md"]);
+    reads(&project, &policy, Deny, &["a/b.log", "linked.log", "../outside/b.log", "docs/guide.md"]);
 }
 
 #[test]
@@ -169,5 +171,33 @@ fn in_auto_a_tool_stays_in_the_workspace_if_all_commands_are_denied() {
         let policy = project.policy(Mode::Auto, &[], &[rule]);
         policy.assume_sandbox(Vec::new());
         reads(&project, &policy, expected, &["/usr/include/stdio.h"]);
+    }
+}
+
+#[test]
+fn no_mode_or_rule_opens_a_private_folder() {
+    let project = Project::new();
+    project.put(".vault/key", "");
+    project.link("docs/door", "../.vault/key");
+    for mode in [Mode::Ask, Mode::Bypass] {
+        let policy =
+            project.builder(mode).allow(rules(&["read", "bash"])).private(".vault").build();
+        reads(&project, &policy, Deny, &[".vault/key", "docs/door"]);
+        writes(&project, &policy, Deny, &[".vault/new"]);
+        check(&policy, Deny, &["cat .vault/key", "grep -r x", "grep -R x docs", "rg --hidden x"]);
+        check(&policy, Allow, &["grep -r x docs", "rg x", "grep -r --exclude-dir=.vault x"]);
+        let paths = [".vault/key", "README.md"].map(|path| project.path(path));
+        assert_eq!(paths.each_ref().map(|path| policy.hides(path)), [true, false]);
+        assert_eq!(paths.each_ref().map(|path| policy.is_private(path)), [true, false]);
+    }
+}
+
+#[test]
+fn the_rule_against_reading_a_file_is_found_through_a_link() {
+    let project = Project::new();
+    project.link("alias", "docs/guide.md");
+    for (rule, expected) in [("read(docs)", true), ("read", true), ("edit(docs)", false)] {
+        let found = project.policy(Mode::Ask, &[], &[rule]).rule_against_reading("alias".as_ref());
+        assert_eq!(found, expected.then(|| rule.parse().unwrap()));
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use agent_permissions::{Mode, Policy, Rule, Ruling};
+use agent_permissions::{Mode, Policy, PolicyBuilder, Rule, Ruling};
 use agent_tools::Effect;
 use tempfile::TempDir;
 
@@ -55,18 +55,21 @@ impl Project {
     }
 
     pub(crate) fn policy(&self, mode: Mode, allow: &[&str], deny: &[&str]) -> Policy {
-        let rules =
-            |texts: &[&str]| -> Vec<Rule> { texts.iter().map(|t| t.parse().unwrap()).collect() };
+        self.builder(mode).allow(rules(allow)).deny(rules(deny)).build()
+    }
+
+    pub(crate) fn builder(&self, mode: Mode) -> PolicyBuilder {
         let root = self.root.path().canonicalize().unwrap();
         Policy::builder(self.path(""))
             .home(root.join("home"))
             .protect(root.join("home/agent"))
             .readable(root.join("home/agent/output"))
             .mode(mode)
-            .allow(rules(allow))
-            .deny(rules(deny))
-            .build()
     }
+}
+
+pub(crate) fn rules(texts: &[&str]) -> Vec<Rule> {
+    texts.iter().map(|text| text.parse().unwrap()).collect()
 }
 
 pub(crate) fn judge(policy: &Policy, line: &str) -> Ruling {

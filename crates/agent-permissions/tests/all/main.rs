@@ -5,6 +5,7 @@ mod commands;
 mod corpus;
 mod files;
 mod fixture;
+mod guarded;
 mod modes;
 mod properties;
 mod rules;

@@ -3,7 +3,7 @@
 use agent_permissions::{Mode, Policy};
 use agent_tools::Effect;
 
-use crate::fixture::{Level, Project, check, offered};
+use crate::fixture::{Level, Project, check, offered, rules};
 
 fn level(policy: &Policy, effect: Effect) -> Level {
     policy.judge("tool", &effect.into()).into()
@@ -56,4 +56,20 @@ fn a_private_address_needs_a_rule_that_names_it() {
     assert_eq!([level("a.test", false), level("10.0.0.2", true)], [Level::Allow; 2]);
     assert_eq!(level("B.test.", false), Level::Deny);
     assert_eq!(offered(policy.judge_connection("10.0.0.1", 443, true)), ["fetch(10.0.0.1:443)"]);
+}
+
+#[test]
+fn a_loopback_port_is_open_only_if_a_rule_names_it_and_none_guards_it() {
+    let allow = [
+        "fetch(127.0.0.1:1)",
+        "fetch(localhost:2)",
+        "fetch(localhost:3)",
+        "fetch([::1]:4)",
+        "fetch(a.test:5)",
+        "fetch(localhost)",
+    ];
+    let policy = (Project::new().builder(Mode::Auto).allow(rules(&allow)))
+        .deny(rules(&["fetch(127.0.0.1:2)"]))
+        .ask(rules(&["fetch(localhost:3)"]));
+    assert_eq!(policy.build().loopback_ports(), [1, 4]);
 }

@@ -7,6 +7,7 @@ use crate::fixture::{Level, Project, check};
 #[track_caller]
 fn check_rule(rule: &str, denied: &[&str], allowed: &[&str]) {
     let project = Project::new();
+    project.put("src/net/tcp.rs", "listen");
     let policy = project.policy(Mode::Bypass, &[], &[rule]);
     check(&policy, Level::Deny, denied);
     check(&policy, Level::Allow, allowed);
@@ -35,6 +36,8 @@ fn a_program_subcommand_or_path_is_denied_under_each_of_its_names() {
         &["pip3 install x", "python3 -m pip install x"],
         &["pip3 list"],
     );
+    check_rule("bash(echo *secret*)", &["/bin/echo a secret"], &["/bin/echo a"]);
+    check_rule("bash(rm 'a b' *)", &["rm a\\ b c"], &["rm a b"]);
     check_rule("bash(npm install *)", &["npm i x"], &["npm test"]);
     check_rule("bash(rm -r src)", &["rm -R ./src/"], &["rm -r docs"]);
 }
@@ -51,9 +54,16 @@ fn an_edit_rule_covers_commands_that_change_whole_folders() {
         "find . -name '*.rs' | xargs perl -pi -e s/x/y/",
         "find . -print0 | xargs -0 -I{} mv {} /tmp",
         "rm -r .",
+        "find src -name src -exec rm -r {} +",
+        "find src | xargs -I{} sh -c 'rm \"{}\"'",
+        "grep -rl listen src | xargs rm",
         "mv src old",
         "chmod -R a-w src",
         "git checkout -- src",
+        "git rm -r src",
+        "git clean -fd src",
+        "awk -i inplace 1 src/net/tcp.rs",
+        "dd of=src/net/tcp.rs",
         "cp -t src/net README.md",
         "sort -o src/net/tcp.rs README.md",
         "tar -xf a.tar -C src/net",
@@ -64,6 +74,9 @@ fn an_edit_rule_covers_commands_that_change_whole_folders() {
         "find src | xargs sed -n 1p",
         "rm -r docs",
         "cp README.md .",
+        "grep -rl other src | xargs rm",
+        "git clean -n src",
+        "git checkout src -- README.md",
         "cp -r src /tmp/copy",
     ];
     check_rule("edit(src/net/**)", &denied, &allowed);
