@@ -35,14 +35,28 @@ fn sed(script: &str) -> Option<()> {
 fn after_pattern(text: &str, delimiter: char) -> Option<&str> {
     let rest = after_part(text, delimiter)?;
     let mut pattern = text[..text.len() - rest.len()].to_owned();
-    for unit in ["\\\\", "\\[", "[:space:]", "[:alpha:]", "[:digit:]", "[:alnum:]"] {
-        pattern = pattern.replace(unit, "x");
+    for class in ["[:space:]", "[:alpha:]", "[:digit:]", "[:alnum:]"] {
+        pattern = pattern.replace(class, "x");
     }
-    let is_nested = pattern.matches('[').count() > 1
-        && ["[:", "[.", "[="].iter().any(|opener| pattern.contains(opener));
-    // A `]` that comes first is a member of the class.
-    let is_closed = |class: &str| class.trim_start_matches('^').chars().skip(1).any(|c| c == ']');
-    (!is_nested && pattern.split('[').skip(1).all(is_closed)).then_some(rest)
+    let mut characters = pattern.chars();
+    while let Some(c) = characters.next() {
+        match c {
+            '\\' => _ = characters.next(),
+            '[' => characters = after_bracket(characters.as_str())?.chars(),
+            _ => {}
+        }
+    }
+    Some(rest)
+}
+
+/// What follows the bracket that opened just before `text`. A backslash escapes nothing in there.
+fn after_bracket(text: &str) -> Option<&str> {
+    let text = text.strip_prefix('^').unwrap_or(text);
+    // A `]` that comes first is a member.
+    let (end, _) = text.match_indices(']').find(|(at, _)| *at > 0)?;
+    // The `]` of an inner `[:upper:]` does not close the bracket.
+    let is_nested = ["[:", "[.", "[="].iter().any(|opener| text[..end].contains(opener));
+    (!is_nested).then_some(&text[end + 1..])
 }
 
 fn after_part(text: &str, delimiter: char) -> Option<&str> {

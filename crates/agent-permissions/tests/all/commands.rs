@@ -18,7 +18,7 @@ fn reading_commands_are_judged_on_what_they_read() {
     project.put(".env", "");
     project.put(".env.example", "");
     project.link("door", "../outside");
-    for name in ["docs/plain.txt", "docs/é", "docs/a b", "docs/a\\b"] {
+    for name in ["docs/plain.txt", "tests/é", "docs/a b", "docs/a\\b"] {
         project.link(name, "../.env");
     }
     let policy = project.policy(Mode::Ask, &[], &[]);
@@ -56,7 +56,7 @@ fn reading_commands_are_judged_on_what_they_read() {
             "cat {x,{.env,y}}",
             "cat {a}{,/../.env}",
             "cat .*/outside/notes.txt",
-            "cat docs/?",
+            "cat tests/?",
             "cat \"docs/a b\"",
             "cat \"docs/a\\b\"",
             "cat \".e\\\nnv\"",
@@ -117,6 +117,7 @@ fn the_harmless_forms_of_syntax_and_programs_that_can_write_do_not_ask() {
             "sed -n '/^fn/,/^}/p' README.md",
             "sed 's/[a-z]\\/[[:space:]]/b/g' README.md",
             "sort README.md | uniq -c",
+            "sed 's/\\[.*\\] [^][]*\\[//' README.md",
             "xxd -l 8 README.md",
             "jq .include package.json",
             "command -v cargo && cargo -V && node -v && git version",
@@ -312,13 +313,14 @@ fn names_are_followed_through_filters_to_xargs() {
             "grep -r x src | xargs cat",
             "rg x src | xargs cat",
             "grep -rl *.md src | xargs cat",
-            "git log src | xargs cat",
+            "git log '*.rs' | xargs cat",
             "git ls-files -o '*.rs' | xargs cat",
             "git ls-files tests | xargs cat",
             "git ls-files '*.txt' | xargs cat",
             "find src -printf '.env' | xargs cat",
             "find src -exec cat {}/../../.env ';'",
             "find src | xargs -I@ cat {}",
+            "find src | xargs -n 1 -I@ cat @",
             "rg -l -e x src docs | xargs cat",
             "rg --files docs | xargs cat",
         ],
@@ -331,7 +333,13 @@ fn names_that_would_be_taken_for_arguments_ask() {
     project.put("-oREADME.md", "");
     project.put("docs/a b.md", "");
     project.put("src/-n", "");
-    let lines = ["sort *", "find docs | xargs cat", "find src -exec cat {} +"];
+    project.put("a -delete/b", "");
+    let lines = [
+        "sort *",
+        "find docs | xargs cat",
+        "find src -exec cat {} +",
+        "cd 'a -delete' && find $(pwd)",
+    ];
     check(&project.policy(Mode::Ask, &[], &[]), Ask, &lines);
 }
 
@@ -550,6 +558,7 @@ fn questions_offer_narrow_rules() {
         ("PYTHONPATH=src pytest -q", &["bash(PYTHONPATH=src pytest *)"]),
         ("A=1 B=2 cargo test -p x | tail", &["bash(A=1 B=2 cargo test *)"]),
         ("A='1 2' pytest", &["bash(A='1 2' pytest)"]),
+        ("npm run --silent build", &["bash(npm run --silent build)"]),
         ("ls /", &["bash(ls /)"]),
         ("rm -r docs", &["bash(rm -r docs)"]),
         ("git push origin main", &["bash(git push origin main)"]),
