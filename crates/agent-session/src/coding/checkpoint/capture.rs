@@ -228,6 +228,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_file_is_read_whole_or_not_at_all_and_never_through_a_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, link] = ["file", "link"].map(|name| folder.path().join(name));
+        fs::write(&file, "1234").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        assert!(read_file(&file, 4) == Ok(b"1234".into()));
+        assert!(read_file(&file, 3) == Err(Reason::TooLarge));
+        assert!(read_file(&link, 4) == Err(Reason::Unreadable));
+    }
+
+    #[test]
     fn past_the_total_the_largest_files_are_left_out() {
         assert_eq!(largest_that_fits(vec![50, 1, 9, 40], 100), MAX_FILE_BYTES);
         assert_eq!(largest_that_fits(vec![50, 1, 9, 41], 100), 49);

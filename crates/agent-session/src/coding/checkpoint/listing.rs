@@ -323,3 +323,20 @@ fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<(Header, &'a [u8])> {
     *bytes = &rest[1..];
     Some(((*kind, u32::from_le_bytes(*mode), u64::from_le_bytes(*number), ObjectId(*id)), name))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checkpoint::git::Git;
+
+    #[tokio::test]
+    async fn a_name_that_could_lead_out_of_its_folder_is_refused() {
+        let storage = tempfile::tempdir().unwrap();
+        let objects = Objects::new(storage.path().into(), Git::default());
+        for (name, is_taken) in [("a", true), ("..", false), ("../a", false)] {
+            let id = store(&objects, &vec![(name.into(), Node::GitObject)]).unwrap();
+            objects.publish().unwrap();
+            assert_eq!(load(&objects, id).is_ok(), is_taken, "{name}");
+        }
+    }
+}

@@ -103,3 +103,16 @@ impl StatCache {
         write_private(&self.path, &bytes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_could_change_again_unnoticed_is_not_cached() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, file) = (StatCache::load(folder.path().join("cache")), folder.path().join("a"));
+        fs::write(&file, "").unwrap();
+        assert!(!cache.key(&file, &file.metadata().unwrap()).is_cacheable);
+    }
+}

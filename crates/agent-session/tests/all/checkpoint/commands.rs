@@ -7,7 +7,7 @@ use agent_loop::providers::{Scripted, Step};
 use agent_loop::{Event, RunOptions, async_trait};
 use agent_session::checkpoint::{Checkpoints, prune};
 use agent_session::commands::{Action, Commands, Picked, Ui, Unattended};
-use agent_session::store::{MemoryStore, Store};
+use agent_session::store::{FileStore, MemoryStore, Store};
 use agent_session::sub_agent::Task;
 use agent_session::{Session, SessionBuilder};
 use futures_util::StreamExt;
@@ -94,11 +94,11 @@ async fn rewind_crosses_branches_and_spares_what_the_user_did_between_turns() {
     ask(&session, "echo 3 > a; touch right").await;
 
     type_in(&session, "/rewind 2").await;
+    assert!(type_in(&session, "/rewind 9").await.starts_with("error: there is no turn 9"));
     assert_eq!(site.sh("cat a; ls"), "2\na\nleft\nmine\n");
     type_in(&session, "/rewind 0").await;
     assert_eq!(site.sh("ls"), "mine\n");
     assert!(type_in(&session, "/rewind").await.contains("\nturn 1: echo 1 > a\nturn 0: (start)\n"));
-    assert!(type_in(&session, "/rewind 9").await.starts_with("error: there is no turn 9"));
 }
 
 struct PicksSecond;
@@ -310,7 +310,7 @@ async fn temporary_checkpoints_undo_and_then_leave_nothing() {
 }
 
 impl Site {
-    async fn prune(&self, store: &MemoryStore) -> std::io::Result<()> {
+    async fn prune(&self, store: &dyn Store) -> std::io::Result<()> {
         prune(&self.scratch.path().join("storage"), store).await
     }
 
@@ -356,4 +356,18 @@ async fn pruning_leaves_the_storage_of_a_running_turn_alone() {
     while !matches!(run.next().await.unwrap(), Event::ToolProgress { .. }) {}
     let refusal = site.prune(&MemoryStore::new()).await.unwrap_err();
     assert!(refusal.kind() == std::io::ErrorKind::ResourceBusy && site.stores("0\n"));
+}
+
+#[tokio::test]
+async fn pruning_deletes_nothing_while_a_session_is_damaged() {
+    let site = Site::new("echo 0 > a");
+    let store = Arc::new(FileStore::new(site.scratch.path().join("sessions")));
+    let session = site.recipe().store(store.clone()).build().unwrap();
+    ask(&session, "rm a").await;
+    session.close().await.unwrap();
+    site.sh(r#"for log in $(find ../sessions -name '*.jsonl'); do
+        sed '/"snapshot"/s/.*/damaged/' $log > ../log; mv ../log $log
+    done"#);
+    let refusal = site.prune(&*store).await.unwrap_err();
+    assert!(refusal.to_string().contains("a damaged session") && site.stores("0\n"), "{refusal}");
 }

@@ -20,6 +20,12 @@ impl Site {
         let plan = self.checkpoints.plan(steps).await.unwrap();
         self.checkpoints.apply(plan).await.unwrap()
     }
+
+    fn damage_copy_of(&self, text: &str) {
+        let mut stored = self.stored().into_iter();
+        let (copy, _) = stored.find(|(_, (_, content))| content == text.as_bytes()).unwrap();
+        fs::write(copy, "wrong\n").unwrap();
+    }
 }
 
 fn left_alone(restore: &Restore) -> Vec<String> {
@@ -31,9 +37,11 @@ async fn every_kind_of_change_is_taken_back_and_made_again() {
     let setup = "mkdir -p d/e empty; echo 1 > a; echo 2 > d/e/b; chmod 750 a d; ln -s a link";
     for script in [
         "echo 9 > a",
+        "echo 9 > Cargo.lock",
         "rm a link; rm -r d empty",
         "mkdir -p new/deep; touch new/deep/x 'new/a\nb' new/字",
         "chmod 600 a; chmod 500 d/e",
+        "echo 9 > d/e/b; chmod 500 d/e",
         "rm a; mkdir a; echo x > a/x; rm -r d; echo y > d",
         "rm -r d; ln -s ../outside d; ln -sf d link",
         "rm link; cp a link; mv d moved",
@@ -112,6 +120,20 @@ async fn what_the_user_changed_since_is_left_alone_and_named() {
         left_alone(&done),
         ["a: changed since", "b: changed since", "new: it holds other files"]
     );
+    assert!(!done.has_failed());
+}
+
+#[tokio::test]
+async fn a_moved_file_stays_if_its_old_place_is_taken_after_the_plan() {
+    for meanwhile in ["echo mine > d/a", "rmdir d; echo mine > d"] {
+        let site = Site::new("mkdir d; echo only > d/a");
+        let undo = site.turn("mkdir new; mv d/a new/a").await;
+        let plan = site.checkpoints.plan(&undo).await.unwrap();
+        site.sh(meanwhile);
+        let before = site.picture();
+        site.checkpoints.apply(plan).await.unwrap();
+        assert_eq!(site.picture(), before, "{meanwhile}");
+    }
 }
 
 #[tokio::test]
@@ -135,13 +157,21 @@ async fn hard_links_still_share_the_restored_content() {
 }
 
 #[tokio::test]
+async fn nothing_is_written_through_a_hard_link_to_another_file() {
+    let site = Site::new("echo 1 > a; ln a b; echo other > ../outside/c");
+    site.restore(&site.turn("ln -f ../outside/c a").await).await;
+    assert_eq!(site.sh("cat a ../outside/c"), "1\nother\n");
+}
+
+#[tokio::test]
 async fn what_was_left_out_is_named_and_never_destroyed() {
     let site = Site::new(
-        "printf 'build/\\r\\n*.o\\r\\n' > .gitignore; mkdir -p build/deep; mkfifo pipe
+        "printf 'build/\\r\\n*.o\\r\\n' > .gitignore; mkdir -p build/deep .hg; mkfifo pipe
          echo 1 | tee build/deep/out x.o same.o small; dd of=big bs=1 seek=20000000 count=0",
     );
-    let done =
-        site.restore(&site.turn("echo 22 | tee build/deep/out x.o; mv big small").await).await;
+    let done = site
+        .restore(&site.turn("echo 22 | tee build/deep/out x.o .hg/store; mv big small").await)
+        .await;
     let expected = [
         "big: too large to save",
         "build: build output, so not saved",
@@ -156,6 +186,7 @@ async fn a_change_to_the_ignore_rules_deletes_nothing() {
     for (rules, script) in [
         ("echo 'data\nkey' > .gitignore", "rm .gitignore"),
         ("", "echo 'data\nkey' > .gitignore; echo 2 | tee key data/x"),
+        ("mv data build", "echo build > .gitignore; echo 2 > build/x"),
     ] {
         let site = Site::new(&format!("mkdir data; echo 1 | tee key data/x; {rules}"));
         let before = site.picture();
@@ -213,12 +244,31 @@ async fn the_agents_own_folders_are_no_part_of_the_workspace() {
 async fn a_damaged_copy_is_never_restored() {
     let site = Site::new("echo first > a; echo other > b");
     let undo = site.turn("echo 2 | tee a b").await;
-    let (copy, _) =
-        site.stored().into_iter().find(|(_, (_, content))| content == b"first\n").unwrap();
-    fs::write(copy, "wrong\n").unwrap();
+    site.damage_copy_of("first\n");
     let done = site.restore(&undo).await;
-    assert!(left_alone(&done)[0].ends_with("is missing or damaged"));
+    assert!(left_alone(&done)[0].ends_with("is missing or damaged") && done.has_failed());
     assert_eq!(site.sh("cat a b"), "2\nother\n");
+}
+
+#[tokio::test]
+async fn what_a_restore_replaces_is_saved_again_if_its_copy_is_damaged() {
+    let site = Site::new("echo first > a");
+    let [(end, start)] = site.turn("echo second > a").await;
+    site.damage_copy_of("second\n");
+    site.restore(&[(end, start)]).await;
+    assert_eq!(site.sh("cat a"), "first\n");
+    site.restore(&[(start, end)]).await;
+    assert_eq!(site.sh("cat a"), "second\n");
+}
+
+#[tokio::test]
+async fn a_copy_that_was_cut_short_is_stored_again() {
+    let site = Site::new("echo a longer line > a");
+    site.checkpoints.snapshot(None).await.unwrap();
+    site.damage_copy_of("a longer line\n");
+    site.sh("mv a b");
+    site.restore(&site.turn("rm b").await).await;
+    assert_eq!(site.sh("cat b"), "a longer line\n");
 }
 
 #[tokio::test]

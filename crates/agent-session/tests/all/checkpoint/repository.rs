@@ -1,5 +1,7 @@
 //! Undo in a git repository.
 
+use agent_session::checkpoint::Checkpoints;
+
 use super::Site;
 use super::commands::type_in;
 
@@ -72,11 +74,50 @@ async fn a_file_that_git_converts_comes_back_as_it_was_on_disk() {
 }
 
 #[tokio::test]
-async fn a_tracked_file_in_an_ignored_build_folder_is_restored() {
-    let site =
-        repository("echo build > .gitignore; mkdir build; echo 1 > build/x; git add -f build");
-    type_in(&site.session(&["echo 2 > build/x"]).await, "/undo").await;
-    assert_eq!(site.sh("cat build/x"), "1\n");
+async fn an_edit_that_was_never_committed_comes_back() {
+    // The size stays the same, and the index is older or newer than the edit.
+    for index_time in ["200001010000", "203701010000"] {
+        let site = repository("");
+        let edited = site.sh("tr 12 21 < long > ../edited; cp ../edited long; cat long");
+        site.sh(&format!("touch -t {index_time} .git/index"));
+        type_in(&site.session(&["rm long"]).await, "/undo").await;
+        assert!(site.sh("cat long") == edited, "{index_time}");
+    }
+}
+
+#[tokio::test]
+async fn a_tracked_file_that_looks_like_build_output_is_restored() {
+    let site = repository(
+        "echo 'build\n*.o' > .gitignore; mkdir build; echo 1 | tee build/x y.o; git add -f build y.o",
+    );
+    type_in(&site.session(&["echo 2 | tee build/x y.o"]).await, "/undo").await;
+    assert_eq!(site.sh("cat build/x y.o"), "1\n1\n");
+}
+
+#[tokio::test]
+async fn a_destroyed_repository_outside_the_workspace_comes_back() {
+    for workspace in ["sub", "../linked"] {
+        let mut site = repository("mkdir sub");
+        site.sh("git worktree add -q ../linked");
+        let storage = site.scratch.path().join("storage");
+        site.checkpoints = Checkpoints::new(site.root.join(workspace), storage);
+        check_objects_come_back(&site).await;
+    }
+}
+
+/// Git's objects cannot be linked from another file system, so they are copied.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_destroyed_repository_comes_back_from_storage_on_another_disk() {
+    let (mut site, storage) = (repository(""), tempfile::tempdir_in("/dev/shm").unwrap());
+    site.checkpoints = Checkpoints::new(&site.root, storage.path());
+    check_objects_come_back(&site).await;
+}
+
+async fn check_objects_come_back(site: &Site) {
+    let before = site.sh("git log");
+    type_in(&site.session(&["rm -rf .git/objects/*"]).await, "/undo").await;
+    assert_eq!(site.sh("git fsck; git log"), before);
 }
 
 #[tokio::test]

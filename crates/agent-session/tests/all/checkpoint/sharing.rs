@@ -5,12 +5,14 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use agent_builtins::{Workspace, write};
 use agent_loop::providers::{Scripted, Step};
-use agent_loop::{Event, Run};
+use agent_loop::{Effect, Event, Run, RunOptions, tool};
 use agent_session::Session;
+use agent_session::checkpoint::{Checkpoints, announce_edits};
 use agent_session::store::{Header, MemoryStore, Store};
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::Site;
 use super::commands::{ask, type_in};
@@ -74,6 +76,46 @@ async fn another_agents_edit_during_a_command_stays() {
 }
 
 #[tokio::test]
+async fn an_edit_by_an_agent_with_temporary_checkpoints_or_none_stays() {
+    let site = Site::new("");
+    let storage = site.scratch.path().join("storage");
+    let temporary = Checkpoints::temporary(&site.root, site.scratch.path()).beside(&storage);
+    let temporary = site.recipe().checkpoints(temporary).build().unwrap();
+    let model = [Step::call("write", json!({"path": "b", "content": ""})), Step::say("done")];
+    let options =
+        RunOptions::new().tool(write(&Workspace::new(&site.root))).hook(announce_edits(&storage));
+    let without = Session::builder(Scripted::new(model)).options(options).build().unwrap();
+
+    let ours = site.session(&[]).await;
+    let run = hold(&site, &ours, "touch ours").await;
+    ask(&temporary, "write a").await;
+    ask(&without, "go").await;
+    release(&site, run).await;
+    type_in(&ours, "/undo").await;
+    assert_eq!(site.sh("ls"), "a\nb\n");
+}
+
+#[tokio::test]
+async fn another_agents_edit_during_a_file_tools_call_stays() {
+    let site = Site::new("");
+    let (theirs, path) = (site.session(&[]).await, site.root.join("a"));
+    let slow_edit = tool("edit", "", move |_: Map<String, Value>, _| {
+        let theirs = theirs.clone();
+        async move {
+            ask(&theirs, "write a theirs").await;
+            Ok("edited")
+        }
+    })
+    .with_effects(move |_| Effect::Write(path.clone()).into());
+    let ours = site.recipe().options(RunOptions::new().tool(slow_edit)).build().unwrap();
+    ours.set_provider(Scripted::new([Step::call("edit", json!({})), Step::say("done")]));
+    ask(&ours, "go").await;
+    let report = type_in(&ours, "/undo").await;
+    assert!(report.contains("a (another agent changed it meanwhile)"), "{report}");
+    assert_eq!(site.sh("cat a"), "theirs");
+}
+
+#[tokio::test]
 async fn commands_that_overlap_are_said_to() {
     let site = Site::new("");
     let (ours, theirs) = (site.session(&[]).await, site.session(&[]).await);
@@ -97,6 +139,19 @@ async fn a_killed_command_is_undone_and_what_came_after_it_stays() {
     assert_eq!(site.sh("ls"), "b\ngone\nmine\n");
     type_in(&session, "/redo").await;
     assert_eq!(site.sh("ls"), "a\nb\nmine\n");
+}
+
+#[tokio::test]
+async fn the_turn_after_a_killed_command_is_undone_apart_from_it() {
+    let site = Site::new("");
+    let session = site.session(&[]).await;
+    let run = hold(&site, &session, "touch a").await;
+    let session = kill(&site, &session, run).await;
+    ask(&session, "mv a b").await;
+    for left in ["a\n", ""] {
+        type_in(&session, "/undo").await;
+        assert_eq!(site.sh("ls"), left);
+    }
 }
 
 const NAMES: [&str; 6] = ["a", "b", "c.db", "d/e", "data/f", "build/g"];
