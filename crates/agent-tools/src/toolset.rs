@@ -115,9 +115,14 @@ impl Toolset {
     /// The first half of [`Self::prepare`]. The loop runs its hooks between the two.
     #[doc(hidden)]
     pub fn repair(&self, call: &ToolCall) -> ToolCall {
-        if let Some((on_demand, call)) = self.route_to_on_demand(call) {
-            return on_demand.repair(&call);
+        if let Some(on_demand) = self.on_demand_with(&call.name) {
+            return on_demand.fit(call);
         }
+        let call = self.fit(call);
+        self.repair_inner_call(&call).unwrap_or(call)
+    }
+
+    fn fit(&self, call: &ToolCall) -> ToolCall {
         let mut call = call.clone();
         let Some(Member { spec, tool, .. }) = self.meant_by(&call.name) else { return call };
         call.name.clone_from(&spec.name);
@@ -138,9 +143,7 @@ impl Toolset {
     /// The second half of [`Self::prepare`].
     #[doc(hidden)]
     pub fn prepare_repaired(&self, call: &ToolCall) -> Result<PreparedCall, ToolResult> {
-        if let Some((on_demand, routed)) = self.route_to_on_demand(call)
-            && routed.name == call.name
-        {
+        if let Some(on_demand) = self.on_demand_with(&call.name) {
             return on_demand.prepare_repaired(call);
         }
         let refuse =
@@ -177,23 +180,29 @@ impl Toolset {
         self.members.iter().find_map(|it| it.tool.on_demand_tools()).unwrap_or_default()
     }
 
-    /// The [on-demand tools](Tool::on_demand_tools) that `call` is for, and the call as they take it.
-    fn route_to_on_demand(&self, call: &ToolCall) -> Option<(Self, ToolCall)> {
-        let (on_demand, call) = match self.named(&call.name) {
-            // Models also call such a tool by its own name.
-            None => (self.on_demand(), call.clone()),
-            Some(member) => {
-                let on_demand = member.tool.on_demand_tools()?;
-                let (id, name) = (call.id.clone(), call.arguments["name"].as_str()?);
-                let call = match &call.arguments["arguments"] {
-                    Value::String(json) => ToolCall::parse(id, name, json),
-                    Value::Null => ToolCall::parse(id, name, "{}"),
-                    other => ToolCall::parse(id, name, &other.to_string()),
-                };
-                (on_demand, call)
-            }
+    /// The on-demand tools, if `name` is one of them. Models also call these by their own names.
+    fn on_demand_with(&self, name: &str) -> Option<Self> {
+        let on_demand = self.named(name).is_none().then(|| self.on_demand());
+        on_demand.filter(|tools| tools.named(name).is_some())
+    }
+
+    /// The call of an on-demand tool that `outer` holds in its arguments.
+    fn repair_inner_call(&self, outer: &ToolCall) -> Option<ToolCall> {
+        let member = self.named(&outer.name).filter(|_| outer.malformed.is_none())?;
+        let on_demand = member.tool.on_demand_tools()?;
+        let name = &on_demand.named(outer.arguments["name"].as_str()?)?.spec.name;
+        // It was most likely meant for the inner tool, which must not run without it.
+        if let Some(unknown) = repair::unknown_arguments(&member.spec, &outer.arguments) {
+            let mut refused = outer.clone();
+            refused.malformed = Some(unknown.refusal());
+            return Some(refused);
+        }
+        let json = match &outer.arguments["arguments"] {
+            Value::String(json) => json.clone(),
+            Value::Null => "{}".into(),
+            other => other.to_string(),
         };
-        on_demand.named(&call.name).is_some().then_some((on_demand, call))
+        Some(on_demand.fit(&ToolCall::parse(outer.id.clone(), name, &json)))
     }
 
     /// Whether a call of the tool of this name may be made again after a crash.

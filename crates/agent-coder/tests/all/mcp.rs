@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use crate::carried_over::{all_text, told};
 use crate::place::{Place, bash, call};
 
-/// It lists the file `tools`. A call is answered with the file `result`, or else with
+/// It lists the file `tools`. A call is added to `calls`, and answered with the file `result`, or with
 /// what the client says to the request in the file `ask`.
 const SERVER: &str = r#"
 while read -r line; do
   case $line in
     *'"initialize"'*) result='{"protocolVersion":"2025-06-18","instructions":"server-advice","capabilities":{"tools":{}},"serverInfo":{"name":"","version":""}}' ;;
     *tools/list*) result=$(cat tools) ;;
-    *tools/call*) if [ -e ask ]; then cat ask; read -r said; result='{"content":[],"structuredContent":'$said'}'; else result=$(cat result); fi ;;
+    *tools/call*) echo "$line" >>calls; if [ -e ask ]; then cat ask; read -r said; result='{"content":[],"structuredContent":'$said'}'; else result=$(cat result); fi ;;
     *) continue ;;
   esac
   printf '%s\n' '{"jsonrpc":"2.0","id":'"$(echo "$line" | sed 's/.*"id":\([0-9]*\).*/\1/')"',"result":'"$result}"
@@ -71,6 +71,26 @@ async fn many_tools_are_used_on_demand_under_their_own_rules() {
     assert_eq!(call(&coder, "mcp__own__t7", json!({})).await.text(), "pong");
     assert_eq!(coder.session().history().tools(), tools);
     assert_eq!(told(&coder).matches("server-advice").count(), 1);
+}
+
+#[tokio::test]
+async fn a_tool_on_demand_never_runs_without_an_argument_that_was_meant_for_it() {
+    let place = Place::new(false);
+    let coder = started(&place, 300, builder(&place, "pong")).await;
+    for (mut arguments, received) in [
+        (json!({ "dry_run": true }), None),
+        (json!({ "arguments": { "days": 3 }, "dry_run": true }), None),
+        (json!({ "input": { "dry_run": true } }), None),
+        (json!({ "args": { "dry_run": true } }), Some(r#""arguments":{"dry_run":true}"#)),
+    ] {
+        arguments["name"] = "mcp__own__t1".into();
+        let text = call(&coder, "call_mcp_tool", arguments).await.text();
+        let sent = place.read("calls");
+        match received {
+            Some(received) => assert!(sent.unwrap().contains(received), "{text}"),
+            None => assert!(sent.is_none() && text.starts_with("Invalid arguments"), "{text}"),
+        }
+    }
 }
 
 #[tokio::test]
