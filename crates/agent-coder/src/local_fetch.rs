@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use agent_builtins::{FetchCheck, Shell};
 use agent_loop::{Effect, Hook, HookError, PreparedCall, Turn, Verdict, async_trait};
-use agent_permissions::{Mode, Ruling};
+use agent_permissions::Mode;
 use agent_session::approval::{Mark, Permissions};
 use url::{Host, Url};
 
@@ -25,16 +25,15 @@ impl LocalFetch {
         }
     }
 
-    /// A running call that needed a question has had its yes. That counts only if the question
-    /// showed where the call leads, which a name that resolves to a private address does not.
+    /// A yes counts only if the question showed where the call leads, which a name that resolves to
+    /// a private address does not.
     fn was_approved(&self, url: &str) -> bool {
         let is_plainly_local = Url::parse(url).is_ok_and(|url| match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback() || address.is_private(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         });
-        let ruling = self.permissions.policy().judge("fetch", &Effect::Network(url.into()).into());
-        is_plainly_local && matches!(ruling, Ruling::Ask { .. })
+        is_plainly_local && self.permissions.was_url_approved(url)
     }
 
     fn is_own_server(&self, url: &str) -> bool {

@@ -265,6 +265,20 @@ async fn a_yes_lets_fetch_reach_a_local_address_but_a_mode_does_not() {
 }
 
 #[tokio::test]
+async fn a_hook_that_allows_fetch_does_not_open_a_local_address() {
+    let (place, server) = (Place::new(true), Server::start());
+    let allow = r#"echo '{"hookSpecificOutput":{"permissionDecision":"allow"}}'"#;
+    let hooks = json!({"PreToolUse": [{"hooks": [{"command": allow}]}]});
+    place.put("../home/.claude/settings.json", &json!({"hooks": hooks}).to_string());
+    let person = Answers(Approval::Once, Duration::ZERO, Arc::default());
+    let coder = place.builder().mode(Mode::Ask).person(person.clone()).start().await.unwrap();
+    let url = json!({"url": format!("http://127.0.0.1:{}/", server.port)});
+    let text = call(&coder, "fetch", url).await.text();
+    assert!(text.contains("Not fetched"), "{text}");
+    assert_eq!((*person.2.lock(), server.heads.lock().len()), (0, 0));
+}
+
+#[tokio::test]
 async fn the_model_is_told_if_a_servers_port_is_taken_outside() {
     let Some(place) = place() else { return };
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();

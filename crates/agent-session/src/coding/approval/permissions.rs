@@ -1,9 +1,10 @@
 //! The handle that a front end keeps: how it is set up, and what it remembers between calls.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::{fmt, io, mem};
 
-use agent_loop::{ToolCall, Turn};
+use agent_loop::{Effect, PreparedCall, ToolCall, Turn};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,8 @@ use super::{Approver, Mode, Policy, Rule, joined};
 
 /// How many different calls that nobody could approve are remembered in one turn.
 pub(super) const MAX_UNAPPROVED: usize = 32;
+/// How many URLs that a person has approved are remembered. Each is needed only while its call runs.
+const MAX_APPROVED_URLS: usize = 64;
 
 type Saver = dyn Fn(&Rule) -> io::Result<()> + Send + Sync;
 
@@ -35,6 +38,7 @@ pub(super) struct Shared {
     pub(super) question: tokio::sync::Mutex<()>,
     pub(super) marks: Marks,
     unapproved: Mutex<Vec<Unapproved>>,
+    approved_urls: Mutex<VecDeque<String>>,
     /// What the user is yet to be told about connections, which come with no turn to tell it in.
     pub(super) notes: Mutex<Vec<String>>,
 }
@@ -103,6 +107,22 @@ impl Permissions {
     /// The policy that it enforces.
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// Whether a person has lately said yes to a call for `url`. A mode or a mark is no such yes.
+    #[doc(hidden)]
+    pub fn was_url_approved(&self, url: &str) -> bool {
+        self.shared.approved_urls.lock().iter().any(|it| it == url)
+    }
+
+    pub(super) fn remember_approved(&self, call: &PreparedCall) {
+        let mut urls = self.shared.approved_urls.lock();
+        for effect in call.effects().iter() {
+            if let Effect::Network(url) = effect {
+                urls.push_front(url.clone());
+            }
+        }
+        urls.truncate(MAX_APPROVED_URLS);
     }
 
     /// Changes the policy's mode, and tells the listener.
