@@ -53,6 +53,14 @@ impl Catalog {
     }
 
     fn add_tools(&mut self, link: &Arc<Link>, mut listed: Vec<Value>) {
+        for name in
+            link.selection.names().filter(|name| listed.iter().all(|it| it["name"] != *name))
+        {
+            let what = format!(
+                "it has no tool `{name}`; `enabled_tools` and `disabled_tools` take its own names, with no prefix or wildcard"
+            );
+            self.problems.push(link.error(&what));
+        }
         listed.retain(|entry| entry["name"].as_str().is_none_or(|it| link.selection.admits(it)));
         if listed.len() > MAX_TOOLS {
             let what = format!("only the first {MAX_TOOLS} of its {} tools are used", listed.len());

@@ -18,4 +18,8 @@ impl Selection {
         self.enabled_tools.as_ref().is_none_or(has_it)
             && !self.disabled_tools.as_ref().is_some_and(has_it)
     }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.enabled_tools.iter().chain(&self.disabled_tools).flatten().map(String::as_str)
+    }
 }

@@ -153,5 +153,15 @@ async fn an_entry_selects_among_the_servers_tools() {
         let tools = servers.tools();
         let has = |name| tools.specs().iter().any(|it| it.name == format!("mcp__own__{name}"));
         assert_eq!((has("hinted"), has("return")), (has_hinted, has_return), "{fields}");
+        assert!(servers.take_warnings().iter().all(|it| !it.contains("has no tool")));
     }
+}
+
+#[tokio::test]
+async fn a_disabled_tool_that_the_server_lacks_is_named() {
+    let (folder, mut entry) = (TempDir::new().unwrap(), server::config());
+    entry["disabled_tools"] = json!(["mcp__own__hinted"]);
+    let servers = start(folder.path(), [("own", entry)]);
+    servers.wait().await;
+    assert_has(&servers.take_warnings().concat(), "it has no tool `mcp__own__hinted`");
 }
