@@ -125,8 +125,9 @@ async fn is_overflow_in_other_words(turn: &Turn, error: &ProviderError) -> bool 
 /// The estimate can be up to twice the true count, so it is halved first.
 fn check_can_fit(turn: &Turn, window: u64) -> Result<(), HookError> {
     let history = turn.history();
-    let only_adds_results = turn.round() > 1
-        && history.messages().last().is_some_and(|last| *last.source() == Source::Tools);
+    let since_rebase = &history.messages()[history.epoch_start()..];
+    let only_adds_results =
+        turn.round() > 1 && since_rebase.last().is_some_and(|last| *last.source() == Source::Tools);
     if only_adds_results || !turn.provider().model().window_is_stated {
         return Ok(());
     }

@@ -236,3 +236,23 @@ async fn a_prompt_far_past_a_stated_window_is_not_sent_and_costs_no_history() {
     assert_eq!((model.requests().len(), compactions(&session)), (1, 0));
     assert_eq!(say(&session, "never mind").await.text(), "ok");
 }
+
+#[tokio::test]
+async fn tools_that_outgrow_a_stated_window_within_a_turn_are_not_sent() {
+    struct Grow;
+    #[async_trait]
+    impl Hook for Grow {
+        async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
+            let mut rebase = Rebase::new("more tools");
+            rebase.tools = Some([ToolSpec::new("big", "huge ".repeat(9000), json!({}))].into());
+            Ok(Vec::from_iter((turn.round() == 2).then(|| rebase.into())))
+        }
+    }
+    let mut description = Model::new("test", "small");
+    (description.context_window, description.window_is_stated) = (Some(4000), true);
+    let model = Scripted::new([read_page("a", 1), Step::say("ok")]).with_model(description);
+    let session = session_on(&model).options(RunOptions::new().hook(Grow)).build().unwrap();
+    let outcome = say(&session, RULE).await;
+    assert!(outcome.explanation().contains("too large for the context window"), "{outcome:?}");
+    assert_eq!(model.requests().len(), 1);
+}
