@@ -36,7 +36,12 @@ async fn check(typed: &str, file: &[u8]) {
     assert_eq!(prompt.is_none(), has_shell_lines, "arguments neither add nor hide a shell line");
     // A message shows each NUL as a symbol.
     let [text, typed] = [&*decode_text(file), typed].map(|it| it.replace('\0', "␀"));
-    if let Some(prompt) = prompt.filter(|_| !text.contains('$')) {
+    let Some(prompt) = prompt else { return };
+    // Other placeholders take single words, so only these two cases must keep the whole line.
+    if text.matches('$').count() == text.matches("$ARGUMENTS\n").count() {
+        assert!(prompt.contains(&typed), "the arguments are lost: {prompt:?}");
+    }
+    if !text.contains('$') {
         let suffix =
             if typed.is_empty() { String::new() } else { format!("\n\nARGUMENTS: {typed}") };
         let body = prompt.strip_suffix(&suffix).expect("unused arguments are added");

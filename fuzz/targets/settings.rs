@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::Path;
 
-use agent_config::{Config, ConfigError, Environment, Settings, Trust};
+use agent_config::{Config, ConfigError, Environment, Models, Settings, Trust};
 use agent_fuzz::scratch_folder;
 use agent_permissions::Mode;
 
@@ -55,4 +55,7 @@ fn check_grants_nothing(config: &Config) {
     assert!(policy.allow_rules().is_empty() && config.added_folders().is_empty());
     assert!(config.mcp_servers().is_empty() && config.command_hooks().is_none());
     assert!(config.cache_folders().is_empty() && config.get(|it| &it.base_url).is_none());
+    let texts = [config.get(|it| &it.system_prompt), config.get(|it| &it.append_system_prompt)];
+    assert_eq!(texts, [None, None]);
+    assert!(Models::none_is_set_up(config), "no provider is chosen");
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::plan::{LAST_LINE, Task};
 use super::request::{Part, Request};
-use super::tally::{Fault, Tally};
+use super::tally::{COMPACTIONS, Fault, Tally};
 
 /// How results begin that the agent fills in.
 const NOT_STARTED: &str = "Not started";
@@ -117,7 +117,7 @@ impl Ledger {
             match record["kind"].as_str() {
                 Some("message") => saved.extend(Fact::of_message(data)),
                 Some("call_finished") => saved.extend(Fact::of_result(data)),
-                Some("rebase") if data["edits"].is_array() => tally.count("compactions", 1),
+                Some("rebase") if data["edits"].is_array() => tally.count(COMPACTIONS, 1),
                 _ => {}
             }
         }

@@ -29,7 +29,7 @@ use std::time::Instant;
 use std::{fs, thread};
 
 use self::role::Role;
-use self::tally::{APPROVALS, FINISHED_TURNS, MISSPELT_CALLS, OUTAGES, PROBES, Tally, UNDOS};
+use self::tally::{PROBES, Tally};
 use self::worker::Worker;
 use crate::{Result, cargo};
 
@@ -95,11 +95,8 @@ pub(crate) fn run(options: &Options) -> Result {
             .for_each(|worker| tally.merge(worker.join().expect("a worker panicked")));
     });
     if options.turns >= SHORT_RUN {
-        let features = [MISSPELT_CALLS, OUTAGES, FINISHED_TURNS, UNDOS, APPROVALS];
-        features
-            .into_iter()
-            .chain(has_sandbox.then_some(PROBES))
-            .for_each(|it| tally.expect_some(it));
+        let probes = has_sandbox.then_some(PROBES);
+        tally::EXPECTED.into_iter().chain(probes).for_each(|it| tally.expect_some(it));
     }
 
     println!("Seed {}, {:.0?}.\n\n{tally}", options.seed, started.elapsed());

@@ -6,12 +6,28 @@ use std::fmt;
 /// How many faults of each kind are described. All are counted.
 const MAX_SHOWN: usize = 5;
 
+pub(super) const ABORTS: &str = "aborts";
+pub(super) const KILLS: &str = "kills";
+pub(super) const FULL_DISKS: &str = "full disks";
+pub(super) const COMPACTIONS: &str = "compactions";
 pub(super) const MISSPELT_CALLS: &str = "misspelt calls";
 pub(super) const OUTAGES: &str = "outages waited out";
 pub(super) const FINISHED_TURNS: &str = "cut turns completed by --finish";
 pub(super) const UNDOS: &str = "undos beside a second agent";
 pub(super) const PROBES: &str = "probes of the sandbox";
 pub(super) const APPROVALS: &str = "approvals by an editor";
+/// What a run must have tried, on any machine.
+pub(super) const EXPECTED: [&str; 9] = [
+    ABORTS,
+    KILLS,
+    FULL_DISKS,
+    COMPACTIONS,
+    MISSPELT_CALLS,
+    OUTAGES,
+    FINISHED_TURNS,
+    UNDOS,
+    APPROVALS,
+];
 
 /// A broken promise.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use super::agent::{Agent, Sign};
 use super::plan::{Blow, HANGING, Plan};
 use super::session::Session;
-use super::tally::Tally;
+use super::tally::{ABORTS, KILLS, Tally};
 use crate::Result;
 
 pub(super) struct Turn<'a> {
@@ -162,11 +162,11 @@ impl<'a> Turn<'a> {
         self.stopped_by = Some(blow).filter(|blow| *blow != Blow::Steer);
         match blow {
             Blow::Abort => {
-                self.tally.count("aborts", 1);
+                self.tally.count(ABORTS, 1);
                 self.agent.interrupt()
             }
             Blow::Kill => {
-                self.tally.count("kills", 1);
+                self.tally.count(KILLS, 1);
                 self.agent.end_with(Signal::KILL)
             }
             Blow::Steer => {

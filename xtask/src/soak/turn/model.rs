@@ -91,7 +91,8 @@ impl Turn<'_> {
             let mut call = Call { id, tool: tool.into(), arguments: arguments.to_string() };
             if self.plan.rng.u8(..4) == 0 {
                 slip::misspell(&mut call, &mut self.plan.rng);
-                self.tally.count(MISSPELT_CALLS, 1);
+                let has_changed = call.tool != tool || call.arguments != arguments.to_string();
+                self.tally.count(MISSPELT_CALLS, usize::from(has_changed));
             }
             reply.calls.push(call);
         }

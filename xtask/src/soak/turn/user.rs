@@ -6,7 +6,7 @@ use super::{Progress, Turn};
 use crate::Result;
 use crate::soak::ledger::Fact;
 use crate::soak::plan::Blow;
-use crate::soak::tally::Fault;
+use crate::soak::tally::{FULL_DISKS, Fault};
 
 /// Words of the line that the terminal prints when a turn is over, with and without usage.
 const FOOTERS: [&str; 2] = [" tokens in", "no tokens reported"];
@@ -41,7 +41,7 @@ impl Turn<'_> {
             ("aborted", _) if self.stopped_by == Some(Blow::Abort) => {
                 self.session.ledger.vouch(Fact::said(&self.shown));
             }
-            ("error", "hook") if self.plan.disk_room.is_some() => self.tally.count("full disks", 1),
+            ("error", "hook") if self.plan.disk_room.is_some() => self.tally.count(FULL_DISKS, 1),
             ("error", "context_overflow") if self.has_overflowed => {}
             ("error", "server") if self.is_closed => self.tally.count("outages reported", 1),
             ("error", "server" | "rate_limit" | "network") => {
