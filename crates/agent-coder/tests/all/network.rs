@@ -268,8 +268,8 @@ async fn a_yes_lets_fetch_reach_a_local_address_but_a_mode_does_not() {
 async fn a_hook_that_allows_fetch_does_not_open_a_local_address() {
     let (place, server) = (Place::new(true), Server::start());
     let allow = r#"echo '{"hookSpecificOutput":{"permissionDecision":"allow"}}'"#;
-    let hooks = json!({"PreToolUse": [{"hooks": [{"command": allow}]}]});
-    place.put("../home/.claude/settings.json", &json!({"hooks": hooks}).to_string());
+    let hooks = format!("hooks.PreToolUse = [{{ hooks = [{{ command = {allow:?} }}] }}]");
+    place.put("../home/.config/agent/config.toml", &hooks);
     let person = Answers(Approval::Once, Duration::ZERO, Arc::default());
     let coder = place.builder().mode(Mode::Ask).person(person.clone()).start().await.unwrap();
     let url = json!({"url": format!("http://127.0.0.1:{}/", server.port)});
