@@ -1,8 +1,10 @@
 //! Command lines against modes, rules and paths.
 
-use agent_permissions::Mode;
+use std::fs;
 
-use crate::fixture::Level::{Allow, Ask, Deny};
+use agent_permissions::{Mode, Ruling};
+
+use crate::fixture::Level::{self, Allow, Ask, Deny};
 use crate::fixture::{Project, check, check_with, judge, judge_sandboxed, offered};
 
 #[test]
@@ -145,6 +147,7 @@ fn searches_are_judged_on_the_files_that_they_reach() {
             "grep -d recurse KEY .",
             "grep -r --label x src",
             "grep -rf README.md",
+            "grep -r KEY --unknown src",
             "grep -R KEY tests",
             "rg -L KEY tests",
             "diff tests src",
@@ -163,6 +166,9 @@ fn searches_are_judged_on_the_files_that_they_reach() {
         Allow,
         &[
             "grep -r KEY src tests",
+            "grep -r KEY --color=never src",
+            "grep -r KEY -- src",
+            "grep -r KEY -n src",
             "grep -r --include='*.rs' KEY .",
             "grep -r --exclude=.env KEY .",
             "rg KEY",
@@ -287,6 +293,8 @@ fn names_are_followed_through_filters_to_xargs() {
             "find . -name '*.rs' | grep -v net | sort | head -3 | xargs cat",
             "find . -name '*.rs' -o -name '*.md' | xargs cat",
             "find . -type f '(' -name '*.rs' -o -name '*.md' ')' -exec cat {} +",
+            "find . ! '(' -type d -o -empty ')' -name '*.rs' -exec cat {} +",
+            "find . '(' '(' -name '*.rs' ')' -o -name '*.md' ')' -exec cat {} +",
             "rg --files src | xargs wc -l",
             "rg -l x src | xargs cat",
             "find src | xargs -I {} cat {}",
@@ -308,6 +316,9 @@ fn names_are_followed_through_filters_to_xargs() {
             "find . -name '*.rs' -o -name '.e*' -exec cat {} +",
             "find . ! '(' -name '*.rs' -o -name '*.md' ')' -exec cat {} +",
             "find . '(' -name '*.rs' -o -type f ')' -exec cat {} +",
+            "find . ! '(' -type d -name '*.rs' ')' -exec cat {} +",
+            "find . '(' '(' -name '*.rs' ')' -o -type f ')' -exec cat {} +",
+            "find . '(' -name '*.rs' ')' -o -exec cat {} +",
             "find . -exec cat {} + -name '*.rs'",
             "find . -name '*.rs' , -exec cat {} +",
             "grep -r x src | xargs cat",
@@ -588,4 +599,28 @@ fn lines_past_a_bound_ask_and_do_not_crash() {
     let odd: Vec<_> =
         odd.iter().map(String::as_str).chain(["cat {\u{10ffff}..1}", "ls\0"]).collect();
     check(&project.policy(Mode::Ask, &[], &[]), Ask, &odd);
+}
+
+#[test]
+fn a_line_past_a_bound_runs_only_if_exactly_it_was_approved() {
+    let project = Project::new();
+    let line = format!("{}ls", "env ".repeat(200));
+    let policy = project.policy(Mode::Ask, &[&format!("bash({line})"), "bash(env *)"], &[]);
+    check(&policy, Allow, &[&line]);
+    check(&policy, Ask, &[&format!("env {line}")]);
+}
+
+#[test]
+fn a_line_that_reaches_too_many_files_to_check_asks() {
+    let project = Project::new();
+    (0..1000).for_each(|name| fs::create_dir_all(project.path(&format!("many/{name}"))).unwrap());
+    let policy = project.policy(Mode::Auto, &[], &["read(docs/**)", "edit(docs/**)"]);
+    for command in ["grep -r x", "rm -r"] {
+        let judge =
+            |times| judge_sandboxed(&policy, &(command.to_owned() + &" many".repeat(times)));
+        assert_eq!(judge(2), Ruling::Allow);
+        let ruling = judge(201);
+        assert!(format!("{ruling:?}").contains("too many files"), "{ruling:?}");
+        assert_eq!(Level::from(ruling), Ask);
+    }
 }

@@ -1,6 +1,6 @@
 //! The modes `edits` and `plan`, added folders, and the connections of sandboxed commands.
 
-use agent_permissions::{Mode, Policy};
+use agent_permissions::{Mode, Policy, Ruling};
 use agent_tools::Effect;
 
 use crate::fixture::{Level, Project, check, offered, rules};
@@ -72,4 +72,24 @@ fn a_loopback_port_is_open_only_if_a_rule_names_it_and_none_guards_it() {
         .deny(rules(&["fetch(127.0.0.1:2)"]))
         .ask(rules(&["fetch(localhost:3)"]));
     assert_eq!(policy.build().loopback_ports(), [1, 4]);
+}
+
+#[test]
+fn typing_into_a_program_asks_no_question_of_its_own() {
+    let policy = Project::new().policy(Mode::Ask, &["bash(python3)"], &[]);
+    let typing_into = |line: &str| {
+        let effects = [Effect::Command(line.into()), Effect::Input("y".into())];
+        policy.judge("job", &effects.into_iter().collect())
+    };
+    assert_eq!(typing_into("python3"), Ruling::Allow);
+    let ruling = format!("{:?}", typing_into("node"));
+    assert!(ruling.contains("it types into that program"), "{ruling}");
+}
+
+#[test]
+fn reading_a_file_only_reads_and_writing_one_does_not() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    let effects = [Effect::Read, Effect::Write].map(|effect| effect(project.path("README.md")));
+    assert_eq!(effects.map(|effect| policy.only_reads(&effect.into())), [true, false]);
 }
