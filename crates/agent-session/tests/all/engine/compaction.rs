@@ -78,6 +78,7 @@ async fn after_a_hundred_compactions_the_first_rule_stands_and_the_file_grew_lin
 #[tokio::test]
 async fn the_providers_count_triggers_it_and_the_summarys_usage_counts() {
     let model = Scripted::new([
+        read_page("a", 300),
         Step::say("z".repeat(900)).usage(Usage::new(3900, 10)),
         Step::say("the gist").usage(Usage::new(7, 0)),
         Step::say("the gist").usage(Usage::new(7, 0)),
