@@ -624,3 +624,26 @@ fn a_line_that_reaches_too_many_files_to_check_asks() {
         assert_eq!(Level::from(ruling), Ask);
     }
 }
+
+#[test]
+fn a_long_line_that_is_not_deep_is_within_the_bounds() {
+    let project = Project::new();
+    check(&project.policy(Mode::Ask, &[], &[]), Allow, &[&"ls; ".repeat(300)]);
+}
+
+#[test]
+fn a_redirect_to_the_network_is_no_path_that_a_rule_could_allow() {
+    let project = Project::new();
+    let policy = project.policy(Mode::Ask, &["read(/dev/**)", "edit(/dev/**)"], &[]);
+    check(&policy, Allow, &["cat < /dev/other/a.test/1"]);
+    check(&policy, Ask, &["cat < /dev/tcp/a.test/1", "echo x > /dev/udp/a.test/1"]);
+}
+
+#[test]
+fn a_glob_with_too_many_matches_to_check_asks() {
+    let project = Project::new();
+    (0..2001).for_each(|name| project.put(&format!("many/{name}"), ""));
+    let policy = project.policy(Mode::Ask, &[], &[]);
+    check(&policy, Allow, &["cat many/1*"]);
+    check(&policy, Ask, &["cat many/*"]);
+}
