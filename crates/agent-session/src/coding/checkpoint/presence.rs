@@ -135,3 +135,38 @@ impl Claim {
         Self { files: of_kind(file), folders: of_kind(folder) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn editing(folder: &Path, file: &str) -> Presence {
+        Presence::announce(folder, &Claim { files: vec![file.into()], ..Claim::default() }).unwrap()
+    }
+
+    #[test]
+    fn only_a_call_that_still_runs_is_company_and_cannot_be_deleted() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path();
+        let cut_off = editing(folder, "/cut").name.clone();
+        let (running, latest) = (editing(folder, "/running"), editing(folder, "/latest"));
+        let company = Trace::read(folder, &latest.name).unwrap().others.files;
+        assert_eq!(company, [Path::new("/running")]);
+
+        let names = [&cut_off, &running.name];
+        names.iter().for_each(|name| Trace::delete(folder, name).unwrap());
+        assert_eq!(names.map(|name| folder.join(name).exists()), [false, true]);
+    }
+
+    #[test]
+    fn the_file_of_a_call_that_was_cut_off_is_kept_for_a_while() {
+        let scratch = tempfile::tempdir().unwrap();
+        let files = [("1", KEPT_FOR / 2), ("2", KEPT_FOR * 2)].map(|(name, age)| {
+            let path = scratch.path().join(name);
+            File::create(&path).unwrap().set_modified(SystemTime::now() - age).unwrap();
+            path
+        });
+        editing(scratch.path(), "/a");
+        assert_eq!(files.map(|path| path.exists()), [true, false]);
+    }
+}

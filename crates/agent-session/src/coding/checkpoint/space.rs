@@ -180,4 +180,38 @@ mod tests {
         let left: Vec<_> = files_under(storage.path()).into_iter().map(|(path, _)| path).collect();
         assert_eq!(left, [storage.path().join(USAGE_FILE)]);
     }
+
+    #[tokio::test]
+    async fn use_is_added_up_and_measured_again_after_a_day() {
+        let storage = tempfile::tempdir().unwrap();
+        let objects = Objects::new(storage.path().into(), Git::default());
+        let used = || Usage::load(storage.path()).bytes / BLOCK_BYTES;
+        let now = Timestamp::now().as_millis();
+        Usage { bytes: 5 * BLOCK_BYTES, measured_at: now }.save(storage.path()).unwrap();
+        for bytes in [b"a", b"b"] {
+            objects.put(bytes).unwrap();
+            objects.publish().unwrap();
+        }
+        tidy(&objects).unwrap();
+        assert_eq!(used(), 7);
+        for (bytes, age) in [(0, 2 * MEASURE_EVERY_MILLIS), (MAX_STORED_BYTES, 0)] {
+            Usage { bytes, measured_at: now - age }.save(storage.path()).unwrap();
+            tidy(&objects).unwrap();
+            assert_eq!(used(), 2);
+        }
+    }
+
+    #[tokio::test]
+    async fn drafts_that_a_crash_left_are_deleted_once_no_turn_runs() {
+        let storage = tempfile::tempdir().unwrap();
+        let objects = Objects::new(storage.path().into(), Git::default());
+        tidy(&objects).unwrap();
+        let left = objects.scratch_folder().unwrap().keep();
+        let turn = objects.lock_shared().unwrap();
+        tidy(&objects).unwrap();
+        assert!(left.exists());
+        drop(turn);
+        tidy(&objects).unwrap();
+        assert!(!left.exists());
+    }
 }

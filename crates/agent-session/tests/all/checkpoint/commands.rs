@@ -153,6 +153,20 @@ async fn diff_shows_the_agents_changes_alone() {
 }
 
 #[tokio::test]
+async fn diff_names_changes_that_have_no_lines() {
+    for (script, words) in [
+        ("chmod 755 a", "Mode of a changed from 644 to 755"),
+        (r"printf '\0\1\2' > a", "Binary files differ"),
+        ("ln -s a link", "+link to a"),
+        ("truncate -s 20M big", "big cannot be compared"),
+    ] {
+        let site = Site::new("echo 0 > a; chmod 644 a");
+        let diff = type_in(&site.session(&[script]).await, "/diff").await;
+        assert!(diff.contains(words), "{script}: {diff}");
+    }
+}
+
+#[tokio::test]
 async fn a_turn_that_only_reads_stores_nothing() {
     let site = Site::new("echo 0 > a");
     let session = site.session(&["ls && cat a | head -1"]).await;
@@ -195,6 +209,15 @@ async fn the_only_copy_of_what_was_not_saved_stays() {
         let report = type_in(&site.session(&[script]).await, "/undo").await;
         assert!(report.contains("may be the only copy"), "{script}: {report}");
         assert!(site.sh("cat a y || true").contains("only"), "{script}");
+    }
+}
+
+#[tokio::test]
+async fn a_new_file_goes_if_it_cannot_be_a_copy_of_what_was_lost() {
+    for prompts in [&["rm -r node_modules; echo new > y"][..], &["rm big", "write y"]] {
+        let site = Site::new("mkdir node_modules; touch node_modules/x; truncate -s 20M big");
+        let report = type_in(&site.session(prompts).await, "/rewind 0").await;
+        assert!(!site.root.join("y").exists(), "{prompts:?}: {report}");
     }
 }
 
