@@ -254,6 +254,17 @@ async fn what_changes_while_a_job_runs_is_named_and_left() {
 }
 
 #[tokio::test]
+async fn what_an_undo_restores_while_a_job_runs_is_not_taken_for_the_jobs_work() {
+    let site = Site::new("mkfifo ../gate");
+    let session = site.session(&["cat ../gate >/dev/null 2>&1 &", "write a", "write b"]).await;
+    for (line, files) in [("/undo", "a\n"), ("/undo", ""), ("/redo", "a\n"), ("/redo", "a\nb\n")] {
+        let report = type_in(&session, line).await;
+        assert!(!report.contains("background job ran"), "{line}: {report}");
+        assert_eq!(site.sh("ls"), files, "{line}: {report}");
+    }
+}
+
+#[tokio::test]
 async fn an_aborted_turn_can_be_undone() {
     let site = Site::new("");
     let session = site.session(&[]).await;

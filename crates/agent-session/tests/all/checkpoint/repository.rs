@@ -140,6 +140,16 @@ async fn the_commands_that_an_undo_names_restore_gits_state() {
 }
 
 #[tokio::test]
+async fn the_content_of_a_ref_is_no_part_of_a_command_unless_it_is_an_id() {
+    let site = repository("");
+    site.sh("git branch other");
+    let script = r#"echo "$(git rev-parse HEAD); touch pasted" > .git/refs/heads/other"#;
+    let report = type_in(&site.session(&[script]).await, "/undo").await;
+    let commands: Vec<_> = report.lines().filter(|line| line.starts_with("  git ")).collect();
+    assert!(!commands.is_empty() && !commands.concat().contains("pasted"), "{report}");
+}
+
+#[tokio::test]
 async fn refreshing_the_index_is_not_named_and_a_new_repository_is_not_deleted() {
     let site = repository("");
     let session = site.session(&["touch a; git update-index --refresh; git init -q new"]).await;
