@@ -26,14 +26,17 @@ impl LocalFetch {
     }
 
     /// A yes counts only if the question showed where the call leads, which a name that resolves to
-    /// a private address does not.
+    /// a private address does not. It covers the call's redirects to the same host and port.
     fn was_approved(&self, url: &str) -> bool {
-        let is_plainly_local = Url::parse(url).is_ok_and(|url| match url.host() {
+        let Ok(url) = Url::parse(url) else { return false };
+        let is_plainly_local = match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback() || address.is_private(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
-        });
-        is_plainly_local && self.permissions.was_url_approved(url)
+        };
+        let is_same_server =
+            |it: &String| Url::parse(it).is_ok_and(|it| it.origin() == url.origin());
+        is_plainly_local && self.permissions.approved_urls().iter().any(is_same_server)
     }
 
     fn is_own_server(&self, url: &str) -> bool {

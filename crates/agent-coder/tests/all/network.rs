@@ -21,7 +21,8 @@ tunnel() { connect; printf 'CONNECT %s HTTP/1.1\r\n\r\n' $1 >&3; read -r status 
     case $status in *200*) printf 'inner\r\n\r\n' >&3; cat <&3; esac; }
 "#;
 
-/// Answers any request with "a-package", also as a proxy, and keeps each request's head.
+/// Answers any request with "a-package", also as a proxy, and keeps each request's head. Only
+/// `/moved` redirects.
 struct Server {
     port: u16,
     heads: Arc<Mutex<Vec<String>>>,
@@ -39,6 +40,11 @@ impl Server {
                     let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                     let head = lines.take_while(|it| !it.is_empty()).collect::<Vec<_>>().join("\n");
                     seen.lock().push(head.clone());
+                    if head.starts_with("GET /moved") {
+                        let moved =
+                            "HTTP/1.1 302 Found\r\nlocation: /\r\nconnection: close\r\n\r\n";
+                        stream.write_all(moved.as_bytes()).unwrap();
+                    }
                     if !head.starts_with("CONNECT") {
                         break;
                     }
@@ -235,7 +241,7 @@ async fn fetch_reaches_a_commands_server_unasked_but_not_one_that_had_the_port_f
     let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let coder = auto(&place).start().await.unwrap();
     let serve = format!(
-        r"perl -MIO::Socket::INET -e '($t, $s) = map {{ IO::Socket::INET->new(LocalAddr => qq(127.0.0.1:$_), Listen => 9) }} {}, {free};
+        r"perl -MIO::Socket::INET -e '($t, $s) = map {{ IO::Socket::INET->new(LocalAddr => qq(127.0.0.1:$_), Listen => 9) }} {}, {free}; $t or die;
           while ($c = $s->accept) {{ 1 while length(<$c>) > 2; print $c qq(HTTP/1.0 200 OK\r\n\r\nown page); close $c }}'",
         users.port
     );
@@ -251,16 +257,16 @@ async fn fetch_reaches_a_commands_server_unasked_but_not_one_that_had_the_port_f
 }
 
 #[tokio::test]
-async fn a_yes_lets_fetch_reach_a_local_address_but_a_mode_does_not() {
+async fn a_yes_lets_one_fetch_reach_a_local_server_but_a_mode_does_not() {
     let (place, server) = (Place::new(false), Server::start());
-    let url = json!({"url": format!("http://127.0.0.1:{}/", server.port)});
-    for (mode, words, questions) in [(Mode::Ask, "a-package", 1), (Mode::Bypass, "Not fetched", 0)]
-    {
-        let person = Answers(Approval::Once, Duration::ZERO, Arc::default());
-        let coder = place.builder().mode(mode).person(person.clone()).start().await.unwrap();
+    let url = json!({"url": format!("http://127.0.0.1:{}/moved", server.port)});
+    let person = Answers(Approval::Once, Duration::ZERO, Arc::default());
+    let coder = place.builder().person(person.clone()).start().await.unwrap();
+    for (mode, words) in [(Mode::Ask, "a-package"), (Mode::Bypass, "Not fetched")] {
+        coder.set_mode(mode);
         let text = call(&coder, "fetch", url.clone()).await.text();
         assert!(text.contains(words), "{text}");
-        assert_eq!(*person.2.lock(), questions);
+        assert_eq!((*person.2.lock(), server.heads.lock().len()), (1, 2));
     }
 }
 

@@ -84,7 +84,7 @@ impl Hook for Permissions {
             return Ok(verdict);
         }
         if turn.is_approved(&call.call().id) {
-            self.remember_approved(call);
+            self.remember_approved(turn, call);
             return Ok(Verdict::Allow);
         }
         // Judge again after the wait: an "always" to the question before may allow this call too.
@@ -156,7 +156,7 @@ impl Permissions {
                 return Ok(self.deny_unasked(turn, Unapproved { tool, reason, rules }).await);
             }
         }
-        self.remember_approved(call);
+        self.remember_approved(turn, call);
         // A question can stay open for long, while rules, the mode or links change.
         Ok(match self.judge(call).await? {
             Ruling::Deny { reason, .. } => Verdict::Deny(reason),

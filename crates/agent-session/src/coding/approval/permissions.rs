@@ -1,7 +1,6 @@
 //! The handle that a front end keeps: how it is set up, and what it remembers between calls.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::{fmt, io, mem};
 
 use agent_loop::{Effect, PreparedCall, ToolCall, Turn};
@@ -13,8 +12,9 @@ use super::{Approver, Mode, Policy, Rule, joined};
 
 /// How many different calls that nobody could approve are remembered in one turn.
 pub(super) const MAX_UNAPPROVED: usize = 32;
-/// How many URLs that a person has approved are remembered. Each is needed only while its call runs.
-const MAX_APPROVED_URLS: usize = 64;
+
+/// What one call was approved to reach.
+struct ApprovedUrls(Vec<String>);
 
 type Saver = dyn Fn(&Rule) -> io::Result<()> + Send + Sync;
 
@@ -38,7 +38,8 @@ pub(super) struct Shared {
     pub(super) question: tokio::sync::Mutex<()>,
     pub(super) marks: Marks,
     unapproved: Mutex<Vec<Unapproved>>,
-    approved_urls: Mutex<VecDeque<String>>,
+    /// Each is owned by its call, and so ends with it.
+    approved_urls: Mutex<Vec<Weak<ApprovedUrls>>>,
     /// What the user is yet to be told about connections, which come with no turn to tell it in.
     pub(super) notes: Mutex<Vec<String>>,
 }
@@ -109,20 +110,23 @@ impl Permissions {
         &self.policy
     }
 
-    /// Whether a person has lately said yes to a call for `url`. A mode or a mark is no such yes.
+    /// The URLs of the running calls that a person has said yes to. A mode or a mark is no such yes.
     #[doc(hidden)]
-    pub fn was_url_approved(&self, url: &str) -> bool {
-        self.shared.approved_urls.lock().iter().any(|it| it == url)
+    pub fn approved_urls(&self) -> Vec<String> {
+        let calls = self.shared.approved_urls.lock();
+        calls.iter().filter_map(Weak::upgrade).flat_map(|urls| urls.0.clone()).collect()
     }
 
-    pub(super) fn remember_approved(&self, call: &PreparedCall) {
-        let mut urls = self.shared.approved_urls.lock();
-        for effect in call.effects().iter() {
-            if let Effect::Network(url) = effect {
-                urls.push_front(url.clone());
-            }
-        }
-        urls.truncate(MAX_APPROVED_URLS);
+    pub(super) fn remember_approved(&self, turn: &Turn, call: &PreparedCall) {
+        let url_of = |effect: &Effect| match effect {
+            Effect::Network(url) => Some(url.clone()),
+            _ => None,
+        };
+        let urls = Arc::new(ApprovedUrls(call.effects().iter().filter_map(url_of).collect()));
+        let mut calls = self.shared.approved_urls.lock();
+        calls.retain(|urls| urls.strong_count() > 0);
+        calls.push(Arc::downgrade(&urls));
+        turn.set_for_call(&call.call().id, urls);
     }
 
     /// Changes the policy's mode, and tells the listener.
