@@ -190,9 +190,9 @@ impl Toolset {
     fn repair_inner_call(&self, outer: &ToolCall) -> Option<ToolCall> {
         let member = self.named(&outer.name).filter(|_| outer.malformed.is_none())?;
         let on_demand = member.tool.on_demand_tools()?;
-        let name = &on_demand.named(outer.arguments["name"].as_str()?)?.spec.name;
-        // It was most likely meant for the inner tool, which must not run without it.
-        if let Some(unknown) = repair::unknown_arguments(&member.spec, &outer.arguments) {
+        let inner = &on_demand.named(outer.arguments["name"].as_str()?)?.spec;
+        // A stray argument was most likely meant for the inner tool, which must not run without it.
+        if let Some(unknown) = repair::stray_arguments(&member.spec, inner, &outer.arguments) {
             let mut refused = outer.clone();
             refused.malformed = Some(unknown.refusal());
             return Some(refused);
@@ -202,7 +202,7 @@ impl Toolset {
             Value::Null => "{}".into(),
             other => other.to_string(),
         };
-        Some(on_demand.fit(&ToolCall::parse(outer.id.clone(), name, &json)))
+        Some(on_demand.fit(&ToolCall::parse(outer.id.clone(), &inner.name, &json)))
     }
 
     /// Whether a call of the tool of this name may be made again after a crash.

@@ -49,7 +49,8 @@ fn builder(place: &Place, result: &str) -> CoderBuilder {
 }
 
 async fn started(place: &Place, tools: usize, builder: CoderBuilder) -> Coder {
-    let tool = |n| json!({ "name": format!("t{n}"), "description": format!("topic{n}x"), "inputSchema": {} });
+    let schema = json!({ "properties": { "reason": {}, "dry_run": {} } });
+    let tool = |n| json!({ "name": format!("t{n}"), "description": format!("topic{n}x"), "inputSchema": schema });
     place.put("tools", &json!({ "tools": (0..tools).map(tool).collect::<Vec<_>>() }).to_string());
     builder.start().await.unwrap()
 }
@@ -81,6 +82,8 @@ async fn a_tool_on_demand_never_runs_without_an_argument_that_was_meant_for_it()
         (json!({ "dry_run": true }), None),
         (json!({ "arguments": { "days": 3 }, "dry_run": true }), None),
         (json!({ "input": { "dry_run": true } }), None),
+        (json!({ "reason": "the tool takes this" }), None),
+        (json!({ "description": "only a remark" }), Some(r#""arguments":{}"#)),
         (json!({ "args": { "dry_run": true } }), Some(r#""arguments":{"dry_run":true}"#)),
     ] {
         arguments["name"] = "mcp__own__t1".into();

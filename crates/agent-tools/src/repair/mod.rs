@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use self::shape::Shape;
 use self::unknown::Unknown;
-pub(crate) use self::unknown::unknown_arguments;
+pub(crate) use self::unknown::{stray_arguments, unknown_arguments};
 
 /// How many layers of quotes are taken off one value.
 const MAX_QUOTINGS: usize = 3;

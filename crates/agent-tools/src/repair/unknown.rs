@@ -18,12 +18,29 @@ pub(crate) fn unknown_arguments<'a>(
     tool: &'a ToolSpec,
     arguments: &'a Value,
 ) -> Option<Unknown<'a>> {
+    unknown_unless(tool, arguments, |name| names::is_harmless(&tool.name, name))
+}
+
+/// The same for a tool that calls `inner`. A remark is not harmless if `inner` takes its name.
+pub(crate) fn stray_arguments<'a>(
+    tool: &'a ToolSpec,
+    inner: &ToolSpec,
+    arguments: &'a Value,
+) -> Option<Unknown<'a>> {
+    unknown_unless(tool, arguments, |name| {
+        names::is_harmless(&tool.name, name) && inner.parameters["properties"].get(name).is_none()
+    })
+}
+
+fn unknown_unless<'a>(
+    tool: &'a ToolSpec,
+    arguments: &'a Value,
+    is_harmless: impl Fn(&str) -> bool,
+) -> Option<Unknown<'a>> {
     let schema = shape::Shape::of(&tool.parameters, &tool.parameters).only_schema_for(arguments)?;
     let known = schema["properties"].as_object()?;
     let is_unknown = |name: &&str| {
-        !known.contains_key(*name)
-            && !shape::takes_unlisted(schema, name)
-            && !names::is_harmless(&tool.name, name)
+        !known.contains_key(*name) && !shape::takes_unlisted(schema, name) && !is_harmless(name)
     };
     let given =
         Vec::from_iter(arguments.as_object()?.keys().map(String::as_str).filter(is_unknown));
