@@ -37,7 +37,8 @@ async fn check(typed: &str, file: &[u8]) {
     // A message shows each NUL as a symbol.
     let [text, typed] = [&*decode_text(file), typed].map(|it| it.replace('\0', "␀"));
     let Some(prompt) = prompt else { return };
-    // Other placeholders take single words, so only these two cases must keep the whole line.
+    // Other placeholders take single words, so the whole line must stay only in a file with no
+    // `$`, or with only `$ARGUMENTS` at the ends of lines.
     if text.matches('$').count() == text.matches("$ARGUMENTS\n").count() {
         assert!(prompt.contains(&typed), "the arguments are lost: {prompt:?}");
     }

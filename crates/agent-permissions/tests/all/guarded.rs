@@ -151,6 +151,7 @@ fn each_look_sees_the_files_and_rules_of_that_moment() {
 #[test]
 fn a_folder_that_was_replaced_by_another_old_one_is_read_again() {
     // Only old folders are cached, and none can be made old, so this links to the crate's own.
+    // It must change if these source files are renamed.
     let project = Project::new();
     let policy = project.policy(Mode::Auto, &[], &["read(../link/*.rs)"]);
     for (folder, listed) in [("judge", "../link/files.rs"), ("pattern", "../link/host.rs")] {

@@ -255,13 +255,17 @@ async fn what_changes_while_a_job_runs_is_named_and_left() {
 
 #[tokio::test]
 async fn what_an_undo_restores_while_a_job_runs_is_not_taken_for_the_jobs_work() {
-    let site = Site::new("mkfifo ../gate");
-    let session = site.session(&["cat ../gate >/dev/null 2>&1 &", "write a", "write b"]).await;
+    let site = Site::new("mkfifo ../gate ../done");
+    let job = "(cat ../gate; touch made; echo > ../done) >/dev/null 2>&1 &";
+    let session = site.session(&[job, "write a", "write b"]).await;
     for (line, files) in [("/undo", "a\n"), ("/undo", ""), ("/redo", "a\n"), ("/redo", "a\nb\n")] {
         let report = type_in(&session, line).await;
         assert!(!report.contains("background job ran"), "{line}: {report}");
         assert_eq!(site.sh("ls"), files, "{line}: {report}");
     }
+    site.sh("echo > ../gate; cat ../done");
+    let report = type_in(&session, "/undo").await;
+    assert!(report.contains("made (changed while a background job ran"), "{report}");
 }
 
 #[tokio::test]

@@ -109,7 +109,8 @@ async fn a_destroyed_repository_outside_the_workspace_comes_back() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_destroyed_repository_comes_back_from_storage_on_another_disk() {
-    let (mut site, storage) = (repository(""), tempfile::tempdir_in("/dev/shm").unwrap());
+    let Some(storage) = test_support::needs(tempfile::tempdir_in("/dev/shm")) else { return };
+    let mut site = repository("");
     site.checkpoints = Checkpoints::new(&site.root, storage.path());
     check_objects_come_back(&site).await;
 }
