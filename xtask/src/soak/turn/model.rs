@@ -90,8 +90,9 @@ impl Turn<'_> {
             self.is_hanging |= *task == Task::Hang && !will_be_cut;
             let mut call = Call { id, tool: tool.into(), arguments: arguments.to_string() };
             if self.plan.rng.u8(..4) == 0 {
+                let well_spelt = call.arguments.clone();
                 slip::misspell(&mut call, &mut self.plan.rng);
-                let has_changed = call.tool != tool || call.arguments != arguments.to_string();
+                let has_changed = call.tool != tool || call.arguments != well_spelt;
                 self.tally.count(MISSPELT_CALLS, usize::from(has_changed));
             }
             reply.calls.push(call);
