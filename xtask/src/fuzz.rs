@@ -19,6 +19,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(Options { targets, seconds }: &Options) -> Result {
+    copy_lock_file()?;
     for name in if targets.is_empty() { all_targets()? } else { targets.clone() } {
         fs::create_dir_all(root().join("fuzz/corpus").join(&name))?;
         crate::run(&mut cargo(&format!(
@@ -33,8 +34,7 @@ pub(crate) fn run(Options { targets, seconds }: &Options) -> Result {
 #[cfg(target_os = "linux")]
 pub(crate) fn check_seeds() -> Result {
     let folder = root().join("fuzz");
-    // The targets are then built with the versions that the product is.
-    fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    copy_lock_file()?;
     let mut build = cargo("build --manifest-path fuzz/Cargo.toml --target-dir fuzz/target");
     crate::run(build.env("RUSTFLAGS", "--cfg fuzzing"))?;
     for name in all_targets()? {
@@ -42,6 +42,12 @@ pub(crate) fn check_seeds() -> Result {
         let seeds = seeds.map(|seed| Ok(seed?.path())).collect::<Result<Vec<_>>>()?;
         crate::run(std::process::Command::new(folder.join("target/debug").join(name)).args(seeds))?;
     }
+    Ok(())
+}
+
+/// Makes the targets build with the versions that the product has.
+fn copy_lock_file() -> Result {
+    fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
     Ok(())
 }
 
