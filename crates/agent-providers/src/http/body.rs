@@ -15,17 +15,20 @@ use super::field::object;
 use super::workaround::{Objection, RoleOrder, Workarounds};
 use super::{Api, Settings};
 
-/// Bytes are set aside as a shared frame once there are this many. Only the rest is ever copied.
-const FRAME_BYTES: usize = 64 * 1024;
+/// A smaller image is not worth a frame of its own.
+const MIN_SHARED_IMAGE_BYTES: usize = 64 * 1024;
+/// What closes the list of messages, and the body.
+const END: &[u8] = b"]}";
 /// A rough figure for English and code.
 const BYTES_PER_TOKEN: usize = 4;
 
-/// A request's body for one provider, without the closing `]}`, so that messages can be appended.
+/// A request's body for one provider. The messages come last, so that more can be appended.
 pub(super) struct Encoded {
     owner: Weak<Settings>,
     options: RequestOptions,
+    /// The body up to the end of its last large image.
     frames: Vec<Bytes>,
-    tail: Vec<u8>,
+    tail: Tail,
     has_items: bool,
     message_count: usize,
     last_message: Option<Message>,
@@ -36,6 +39,17 @@ pub(super) struct Encoded {
     accepted_images: usize,
     /// Whether the user has been told that the server truncates this conversation.
     pub has_warned: bool,
+}
+
+/// The rest of a body, which is sent from where it lies. It is copied only if it must grow while a
+/// connection is still sending it.
+#[derive(Clone)]
+struct Tail(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Tail {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl Encoded {
@@ -68,13 +82,12 @@ impl Encoded {
         head.extend(settings.quirks.extra_body.clone());
         head.retain(|field, value| !value.is_null() && field != dialect.history_field());
         head.insert(dialect.history_field().into(), Value::Array(Vec::new()));
-        let mut tail = Value::Object(head).to_string().into_bytes();
-        tail.truncate(tail.len() - "]}".len());
+        let tail = serde_json::to_vec(&head).expect("a JSON value can be written to memory");
         let mut encoded = Box::new(Self {
             owner: Arc::downgrade(settings),
             options: request.options().clone(),
             frames: Vec::new(),
-            tail,
+            tail: Tail(tail.into()),
             has_items: false,
             message_count: 0,
             last_message: None,
@@ -114,29 +127,29 @@ impl Encoded {
     }
 
     fn push(&mut self, item: &Value, images: &[&Arc<str>]) {
+        let tail = Arc::make_mut(&mut self.tail.0);
+        tail.truncate(tail.len() - END.len());
         if mem::replace(&mut self.has_items, true) {
-            self.tail.push(b',');
+            tail.push(b',');
         }
-        serde_json::to_writer(&mut self.tail, item).expect("a JSON value can be written to memory");
+        serde_json::to_writer(&mut *tail, item).expect("a JSON value can be written to memory");
+        tail.extend_from_slice(END);
         images.iter().for_each(|image| self.share(image));
-        if self.tail.len() >= FRAME_BYTES {
-            self.frames.push(mem::take(&mut self.tail).into_boxed_slice().into());
-        }
     }
 
     /// Makes the history's own copy of `image` a frame, so that it is in memory only once. Base64
     /// needs no escapes, so every dialect writes it as it is.
     fn share(&mut self, image: &Arc<str>) {
-        let Some(start) = memchr::memmem::find(&self.tail, image.as_bytes()) else { return };
-        self.frames.push(Bytes::copy_from_slice(&self.tail[..start]));
+        let tail = self.tail.as_ref();
+        let Some(start) = memchr::memmem::find(tail, image.as_bytes()) else { return };
+        self.frames.push(Bytes::copy_from_slice(&tail[..start]));
         self.frames.push(Bytes::from_owner(Arc::<[u8]>::from(image.clone())));
-        self.tail = self.tail[start + image.len()..].to_vec();
+        self.tail = Tail(tail[start + image.len()..].to_vec().into());
     }
 
     /// The whole body.
     pub(super) fn frames(&self) -> Vec<Bytes> {
-        let end = [&self.tail[..], b"]}"].concat();
-        self.frames.iter().cloned().chain([end.into()]).collect()
+        self.frames.iter().cloned().chain([Bytes::from_owner(self.tail.clone())]).collect()
     }
 
     /// What to try, in order, now that this request has met `objection`.
@@ -161,7 +174,7 @@ impl Encoded {
 
     /// About how many tokens the text comes to.
     pub(super) fn estimated_tokens(&self) -> u64 {
-        let bytes = self.frames.iter().map(Bytes::len).sum::<usize>() + self.tail.len();
+        let bytes = self.frames.iter().map(Bytes::len).sum::<usize>() + self.tail.0.len();
         (bytes.saturating_sub(self.adapter.image_bytes) / BYTES_PER_TOKEN) as u64
     }
 }
@@ -177,5 +190,5 @@ fn large_images(message: &Message) -> Vec<&Arc<str>> {
         Content::Image(image) => Some(&image.data),
         _ => None,
     });
-    own.chain(in_results).filter(|data| data.len() >= FRAME_BYTES).collect()
+    own.chain(in_results).filter(|data| data.len() >= MIN_SHARED_IMAGE_BYTES).collect()
 }

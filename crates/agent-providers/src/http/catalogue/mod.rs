@@ -60,8 +60,7 @@ impl KnownModel {
         }
         let exact = names::without_host_affixes(name);
         let find = |wanted: &str| {
-            let fits =
-                |row: &&str| row.split('\t').nth(1).is_some_and(|it| names::is_same(it, wanted));
+            let fits = |row: &&str| name_in(row).is_some_and(|it| names::is_same(it, wanted));
             let mut fitting: Vec<Self> = rows().filter(fits).filter_map(Self::parse).collect();
             fitting.sort_by_key(|it| preset.catalogue.as_deref() != Some(it.vendor));
             // A router's row seldom has the levels, which are those of the model's maker.
@@ -120,6 +119,11 @@ impl KnownModel {
 
 fn rows() -> impl Iterator<Item = &'static str> {
     TABLE.lines().filter(|line| !line.starts_with('#'))
+}
+
+fn name_in(row: &str) -> Option<&str> {
+    let mut tabs = memchr::memchr_iter(b'\t', row.as_bytes());
+    row.get(tabs.next()? + 1..tabs.next()?)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ const SUFFIXES: [&str; 9] =
 
 /// `name` without a router's `vendor/`, Bedrock's `us.vendor.`, Vertex's `@version` and the like.
 pub(super) fn without_host_affixes(name: &str) -> String {
-    let name = last_segment(name.trim()).to_ascii_lowercase();
+    let name = name.trim().rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
     let mut name = name.split('@').next().unwrap_or_default();
     name = SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
     // A dot within a model's own name follows a digit, as in `gpt-6.2`.
@@ -30,9 +30,7 @@ pub(super) fn without_date(name: &str) -> Option<&str> {
 /// Whether a name in the table is `wanted`. Hosts disagree on `5.5` and `5-5`.
 pub(super) fn is_same(listed: &str, wanted: &str) -> bool {
     let plain = |byte: u8| if byte == b'.' { b'-' } else { byte.to_ascii_lowercase() };
-    last_segment(listed).bytes().map(plain).eq(wanted.bytes().map(plain))
-}
-
-fn last_segment(name: &str) -> &str {
-    name.rsplit('/').next().unwrap_or(name)
+    // From the end, where most names differ.
+    let last_segment = listed.bytes().rev().take_while(|&byte| byte != b'/');
+    last_segment.map(plain).eq(wanted.bytes().rev().map(plain))
 }

@@ -252,19 +252,20 @@ impl Assembler {
     /// Usage may repeat and is cumulative, so the latest replaces the rest.
     fn note_usage(&mut self, usage: Option<Value>) {
         let Some(usage) = usage else { return };
-        let count = |path: &str| usage.pointer(path).and_then(Value::as_u64);
-        let (input, output) = (count("/prompt_tokens"), count("/completion_tokens"));
+        let count = |field: &str| usage[field].as_u64();
+        let detail = |field: &str| usage["prompt_tokens_details"][field].as_u64();
+        let (input, output) = (count("prompt_tokens"), count("completion_tokens"));
         if input.or(output).is_none() {
             return;
         }
         let mut new = Usage::new(input.unwrap_or(0), output.unwrap_or(0));
         // xAI and Gemini count reasoning only in the total.
-        let beyond_input = input.zip(count("/total_tokens")).map(|(i, all)| all.saturating_sub(i));
+        let beyond_input = input.zip(count("total_tokens")).map(|(i, all)| all.saturating_sub(i));
         new.output = new.output.max(beyond_input.unwrap_or(0));
         let cached =
-            ["/prompt_tokens_details/cached_tokens", "/prompt_cache_hit_tokens", "/cached_tokens"];
-        new.cache_read = cached.into_iter().filter_map(count).max().unwrap_or(0);
-        new.cache_write = count("/prompt_tokens_details/cache_write_tokens").unwrap_or(0);
+            [detail("cached_tokens"), count("prompt_cache_hit_tokens"), count("cached_tokens")];
+        new.cache_read = cached.into_iter().flatten().max().unwrap_or(0);
+        new.cache_write = detail("cache_write_tokens").unwrap_or(0);
         new.cost = usage["cost"].as_f64();
         self.usage = Some(new);
     }

@@ -97,10 +97,11 @@ fn offer_tools(head: &mut Value, settings: &Settings, request: &Request) {
 }
 
 fn function(Function { spec, parameters, is_strict }: Function<'_>) -> Value {
-    let mut function =
-        json!({"name": spec.name, "description": spec.description, "parameters": parameters});
+    // Inside `json!`, the schema would be copied.
+    let mut function = json!({"name": spec.name, "description": spec.description});
+    function["parameters"] = parameters;
     set(&mut function, "strict", is_strict.then_some(true));
-    json!({"type": "function", "function": function})
+    Value::from_iter([("type", "function".into()), ("function", function)])
 }
 
 pub(super) fn items(quirks: &Quirks, adapted: AdaptedMessage<'_>) -> Vec<Value> {
