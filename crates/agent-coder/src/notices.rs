@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use agent_loop::{Entry, Hook, HookError, Message, Source, Turn, async_trait};
+use agent_loop::{Entry, Hook, HookError, Message, Turn, async_trait};
 use agent_permissions::{Mode, Policy};
 
 use crate::sandbox;
@@ -41,9 +41,8 @@ impl Hook for SandboxNotice {
 /// A notice of `now`, or of `ended` once there is nothing to tell, unless that is what the model
 /// last heard. The history says what it heard, so this is right after a resume or a rewind too.
 fn if_changed(turn: &Turn, topic: &str, now: Option<String>, ended: &str) -> Vec<Entry> {
-    let is_notice = |message: &&Message| matches!(message.source(), Source::Notice { topic: own, .. } if own == topic);
-    let last = turn.history().messages().iter().rfind(is_notice).map(|message| message.text());
-    let now = now.unwrap_or_else(|| ended.into());
+    let last = turn.history().last_notice(topic).map(Message::text);
+    let now = now.as_deref().unwrap_or(ended);
     match now == last.as_deref().unwrap_or(ended) {
         true => Vec::new(),
         false => vec![Message::notice(topic, now).into()],

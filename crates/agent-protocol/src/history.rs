@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
     Block, CallId, Content, Edit, EncodingCache, Entry, Message, ModelId, PendingCall, Rebase,
-    Request, RequestOptions, ResultStatus, Role, ToolCall, ToolResult, ToolSpec,
+    Request, RequestOptions, ResultStatus, Role, Source, ToolCall, ToolResult, ToolSpec,
 };
 
 const OUTCOME_UNKNOWN: &str = "Outcome unknown: the agent stopped while this call was running. \
@@ -30,6 +30,8 @@ pub struct History {
     messages: Arc<Vec<Message>>,
     /// `messages` without facts and details. It is kept in step, so that a request copies nothing.
     for_model: Arc<Vec<Message>>,
+    /// The notices among `messages`. Hooks look one up before each request.
+    notices: Arc<Vec<Message>>,
     pending: Vec<PendingCall>,
     epoch_start: usize,
     cache: EncodingCache,
@@ -75,6 +77,12 @@ impl History {
         &self.messages
     }
 
+    /// The latest of the messages that is a notice on this topic.
+    #[doc(hidden)]
+    pub fn last_notice(&self, topic: &str) -> Option<&Message> {
+        self.notices.iter().rfind(|notice| notice_topic(notice) == Some(topic))
+    }
+
     /// The calls that wait for a decision. Any new message or rebase denies them.
     pub fn pending(&self) -> &[PendingCall] {
         &self.pending
@@ -114,8 +122,11 @@ impl History {
 
     fn push(&mut self, message: &Message) {
         let added = with_placeholder_results(message);
-        if !added.is_empty() {
+        if let Some(first) = added.first() {
             self.pending.clear();
+            if notice_topic(first).is_some() {
+                Arc::make_mut(&mut self.notices).push(first.clone());
+            }
             Arc::make_mut(&mut self.for_model).extend(added.iter().map(Message::for_model));
             Arc::make_mut(&mut self.messages).extend(added);
         }
@@ -152,6 +163,8 @@ impl History {
         }
         messages.iter_mut().for_each(drop_reasoning);
         self.for_model = Arc::new(messages.iter().map(Message::for_model).collect());
+        let notices = messages.iter().filter(|message| notice_topic(message).is_some());
+        self.notices = Arc::new(notices.cloned().collect());
         self.epoch_start = messages.len();
         self.pending.clear();
         self.cache = EncodingCache::default();
@@ -174,6 +187,13 @@ impl History {
             .chain(new.iter().flat_map(as_entries))
             .chain(self.pending.iter().cloned().map(Entry::CallDeferred))
             .collect()
+    }
+}
+
+fn notice_topic(message: &Message) -> Option<&str> {
+    match message.source() {
+        Source::Notice { topic, .. } => Some(topic),
+        _ => None,
     }
 }
 

@@ -172,6 +172,7 @@ fn any_entry() -> impl Strategy<Value = Entry> {
     let id = || prop::sample::select(vec!["a", "b", "c", ""]);
     let message = prop_oneof![
         "[ a]{0,2}".prop_map(Message::user),
+        ("[xy]", "[ a-z]{0,2}").prop_map(|(topic, text)| Message::notice(topic, text)),
         ("[ a]{0,2}", prop::collection::vec(id(), 0..4)).prop_map(|(text, ids)| {
             let calls = ids.into_iter().map(|id| Block::ToolCall(call(id)));
             assistant(
@@ -209,5 +210,15 @@ proptest! {
 
         history.apply(&Message::user("next").into());
         prop_assert_eq!(history.request().validate(), Ok(()));
+    }
+
+    #[test]
+    fn the_last_notice_is_the_one_that_a_search_of_the_messages_finds(entries in prop::collection::vec(any_entry(), 0..24)) {
+        let history = History::from_iter(&entries);
+        let reloaded: History = serde_json::from_str(&serde_json::to_string(&history).unwrap()).unwrap();
+        let is_on_x = |it: &&Message| matches!(it.source(), Source::Notice { topic, .. } if topic == "x");
+        let found = history.messages().iter().rfind(is_on_x);
+        prop_assert_eq!(history.last_notice("x"), found);
+        prop_assert_eq!(reloaded.last_notice("x"), found);
     }
 }

@@ -49,8 +49,20 @@ impl ImageLimit {
 #[async_trait]
 impl Hook for ImageLimit {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
-        Ok(self.rebase(turn.history().messages()).into_iter().map(Entry::from).collect())
+        let messages = turn.history().messages();
+        if turn.round() > 1 && !has_recent_image(messages) {
+            return Ok(Vec::new());
+        }
+        Ok(self.rebase(messages).into_iter().map(Entry::from).collect())
     }
+}
+
+/// Whether an image has come, or has been answered, since the last request. If not, there is no
+/// more to drop than there was then, and a long history need not be counted again.
+fn has_recent_image(messages: &[Message]) -> bool {
+    let mut replies =
+        (0..messages.len()).rev().filter(|&at| messages[at].role() == Role::Assistant);
+    messages[replies.nth(1).unwrap_or(0)..].iter().any(|message| image_bytes(message) > 0)
 }
 
 fn image_bytes(message: &Message) -> usize {

@@ -1,8 +1,7 @@
 //! What permissions do during a turn: judge each call, ask about it, and tell the model its mode.
 
 use agent_loop::{
-    Effect, Entry, Hook, HookError, Message, PreparedCall, Source, StopReason, Toolset, Turn,
-    Verdict,
+    Effect, Entry, Hook, HookError, Message, PreparedCall, StopReason, Toolset, Turn, Verdict,
 };
 use agent_permissions::Ruling;
 use async_trait::async_trait;
@@ -54,12 +53,7 @@ impl Hook for Permissions {
     /// history says what the model knows, so this is right after a resume or a rewind too.
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
         self.pass_on_notes(turn).await;
-        let is_notice = |message: &&Message| match message.source() {
-            Source::Notice { topic, .. } => topic == MODE_TOPIC,
-            _ => false,
-        };
-        let last_told = turn.history().messages().iter().rfind(is_notice);
-        let last_told = last_told.map(|message| message.text());
+        let last_told = turn.history().last_notice(MODE_TOPIC).map(Message::text);
         let notice = match (self.policy().mode(), last_told.as_deref()) {
             (Mode::ReadOnly, Some(READ_ONLY_BEGINS)) | (Mode::Plan, Some(PLAN_BEGINS)) => {
                 return Ok(Vec::new());

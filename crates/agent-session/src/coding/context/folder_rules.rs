@@ -26,6 +26,8 @@ pub(super) type Warned = Arc<Mutex<HashSet<String>>>;
 pub(super) struct FolderRules {
     pub(super) sources: Sources,
     pub(super) root: PathBuf,
+    /// As of the turn's start, like the rules that are always sent.
+    pub(super) has_rules_folder: bool,
     pub(super) warned: Warned,
     pub(super) listener: Listener,
 }
@@ -80,7 +82,9 @@ fn without_dots(path: PathBuf) -> PathBuf {
 impl Hook for FolderRules {
     async fn before_request(&self, turn: &Turn) -> Result<Vec<Entry>, HookError> {
         let touched = self.touched(turn);
-        if touched.is_empty() || !self.sources.may_add_for(&touched, &self.root) {
+        let may_add =
+            || self.has_rules_folder || self.sources.other_folder_has_rules(&touched, &self.root);
+        if touched.is_empty() || !may_add() {
             return Ok(Vec::new());
         }
         let (rules, history) = (self.sources.gather(touched).await, turn.history());
@@ -88,8 +92,7 @@ impl Hook for FolderRules {
         for (path, text) in rules.files {
             let own_topic = format!("{STANDING_TOPIC}rules:{}", path.display());
             let quoted = format!("## {}\n{}", path.display(), text.replace('\0', "␀"));
-            let is_ours = |it: &&Message| matches!(it.source(), Source::Notice { topic, .. } if *topic == own_topic);
-            let is_known = match history.messages().iter().rfind(is_ours) {
+            let is_known = match history.last_notice(&own_topic) {
                 Some(last_told) => last_told.text().ends_with(&quoted),
                 None => history.system().contains(&quoted),
             };

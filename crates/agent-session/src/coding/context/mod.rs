@@ -163,8 +163,10 @@ impl Context {
             return options;
         }
         let (sources, warned) = (self.rules.clone(), self.warned.clone());
-        let (root, listener) = (sources.root().into(), self.warning_listener.clone());
-        let folder_rules = RunOptions::new().hook(FolderRules { sources, root, warned, listener });
+        let (root, listener) = (sources.root().to_owned(), self.warning_listener.clone());
+        let has_rules_folder = sources.has_rules_folder(&root);
+        let hook = FolderRules { sources, root, has_rules_folder, warned, listener };
+        let folder_rules = RunOptions::new().hook(hook);
         options.context(ChildOptions(folder_rules.clone())).and(folder_rules)
     }
 
@@ -229,9 +231,8 @@ fn tagged(name: &str, text: &str) -> String {
 /// A message with the section as it is now, unless that is what the model was last told.
 fn change_notice(history: &History, system: &str, (name, text): &Section) -> Option<Entry> {
     let own_topic = format!("{STANDING_TOPIC}{name}");
-    let is_update = |message: &&Message| matches!(message.source(), Source::Notice { topic, .. } if *topic == own_topic);
     let last_told =
-        history.messages().iter().rfind(is_update).map_or_else(|| system.to_owned(), Message::text);
+        history.last_notice(&own_topic).map_or_else(|| system.to_owned(), Message::text);
     if text.is_none() && !last_told.contains(&format!("\n<{name}>\n")) {
         return None;
     }

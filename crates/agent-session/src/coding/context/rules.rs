@@ -94,28 +94,36 @@ impl Sources {
         reader.rules
     }
 
-    /// Whether there is any file that could add rules for `touched`. In most rounds there is none,
-    /// and finding that out here costs far less than handing the work to a thread.
-    pub(super) fn may_add_for(&self, touched: &[PathBuf], root: &Path) -> bool {
-        let has = |folder: &Path, name: &str| !is_missing(&folder.join(name));
+    /// Whether the user or a folder from `root` down to the working folder may have rules that wait
+    /// for their `paths` to match.
+    pub(super) fn has_rules_folder(&self, root: &Path) -> bool {
         self.claude_folder.iter().any(|claude| has(claude, "rules"))
-            || self.folders_of(touched, root).into_iter().any(|folder| {
-                let is_new = !self.folder.starts_with(folder);
-                has(folder, RULES_FOLDER)
-                    || is_new && SHARED_FILES.iter().chain([&LOCAL_FILE]).any(|it| has(folder, it))
-            })
+            || self.folders_of(&[], root).into_iter().any(|folder| has(folder, RULES_FOLDER))
+    }
+
+    /// Whether any other folder that `touched` reaches has rules. In most rounds none has, and
+    /// finding that out here costs far less than handing the work to a thread.
+    pub(super) fn other_folder_has_rules(&self, touched: &[PathBuf], root: &Path) -> bool {
+        let names = || SHARED_FILES.into_iter().chain([RULES_FOLDER, LOCAL_FILE]);
+        (self.folders_of(touched, root).into_iter())
+            .any(|folder| !self.folder.starts_with(folder) && names().any(|it| has(folder, it)))
     }
 
     /// The folders from `root` down to the working folder and to each of `touched`, in order.
     fn folders_of<'a>(&'a self, touched: &'a [PathBuf], root: &Path) -> Vec<&'a Path> {
         let nearest =
             touched.iter().filter_map(|it| if it.is_dir() { Some(&**it) } else { it.parent() });
-        let above = nearest.chain([&*self.folder]).flat_map(Path::ancestors);
-        let mut folders: Vec<&Path> = above.filter(|folder| folder.starts_with(root)).collect();
+        let up_to_root =
+            |folder: &'a Path| folder.ancestors().take_while(|it| it.starts_with(root));
+        let mut folders: Vec<&Path> = nearest.chain([&*self.folder]).flat_map(up_to_root).collect();
         folders.sort();
         folders.dedup();
         folders
     }
+}
+
+fn has(folder: &Path, name: &str) -> bool {
+    !is_missing(&folder.join(name))
 }
 
 fn is_missing(path: &Path) -> bool {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use agent_loop::{Entry, Hook, HookError, Message, Rebase, Source, StopReason, Toolset, Turn};
+use agent_loop::{Entry, Hook, HookError, Message, Rebase, StopReason, Toolset, Turn};
 pub use agent_mcp::{Host, ServerConfig, ServerState, Servers};
 use async_trait::async_trait;
 use futures_util::FutureExt;
@@ -157,9 +157,7 @@ impl Hook for Mcp {
             entries.push(rebase.into());
         }
         let now = if overview.is_empty() { NOTHING_TO_TELL } else { &overview };
-        let is_ours =
-            |it: &&Message| matches!(it.source(), Source::Notice { topic, .. } if topic == TOPIC);
-        let last_told = history.messages().iter().rfind(is_ours).map(Message::text);
+        let last_told = history.last_notice(TOPIC).map(Message::text);
         let is_known = last_told.as_deref().unwrap_or(NOTHING_TO_TELL) == now;
         entries.extend((!is_known).then(|| Message::notice(TOPIC, now).into()));
         Ok(entries)

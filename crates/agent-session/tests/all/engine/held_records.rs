@@ -346,3 +346,18 @@ async fn old_images_leave_the_requests_but_not_the_log() {
     let log = agent_session::store::export::jsonl(&session.log());
     assert_eq!(images_in(log.into()), 8);
 }
+
+#[tokio::test]
+async fn images_are_dropped_within_a_turn_as_soon_as_they_are_answered() {
+    let image = |size| Image::from_bytes(&[b"\xff\xd8\xff", &vec![0; size][..]].concat()).unwrap();
+    let shot = tool("shot", "", move |page: Page, _| async move { Ok(image(page.bytes)) });
+    let wait = tool("wait", "", |_: Page, _| async { Ok("done") });
+    let call = |name, bytes| Step::call(name, json!({ "name": "", "bytes": bytes }));
+    let steps = [call("wait", 1), call("wait", 2), call("shot", 6000), call("wait", 3)];
+    let model = Scripted::new(steps.into_iter().chain([Step::say("seen")]));
+    let options = RunOptions::new().tool(shot).tool(wait).hook(ImageLimit::new(4000));
+    let session = stored(&model).options(options).build().unwrap();
+    session.run_turn("go").unwrap().await.into_result().unwrap();
+    let images_in = |it: &Request| json!(it.messages()).to_string().matches("image/jpeg").count();
+    assert_eq!(Vec::from_iter(model.requests().iter().map(images_in)), [0, 0, 0, 1, 0]);
+}
