@@ -41,6 +41,7 @@ impl Rules {
         permissions: &Permissions,
         config: &Config,
         saved: Option<&SavedSessions>,
+        hidden: Vec<PathBuf>,
         person: Arc<dyn Person>,
     ) -> Self {
         let folders = saved.map(SavedSessions::folders).or(config.user_folders());
@@ -48,7 +49,7 @@ impl Rules {
             permissions: permissions.clone(),
             person,
             git_folders: permissions.policy().git_folders(),
-            hidden: hidden(config, saved),
+            hidden,
             layers: folders.map(|folders| folders.data().join(LAYERS)),
             has_warned: AtomicBool::new(false),
         }
@@ -57,12 +58,10 @@ impl Rules {
 
 /// What the sandbox hides beside the policy's paths.
 pub(crate) fn hidden(config: &Config, saved: Option<&SavedSessions>) -> Vec<PathBuf> {
-    let own: Vec<_> =
-        saved.map(SavedSessions::folders).into_iter().chain(config.user_folders()).collect();
-    let is_workspace =
-        |folder: &Path| folder.canonicalize().ok() == config.folder().canonicalize().ok();
+    let workspace = config.folder().canonicalize().ok();
+    let is_workspace = |folder: &Path| folder.canonicalize().ok() == workspace;
     let mut hidden = sockets_and_stores(config);
-    for folders in &own {
+    for folders in saved.map(SavedSessions::folders).into_iter().chain(config.user_folders()) {
         let whole = [folders.config(), folders.data()].into_iter();
         hidden.extend(whole.filter(|it| it.is_absolute() && !is_workspace(it)).map(PathBuf::from));
         if is_workspace(folders.data()) {

@@ -82,9 +82,11 @@ impl Assembly {
         let (skills, definitions) = (self.skills(), self.definitions());
 
         let shell = self.shell();
-        let (permissions, hooks) = self.permissions_and_hooks(&shell, &skills, &choice);
         let (saved, person) = (self.saved.as_ref(), self.recipe.person.clone());
-        let shell = shell.with_namespaces(sandbox::Rules::new(&permissions, config, saved, person));
+        let hidden = sandbox::hidden(config, saved);
+        let (permissions, hooks) = self.permissions_and_hooks(&shell, &skills, &choice, &hidden);
+        let rules = sandbox::Rules::new(&permissions, config, saved, hidden, person);
+        let shell = shell.with_namespaces(rules);
         let policy = permissions.policy().clone();
         let mut workspace =
             Workspace::new(folder).with_caches_of(&shell).hiding(move |path| policy.hides(path));

@@ -1,6 +1,7 @@
 //! The order of hooks and the wiring of each safeguard are decided here, and nowhere else.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,11 +96,12 @@ impl Assembly {
         shell: &Shell,
         skills: &Skills,
         choice: &ToolChoice,
+        hidden: &[PathBuf],
     ) -> (Permissions, Option<CommandHooks>) {
         let (config, shell, person) =
             (self.config.clone(), shell.clone(), self.recipe.person.clone());
         let policy = self.policy(&shell, skills);
-        let (told, hidden) = (policy.clone(), sandbox::hidden(&config, self.saved.as_ref()));
+        let (told, hidden) = (policy.clone(), hidden.to_vec());
         let has_commands = choice.offers("bash");
         let sandbox_follows = move |mode| {
             shell.set_sandboxed(mode == Mode::Auto);
