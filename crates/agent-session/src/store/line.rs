@@ -5,7 +5,7 @@
 
 use std::io;
 
-use agent_loop::{Entry, Timestamp};
+use agent_loop::{Content, Entry, Timestamp, ToolResult};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -154,10 +154,20 @@ impl Record {
     /// About how long its line is.
     pub(crate) fn json_bytes(&self) -> u64 {
         const POSITION_BYTES: u64 = 64;
-        match &self.body {
-            Body::Entry(entry) => POSITION_BYTES + json_bytes(entry),
-            Body::Note(_, data) => POSITION_BYTES + json_bytes(data),
-        }
+        // Encoding a tool's output only to measure it would take as long as saving it.
+        let part_bytes = |part: &Content| match part {
+            Content::Text(text) => text.text.len() as u64,
+            other => json_bytes(other),
+        };
+        let body_bytes = match &self.body {
+            Body::Entry(Entry::CallFinished(result)) => {
+                let ToolResult { call_id, content, facts, details, .. } = result;
+                json_bytes(&(call_id, facts, details)) + content.iter().map(part_bytes).sum::<u64>()
+            }
+            Body::Entry(entry) => json_bytes(entry),
+            Body::Note(_, data) => json_bytes(data),
+        };
+        POSITION_BYTES + body_bytes
     }
 
     /// Whether this should be part of the conversation, but its data makes no sense.

@@ -141,7 +141,8 @@ impl Hook for Checkpointer {
         _: &mut ToolResult,
     ) -> Result<(), HookError> {
         match turn.take_for_call(&call.id) {
-            Some(open) => self.finish(turn, self.tracker.end(open, &call.id)).await,
+            // Boxed, or each call that only reads would allocate room for this too.
+            Some(open) => Box::pin(self.finish(turn, self.tracker.end(open, &call.id))).await,
             None => Ok(()),
         }
     }

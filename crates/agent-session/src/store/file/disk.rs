@@ -104,6 +104,21 @@ pub(super) fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
+/// How many names `file` has, and how many bytes.
+pub(super) fn links_and_length(file: &File) -> io::Result<(u64, u64)> {
+    // Once it has been asked for a file's times, Linux stamps the next write exactly, which makes
+    // that write half as slow again.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, StatxFlags, statx};
+        let wanted = StatxFlags::NLINK | StatxFlags::SIZE;
+        if let Ok(stat) = statx(file, "", AtFlags::EMPTY_PATH, wanted) {
+            return Ok((stat.stx_nlink.into(), stat.stx_size));
+        }
+    }
+    file.metadata().map(|metadata| (metadata.nlink(), metadata.len()))
+}
+
 /// Opens a file to be written from its start.
 pub(super) fn replace(path: &Path) -> io::Result<File> {
     open(path, File::options().write(true).create(true).truncate(true))

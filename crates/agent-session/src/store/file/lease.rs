@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use agent_loop::{Entry, Timestamp};
@@ -149,12 +148,8 @@ impl FileLease {
             self.file.set_len(self.length)?;
             self.is_torn = false;
         }
-        let now = self.file.metadata()?;
-        if now.nlink() == 0 || now.len() != self.length {
-            Err(changed_by_another_program())
-        } else {
-            Ok(())
-        }
+        let (links, length) = disk::links_and_length(&self.file)?;
+        if links == 0 || length != self.length { Err(changed_by_another_program()) } else { Ok(()) }
     }
 
     fn add(&mut self, records: &[Record]) -> io::Result<()> {
