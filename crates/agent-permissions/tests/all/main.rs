@@ -1,6 +1,7 @@
 //! Tests of rulings. No command in them is ever run.
 #![allow(clippy::unwrap_used)]
 
+mod bounds;
 mod commands;
 mod corpus;
 mod files;
