@@ -7,6 +7,11 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
+/// Should a path have become a pipe since it was looked at, neither opening nor reading it waits
+/// for a writer.
+pub(crate) const OPEN_FLAGS: OFlags =
+    OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+
 /// Opens `path` for reading. Anything but a regular file is an error that says what it is.
 pub(crate) fn open(path: &Path) -> io::Result<(File, Metadata)> {
     // Merely opening a device can have an effect, so look first.
@@ -15,11 +20,9 @@ pub(crate) fn open(path: &Path) -> io::Result<(File, Metadata)> {
     Ok((open_without_blocking(path)?, metadata))
 }
 
-/// Opens a path that was a regular file a moment ago. Should it have become a pipe since, neither
-/// this nor a later read waits for a writer.
+/// Opens a path that was a regular file a moment ago.
 pub(crate) fn open_without_blocking(path: &Path) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    Ok(rustix::fs::open(path, OPEN_FLAGS, Mode::empty())?.into())
 }
 
 fn check_type(file_type: FileType) -> io::Result<()> {

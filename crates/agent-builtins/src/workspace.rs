@@ -124,6 +124,12 @@ impl Workspace {
         self.hide.as_ref().is_some_and(|hide| hide(real_path))
     }
 
+    /// Whether a file's text may have to be asked of an editor.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn has_editor(&self) -> bool {
+        self.buffers.is_some()
+    }
+
     /// What a file would hold if the user saved it now, if that differs. This may block its thread.
     pub(crate) fn unsaved_bytes(&self, path: &Path) -> Option<Vec<u8>> {
         self.buffers.as_ref()?.as_if_saved(path)

@@ -2,6 +2,7 @@
 
 mod download;
 mod html;
+mod html_tokens;
 mod markdown;
 mod page;
 

@@ -1,5 +1,7 @@
 //! The `read` tool: whatever is at a path, in a form that the model can use.
 
+#[cfg(target_os = "linux")]
+mod cached;
 mod notebook;
 mod page;
 
@@ -71,10 +73,15 @@ impl Tool for Read {
 
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let Arguments { path, offset, limit } = parse_arguments(arguments)?;
+        let segment = Segment::new(offset, limit);
+        #[cfg(target_os = "linux")]
+        if let Some(page) = cached::page_of(&self.0, &path, segment) {
+            return Ok(page.into());
+        }
         let workspace = self.0.clone();
         blocking::run(cx.cancellation(), move |stop| {
             let path = workspace.resolve(&path);
-            read_path(&workspace, &path, Segment::new(offset, limit), stop)
+            read_path(&workspace, &path, segment, stop)
                 .map_err(|error| explain(workspace.shorten(&path), &error))
         })
         .await
@@ -127,7 +134,7 @@ fn read_path(
             }
             Err(why) => format!("{name} is an image of {size} bytes. Not shown: {why}.").into(),
         }
-    } else if path.extension().is_some_and(|extension| extension == "ipynb")
+    } else if notebook::is_named_so(path)
         && let Some(cells) = notebook_cells(path)?
     {
         page(cells.as_bytes(), segment, Some(&cells))?.into()

@@ -1,5 +1,7 @@
 //! A Jupyter notebook as its cells and their text output, without the base64 of its plots.
 
+use std::path::Path;
+
 use agent_tools::cap_text;
 use serde_json::Value;
 
@@ -48,4 +50,8 @@ fn joined(text: &Value) -> String {
         Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect(),
         other => other.as_str().unwrap_or_default().to_owned(),
     }
+}
+
+pub(super) fn is_named_so(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "ipynb")
 }

@@ -55,7 +55,8 @@ pub(super) fn page(
         // Only a cut can make the line invalid, and then only its last character.
         let start = || line.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let valid = str::from_utf8(&line).unwrap_or_else(|_| start());
-        _ = writeln!(page, "{number}\t{valid}");
+        // `writeln!` would take longer than all the rest of this loop.
+        page.extend([itoa::Buffer::new().format(number), "\t", valid, "\n"]);
         number += 1;
         if is_cut && !skip_rest_of_line(&mut text, &mut page)? {
             return Ok(page);

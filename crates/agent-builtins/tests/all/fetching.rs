@@ -89,6 +89,12 @@ async fn html_becomes_markdown() {
             "yes",
         ),
         ("a&#27;[31mb\0", "a[31mb"),
+        (
+            "<A id=i HREF=x href=y title=t>first</A href=z><a href>bare</a>",
+            "[first](SITE/docs/x)[bare](SITE/docs/page)",
+        ),
+        ("<img alt alt=late src=a.png><img src=b.png alt='&lt;'>", "![<](SITE/docs/b.png)"),
+        ("<textarea><b>&amp;</textarea> <script/>shown <a href=cut", "<b>& shown"),
         ("<div id=app></div>", "[The page has no text. It may need scripts.]"),
     ] {
         assert_eq!(text_of(body(html, "text/html")).await, markdown);
@@ -100,6 +106,13 @@ async fn deep_nesting_costs_neither_stack_nor_space() {
     let html = format!("{}deep", "<div><b><blockquote><ul><li>".repeat(20_000));
     let text = text_of(body(html, "text/html")).await;
     assert!(text.ends_with("**deep**") && text.len() < 100, "{text}");
+}
+
+#[tokio::test]
+async fn a_tag_with_very_many_attributes_does_not_cut_the_page() {
+    let attributes: String = (0..100_000).map(|n| format!("a{n}=v ")).collect();
+    let html = format!("<a {attributes}href=x>link</a> end");
+    assert_eq!(text_of(body(html, "text/html")).await, "[link](SITE/docs/x) end");
 }
 
 #[tokio::test]

@@ -1,7 +1,10 @@
 use std::fs::File;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
-use agent_protocol::Content;
-use agent_tools::MAX_OUTPUT_BYTES;
+use agent_builtins::{Buffers, Editor, read};
+use agent_protocol::{Content, ToolCall};
+use agent_tools::{CallEnd, MAX_OUTPUT_BYTES, ToolContext, Toolset};
 use serde_json::json;
 
 use crate::folder::{CHINESE, Folder, encode};
@@ -98,6 +101,53 @@ fn whatever_a_path_is_the_answer_says_so() {
         ("absent", "absent does not exist. Look for it with glob."),
     ] {
         assert_eq!(folder.call("read", json!({"path": path})).text(), expected);
+    }
+}
+
+/// A small file may be read without a thread. With an editor, it never is.
+#[test]
+fn a_small_file_reads_the_same_with_and_without_a_thread() {
+    struct NothingOpen;
+
+    #[async_trait::async_trait]
+    impl Editor for NothingOpen {
+        async fn read(&self, _: &Path) -> Option<String> {
+            None
+        }
+
+        async fn write(&self, _: &Path, _: &str) {}
+    }
+
+    let folder = Folder::new();
+    let mut on_a_thread = Toolset::new();
+    let with_editor = folder.workspace.clone().with_buffers(Buffers::new(NothingOpen));
+    on_a_thread.add(read(&with_editor)).unwrap();
+    let notebook = json!({"cells": [{"cell_type": "code", "source": "1 + 1"}]}).to_string();
+    let files: [(&str, Vec<u8>); _] = [
+        ("plain", "one\ntwo\nthree".into()),
+        ("marked", "\u{feff}one\r\ntwo\r\n".into()),
+        ("old-mac", "one\rtwo\r".into()),
+        ("empty", Vec::new()),
+        ("gbk", encode(&CHINESE.repeat(3), "gbk")),
+        ("utf-16", encode("one\ntwo\n", "utf-16le")),
+        ("binary", "\0\0\0\x01\x02\n".into()),
+        ("ascii.pdf", "%PDF-1.4\n1 0 obj\n".into()),
+        ("cells.ipynb", notebook.into()),
+        ("at-the-limit", "1234567\n".repeat(4096).into()),
+        ("past-the-limit", "1234567\n".repeat(4097).into()),
+    ];
+    for (name, bytes) in &files {
+        folder.put(name, bytes);
+    }
+    symlink("plain", folder.path("link")).unwrap();
+    for name in files.iter().map(|(name, _)| *name).chain(["link", "plain/", "plain/below"]) {
+        for offset in [1, 2, 4096, 4097] {
+            let arguments = json!({"path": name, "offset": offset, "limit": 1});
+            let call = on_a_thread.prepare(&ToolCall::new("call", "read", arguments.clone()));
+            let ended = folder.runtime.block_on(call.unwrap().run(ToolContext::new("call")));
+            let CallEnd::Finished(expected) = ended else { panic!("{ended:?}") };
+            assert_eq!(folder.call("read", arguments), expected, "{name} from line {offset}");
+        }
     }
 }
 
