@@ -82,8 +82,6 @@ impl Loading {
         let files: Vec<_> = claude.into_iter().chain(user_file).chain(project).collect();
 
         let mut presets = Preset::builtin();
-        let builtin_key_variables =
-            presets.iter().flat_map(|it| it.key_variables.clone()).collect();
         for Layer { path, settings, notes, .. } in &files {
             for (name, row) in &settings.providers {
                 row.add_to(&mut presets, name)
@@ -101,7 +99,6 @@ impl Loading {
             files,
             flags,
             presets,
-            builtin_key_variables,
             warnings,
         };
         config.warnings.extend(config.guards_without_effect());

@@ -38,8 +38,6 @@ pub struct Config {
     pub(crate) files: Vec<Layer>,
     pub(crate) flags: Settings,
     pub(crate) presets: Vec<Preset>,
-    /// Those of the built-in presets, which stay secret though a row names another.
-    builtin_key_variables: Vec<String>,
     saved_rules: Vec<Rule>,
     warnings: Vec<String>,
 }
@@ -102,7 +100,7 @@ impl Config {
 
     /// The variables for commands, hooks, git and MCP servers: all but any provider's key.
     pub fn child_environment(&self) -> Vec<(OsString, OsString)> {
-        let mut secret = self.builtin_key_variables.clone();
+        let mut secret = agent_loop::providers::key_variables();
         for source in self.sources() {
             let rows = || source.providers.values();
             let headers =

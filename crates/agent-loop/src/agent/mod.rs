@@ -110,7 +110,8 @@ impl Agent {
             sender.send_last(Event::Result(Box::new(outcome)));
             drop(over);
         };
-        tokio::spawn(task.in_current_span());
+        // Spawning would copy so large a future across the stack several times.
+        tokio::spawn(Box::pin(task).in_current_span());
         Ok(run)
     }
 

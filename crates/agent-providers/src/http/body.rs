@@ -41,8 +41,8 @@ pub(super) struct Encoded {
     pub has_warned: bool,
 }
 
-/// The rest of a body, which is sent from where it lies. It is copied only if it must grow while a
-/// connection is still sending it.
+/// The rest of a body, which is sent without a copy. Should it have to grow while a connection is
+/// still sending it, it is copied then.
 #[derive(Clone)]
 struct Tail(Arc<Vec<u8>>);
 

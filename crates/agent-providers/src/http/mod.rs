@@ -46,7 +46,7 @@ mod workaround;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use agent_protocol::{Model, Provider, ReplyStream, Request};
 use parking_lot::Mutex;
@@ -177,7 +177,6 @@ pub fn from_env() -> Result<HttpProvider, SetupError> {
 /// Every variable that a built-in preset reads a key from, so that child processes can be started
 /// without them.
 pub fn key_variables() -> Vec<String> {
-    static NAMES: LazyLock<BTreeSet<String>> =
-        LazyLock::new(|| Preset::builtin().into_iter().flat_map(|it| it.key_variables).collect());
-    NAMES.iter().cloned().collect()
+    let names: BTreeSet<_> = vendors::BUILTIN.iter().flat_map(|it| &it.key_variables).collect();
+    names.into_iter().cloned().collect()
 }

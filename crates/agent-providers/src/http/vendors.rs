@@ -3,44 +3,50 @@
 //! A row's context window is a cautious figure for the models that the catalogue lacks: too small
 //! costs an early compaction, too large a rejected request.
 
+use std::sync::LazyLock;
+
 use serde_json::json;
 
 use super::field::object;
 use super::options::by_name;
 use super::{Api, CallIds, Cloud, Preset, Quirks, ReasoningReplay, SetupError};
 
+pub(super) static BUILTIN: LazyLock<Vec<Preset>> = LazyLock::new(|| {
+    vec![
+        openai(),
+        anthropic(),
+        deepseek(),
+        glm("glm", "https://api.z.ai/api/paas/v4"),
+        glm("glm-cn", "https://open.bigmodel.cn/api/paas/v4"),
+        glm("glm-coding", "https://api.z.ai/api/coding/paas/v4"),
+        qwen("qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
+        qwen("qwen-cn", "https://dashscope.aliyuncs.com/compatible-mode/v1"),
+        kimi("kimi", "https://api.moonshot.ai/v1"),
+        kimi("kimi-cn", "https://api.moonshot.cn/v1"),
+        gemini(),
+        openrouter(),
+        groq(),
+        mistral(),
+        ollama(),
+        ollama_cloud(),
+        templated_server("llamacpp", "http://localhost:8080/v1"),
+        templated_server("vllm", "http://localhost:8000/v1"),
+        azure(),
+        bedrock(),
+        vertex(),
+        vertex_claude(),
+    ]
+});
+
 impl Preset {
     /// The built-in presets, in the order in which [`Preset::select`] should try them.
     pub fn builtin() -> Vec<Self> {
-        vec![
-            openai(),
-            anthropic(),
-            deepseek(),
-            glm("glm", "https://api.z.ai/api/paas/v4"),
-            glm("glm-cn", "https://open.bigmodel.cn/api/paas/v4"),
-            glm("glm-coding", "https://api.z.ai/api/coding/paas/v4"),
-            qwen("qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
-            qwen("qwen-cn", "https://dashscope.aliyuncs.com/compatible-mode/v1"),
-            kimi("kimi", "https://api.moonshot.ai/v1"),
-            kimi("kimi-cn", "https://api.moonshot.cn/v1"),
-            gemini(),
-            openrouter(),
-            groq(),
-            mistral(),
-            ollama(),
-            ollama_cloud(),
-            templated_server("llamacpp", "http://localhost:8080/v1"),
-            templated_server("vllm", "http://localhost:8000/v1"),
-            azure(),
-            bedrock(),
-            vertex(),
-            vertex_claude(),
-        ]
+        BUILTIN.clone()
     }
 
     /// The built-in preset of this name.
     pub fn named(name: &str) -> Result<Self, SetupError> {
-        by_name("provider", name, &Self::builtin(), |preset| &preset.name).cloned()
+        by_name("provider", name, &BUILTIN, |preset| &preset.name).cloned()
     }
 }
 
