@@ -9,7 +9,7 @@ use crate::store::{Body, Log, Record};
 /// at most a quarter of a log.
 const GROWTH_PER_RESUME_POINT: u64 = 3;
 
-/// Counts saved records, in bytes of JSON.
+/// Counts saved records, by about how many bytes they have as JSON.
 #[derive(Clone, Copy)]
 pub(super) struct Holding {
     pub(super) limit: u64,

@@ -106,8 +106,8 @@ pub(super) fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
 
 /// How many names `file` has, and how many bytes.
 pub(super) fn links_and_length(file: &File) -> io::Result<(u64, u64)> {
-    // Once it has been asked for a file's times, Linux stamps the next write exactly, which makes
-    // that write half as slow again.
+    // `metadata` asks for the file's times too. From Linux 6.13, the next write must then update
+    // them, and takes 50% longer.
     #[cfg(target_os = "linux")]
     {
         use rustix::fs::{AtFlags, StatxFlags, statx};
