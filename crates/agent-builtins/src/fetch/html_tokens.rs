@@ -64,6 +64,7 @@ impl StartTag {
     }
 
     pub(super) fn attribute(&self, name: &str) -> Option<&str> {
+        debug_assert!(USED_ATTRIBUTES.contains(&name), "`{name}` is not kept");
         self.attributes[USED_ATTRIBUTES.iter().position(|used| *used == name)?].as_deref()
     }
 }

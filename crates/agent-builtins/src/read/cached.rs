@@ -1,7 +1,7 @@
 //! Reading a small file that the kernel has in memory, which is faster than waking a thread for it.
 //!
-//! Each step asks Linux to fail where it would have to wait, so a slow disk or a dead mount still
-//! holds up neither an abort nor another agent.
+//! The look-up and the read ask Linux to fail where they would wait for a disk, and a file on a
+//! network mount is not opened. So neither holds up an abort or another agent.
 
 use std::fs::{File, Metadata};
 use std::io::IoSliceMut;
@@ -24,7 +24,7 @@ const MAX_BYTES: u64 = 32 * 1024;
 /// error, is left to the thread.
 pub(super) fn page_of(workspace: &Workspace, path: &str, segment: Segment) -> Option<String> {
     let path = workspace.resolve(path);
-    if workspace.has_editor() || notebook::is_named_so(&path) {
+    if workspace.has_editor() || notebook::has_notebook_extension(&path) {
         return None;
     }
     let (bytes, metadata) = whole_file(&path)?;
@@ -44,10 +44,11 @@ fn whole_file(path: &Path) -> Option<(Vec<u8>, Metadata)> {
     let without_waiting = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
     let name = open(OFlags::PATH | OFlags::CLOEXEC)?;
     let stat = statx(name, "", without_waiting, StatxFlags::TYPE | StatxFlags::SIZE).ok()?;
-    // Network and FUSE mounts have no device of their own, and ask their server to open a file.
-    let is_on_a_disk = stat.stx_dev_major != 0;
+    // A network mount asks its server to open a file, and is told by having no block device. That
+    // also leaves out tmpfs, btrfs and overlays. It lets in FUSE over a disk, such as ntfs-3g.
+    let has_block_device = stat.stx_dev_major != 0;
     let is_file = FileType::from_raw_mode(stat.stx_mode.into()).is_file();
-    if !is_on_a_disk || !is_file || stat.stx_size > MAX_BYTES {
+    if !has_block_device || !is_file || stat.stx_size > MAX_BYTES {
         return None;
     }
     let file = File::from(open(OPEN_FLAGS)?);
@@ -56,4 +57,36 @@ fn whole_file(path: &Path) -> Option<(Vec<u8>, Metadata)> {
         preadv2(&file, &mut [IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
     let metadata = file.metadata().ok()?;
     (count == bytes.len() && metadata.len() == stat.stx_size).then_some((bytes, metadata))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn only_a_small_file_on_a_block_device_is_read_here() {
+        let folder = tempfile::tempdir().unwrap();
+        let (workspace, small) = (Workspace::new(folder.path()), folder.path().join("small"));
+        fs::write(&small, "one\n").unwrap();
+        fs::write(folder.path().join("large"), "\n".repeat(MAX_BYTES as usize + 1)).unwrap();
+        // A mount anywhere on the machine can fail one look-up.
+        let read =
+            |name| (0..100).find_map(|_| page_of(&workspace, name, Segment::new(None, None)));
+
+        let open = |_| openat2(CWD, &small, OPEN_FLAGS, Mode::empty(), ResolveFlags::CACHED).ok();
+        let is_supported = (0..100).find_map(open).is_some_and(|file| {
+            preadv2(file, &mut [IoSliceMut::new(&mut [0])], 0, ReadWriteFlags::NOWAIT).is_ok()
+        });
+        let has_block_device = rustix::fs::major(small.metadata().unwrap().dev()) != 0;
+        assert_eq!(
+            read("small").as_deref(),
+            (is_supported && has_block_device).then_some("1\tone\n")
+        );
+        for other in ["large", "/proc/version", "/dev/null", "."] {
+            assert_eq!(read(other), None, "{other}");
+        }
+    }
 }

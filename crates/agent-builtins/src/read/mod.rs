@@ -134,7 +134,7 @@ fn read_path(
             }
             Err(why) => format!("{name} is an image of {size} bytes. Not shown: {why}.").into(),
         }
-    } else if notebook::is_named_so(path)
+    } else if notebook::has_notebook_extension(path)
         && let Some(cells) = notebook_cells(path)?
     {
         page(cells.as_bytes(), segment, Some(&cells))?.into()

@@ -52,6 +52,6 @@ fn joined(text: &Value) -> String {
     }
 }
 
-pub(super) fn is_named_so(path: &Path) -> bool {
+pub(super) fn has_notebook_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "ipynb")
 }

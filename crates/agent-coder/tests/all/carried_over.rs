@@ -81,10 +81,10 @@ async fn a_folders_rules_come_once_when_it_is_touched_and_leave_the_system_promp
 
 #[tokio::test]
 async fn a_rules_folder_that_is_made_during_a_session_counts() {
-    let place = Place::new(false);
-    place.put("web/app.ts", "let a");
-    let coder = place.builder().start().await.unwrap();
     for (folder, rule) in [("web/", "near-rule"), ("", "top-rule")] {
+        let place = Place::new(false);
+        place.put("web/app.ts", "let a");
+        let coder = place.builder().start().await.unwrap();
         call(&coder, "read", json!({ "path": "web/app.ts" })).await;
         place.put(
             &format!("{folder}.claude/rules/a.md"),
