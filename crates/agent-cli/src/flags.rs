@@ -206,7 +206,6 @@ pub(crate) struct ProviderChores {
 }
 
 #[derive(Subcommand)]
-#[command(defer = true)]
 pub(crate) enum Chore {
     /// List, show, export, import or delete saved sessions
     #[command(subcommand, disable_help_subcommand = true)]

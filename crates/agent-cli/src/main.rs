@@ -120,7 +120,7 @@ async fn converse(
                 "the prompt is empty; give it as words, in a file, or on stdin with -p",
             ));
         }
-        // Each future around so large a one would hold a copy of it on the stack.
+        // Boxed, or each enclosing future would hold a copy of this large one on the stack.
         Ok((piped, Box::pin(app::start(flags, config, answer_format, terminal)).await?))
     };
     // Stdin, a key command or a local server can take long, and the terminal is not yet listening.

@@ -231,7 +231,7 @@ pub(crate) fn json_bytes(value: &impl Serialize) -> u64 {
 }
 
 fn to_json(line: &impl Serialize) -> String {
-    // With `to_string`, a release build reuses the encoder of a crate that is built for size, which
+    // With `to_string`, a release build reuses the encoder that `rmcp` made at level "z", which
     // does three times the work. A writer of another type gets an encoder of its own.
     let mut json = io::Cursor::new(Vec::with_capacity(512));
     serde_json::to_writer(&mut json, line).expect("every key in a line is a string");
