@@ -14,6 +14,7 @@ use super::markdown::Markdown;
 
 /// Links are made absolute and lines are indented, so the text can be longer than the page.
 const MAX_MARKDOWN_BYTES: usize = 8 << 20;
+/// Each link is joined to the base address, which the page chooses, so tags can be slow.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// A longer link is left out, and only its text kept.
 const MAX_LINK_BYTES: usize = 2048;

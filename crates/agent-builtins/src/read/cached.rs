@@ -23,12 +23,11 @@ const MAX_BYTES: u64 = 32 * 1024;
 
 /// A page of the file at `path`, if that is plain UTF-8 and is at hand. Every other case, and every
 /// error, is left to the thread.
-pub(super) fn page_of(workspace: &Workspace, path: &str, segment: Segment) -> Option<String> {
-    let path = workspace.resolve(path);
-    if workspace.has_editor() || notebook::has_notebook_extension(&path) {
+pub(super) fn page_of(workspace: &Workspace, path: &Path, segment: Segment) -> Option<String> {
+    if workspace.has_editor() || notebook::has_notebook_extension(path) {
         return None;
     }
-    let (bytes, metadata) = whole_file(&path)?;
+    let (bytes, metadata) = whole_file(path)?;
     // Whatever is taken for binary has a NUL, and guessing an encoding is slow.
     let has_nul = memchr::memchr(0, &bytes).is_some();
     if has_nul || Document::is_pdf(&bytes) || str::from_utf8(&bytes).is_err() {
@@ -36,7 +35,7 @@ pub(super) fn page_of(workspace: &Workspace, path: &str, segment: Segment) -> Op
     }
     let text = Format::detect(&bytes).text_of(&bytes);
     let page = page(text.as_bytes(), segment, Some(&text)).ok()?;
-    workspace.seen().record(&path, &metadata, &bytes);
+    workspace.seen().record(path, &metadata, &bytes);
     Some(page)
 }
 

@@ -73,14 +73,13 @@ impl Tool for Read {
 
     async fn call(&self, arguments: &Value, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let Arguments { path, offset, limit } = parse_arguments(arguments)?;
-        let segment = Segment::new(offset, limit);
+        let (path, segment) = (self.0.resolve(&path), Segment::new(offset, limit));
         #[cfg(target_os = "linux")]
         if let Some(page) = cached::page_of(&self.0, &path, segment) {
             return Ok(page.into());
         }
         let workspace = self.0.clone();
         blocking::run(cx.cancellation(), move |stop| {
-            let path = workspace.resolve(&path);
             read_path(&workspace, &path, segment, stop)
                 .map_err(|error| explain(workspace.shorten(&path), &error))
         })

@@ -132,16 +132,21 @@ impl Encoded {
         if mem::replace(&mut self.has_items, true) {
             tail.push(b',');
         }
+        let before = tail.len();
         serde_json::to_writer(&mut *tail, item).expect("a JSON value can be written to memory");
         tail.extend_from_slice(END);
-        images.iter().for_each(|image| self.share(image));
+        let item_bytes = tail.len() - before;
+        images.iter().for_each(|image| self.share(image, item_bytes));
     }
 
     /// Makes the history's own copy of `image` a frame, so that it is in memory only once. Base64
-    /// needs no escapes, so every dialect writes it as it is.
-    fn share(&mut self, image: &Arc<str>) {
+    /// needs no escapes, so every dialect writes it as it is. It is looked for in the last
+    /// `item_bytes` of the body.
+    fn share(&mut self, image: &Arc<str>, item_bytes: usize) {
         let tail = self.tail.as_ref();
-        let Some(start) = memchr::memmem::find(tail, image.as_bytes()) else { return };
+        let from = tail.len().saturating_sub(item_bytes);
+        let Some(found) = memchr::memmem::find(&tail[from..], image.as_bytes()) else { return };
+        let start = from + found;
         self.frames.push(Bytes::copy_from_slice(&tail[..start]));
         self.frames.push(Bytes::from_owner(Arc::<[u8]>::from(image.clone())));
         self.tail = Tail(tail[start + image.len()..].to_vec().into());

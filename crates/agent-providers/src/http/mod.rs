@@ -170,7 +170,7 @@ impl fmt::Debug for HttpProvider {
 /// certificate variables.
 pub fn from_env() -> Result<HttpProvider, SetupError> {
     let lookup = |name: &str| std::env::var(name).ok();
-    let preset = Preset::select(&Preset::builtin(), lookup)?.clone();
+    let preset = Preset::select(&vendors::BUILTIN, lookup)?.clone();
     HttpProvider::builder(preset).variables(lookup).build()
 }
 

@@ -323,9 +323,12 @@ fn a_log_can_cross_a_caught_panic() {
     assert_eq!(std::panic::catch_unwind(move || log.current_turn()).unwrap(), 0);
 }
 
+fn image(size: usize) -> Image {
+    Image::from_bytes(&[b"\xff\xd8\xff", &vec![0; size][..]].concat()).unwrap()
+}
+
 #[tokio::test]
 async fn old_images_leave_the_requests_but_not_the_log() {
-    let image = |size| Image::from_bytes(&[b"\xff\xd8\xff", &vec![0; size][..]].concat()).unwrap();
     let shot = tool("shot", "", move |page: Page, _| async move { Ok(image(page.bytes)) });
     let model = Scripted::from_fn(|request| match request.messages().last().unwrap() {
         last if last.text() == "shoot" => Step::call("shot", json!({ "name": "", "bytes": 747 })),
@@ -349,7 +352,6 @@ async fn old_images_leave_the_requests_but_not_the_log() {
 
 #[tokio::test]
 async fn images_are_dropped_within_a_turn_as_soon_as_they_are_answered() {
-    let image = |size| Image::from_bytes(&[b"\xff\xd8\xff", &vec![0; size][..]].concat()).unwrap();
     let shot = tool("shot", "", move |page: Page, _| async move { Ok(image(page.bytes)) });
     let wait = tool("wait", "", |_: Page, _| async { Ok("done") });
     let call = |name, bytes| Step::call(name, json!({ "name": "", "bytes": bytes }));
